@@ -1,0 +1,34 @@
+"""Choose which rows to label when labels are costly.
+
+The public surface is `__all__` here and in the subpackages that it lists. All else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nucal.errors import InputError
+
+if TYPE_CHECKING:
+    from nucal import kernels
+
+__all__ = [
+    "InputError",
+    "kernels",
+]
+
+# Loaded on first use, so that `nucal --help` does not wait for NumPy.
+_HOMES: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"nucal.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"nucal.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("nucal")
+    raise AttributeError(f"module 'nucal' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""The public functions: accept what users bring, call down."""

@@ -1,0 +1,56 @@
+"""Array types, and the few operations that must treat dense and sparse rows alike."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[np.intp]
+# Rows of features: a 2-D float32 or float64 array, or a canonical CSR array. SciPy ships no types.
+Matrix: TypeAlias = Any
+
+
+def stack(parts: Sequence[Matrix]) -> Matrix:
+    """Put matrices one above the other; the result is sparse if any of them is."""
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)
+
+
+def squared_norms(X: Matrix) -> Array:
+    """Return ‖x‖² for each row."""
+    norms = X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+    return np.asarray(norms).ravel()
+
+
+def inner_products(X: Matrix, Y: Matrix) -> Array:
+    """Return X Yᵀ as a new dense array."""
+    products = X @ Y.T
+    return np.ascontiguousarray(products.toarray() if sparse.issparse(products) else products)
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    """Cut range(count) into consecutive slices of at most `size`, and at least one, items."""
+    size = max(1, size)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def fingerprints(X: Matrix) -> Array:
+    """Return a 16-byte digest for each row, equal just for rows of equal values."""
+    if sparse.issparse(X):
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        rows = (X.indices[s].astype(np.int64).tobytes() + X.data[s].tobytes() for s in spans)
+    else:
+        rows = (row.tobytes() for row in X + 0.0)  # Adding zero turns -0.0 into 0.0.
+    return np.array([hashlib.sha256(row).digest()[:16] for row in rows], dtype="S16")
+
+
+def distinct_rows(X: Matrix) -> tuple[Indices, Indices]:
+    """Return (first, group): rising positions of the distinct rows, with X[first][group] equal to X."""
+    _, first, group = np.unique(fingerprints(X), return_index=True, return_inverse=True)
+    rising = np.sort(first)
+    return rising, np.searchsorted(rising, first)[group]

@@ -1,0 +1,40 @@
+"""The error for bad input, and the wording that such errors share."""
+
+import difflib
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+
+class InputError(ValueError):
+    """Something given to nucal cannot be used. The message names the cause and the cure."""
+
+
+def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError:
+    """Return the error for a name that is not among `known`, suggesting the nearest."""
+    names = [str(option) for option in known]
+    by_folded = {option.casefold(): option for option in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"Unknown {what} {name!r}.{hint} Choose from {listing(names, most=12)}.")
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """Join the first few items for a message, with control characters in text escaped."""
+    shown = [repr(str(item)) if isinstance(item, str) else str(item) for item in items]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+class MissingExtraError(ImportError):
+    """A feature needs an optional package that is not installed."""
+
+
+def optional_module(module: str, *, needed_for: str, extra: str) -> Any:
+    """Import a package that comes with an extra, or say how to get it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{needed_for} needs the package {module}. In your clone of nucal: pip install ".[{extra}]"'
+        ) from error

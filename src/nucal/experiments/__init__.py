@@ -1,0 +1,1 @@
+"""Simulated labelling, its statistics and the paper's protocol."""

@@ -1,0 +1,99 @@
+"""Distances between rows, and the bandwidth that they suggest."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from nucal.arrays import Array, Matrix, distinct_rows, inner_products, slices, squared_norms, stack
+from nucal.errors import InputError
+from nucal.pools import Pool, sample_rows
+
+BANDWIDTH_ROWS = 2000
+# Below this share of ‖x‖², the expansion ‖x‖² - 2x·y + ‖y‖² has lost five digits or more.
+_CANCELLED = 1e-5
+
+
+def squared_distances(X: Matrix, Y: Matrix) -> Array:
+    """Return ‖x - y‖² in float64, by one matrix product. Equal rows get exactly zero."""
+    same = Y is X
+    X = X.astype(np.float64, copy=False)
+    Y = X if same else Y.astype(np.float64, copy=False)
+    left, right = X, Y
+    if sparse.issparse(X) or sparse.issparse(Y):
+        left, right = X, Y = sparse.csr_array(X), sparse.csr_array(Y)
+    elif len(Y):
+        centre = np.median(Y[:: len(Y) // 16 + 1], axis=0)  # Unlike the mean, it ignores an outlier.
+        left = X - centre
+        right = left if same else Y - centre
+    left_norms, right_norms = squared_norms(left), squared_norms(right)
+    distances = inner_products(left, right)
+    for rows in slices(X.shape[0], 2**16 // max(Y.shape[0], 1)):  # Blocks that stay in cache.
+        block = distances[rows]
+        block *= -2
+        block += left_norms[rows, None] + right_norms
+        i, j = np.divmod(np.flatnonzero(block < _CANCELLED * left_norms[rows, None]), block.shape[1])
+        if same:
+            np.fill_diagonal(block[:, rows], 0)
+            i, j = i[i + rows.start != j], j[i + rows.start != j]
+        for part in slices(len(i), 2**22 // X.shape[1]):
+            block[i[part], j[part]] = squared_norms(X[i[part] + rows.start] - Y[j[part]])
+    return distances
+
+
+def manhattan_distances(X: Matrix, Y: Matrix) -> Array:
+    """Return Σ|xᵢ - yᵢ| in float64."""
+    if not (sparse.issparse(X) or sparse.issparse(Y)):
+        return np.asarray(cdist(X, Y, "cityblock"))
+    from sklearn.metrics import pairwise
+
+    return np.asarray(pairwise.manhattan_distances(_narrow_csr(X), _narrow_csr(Y)))
+
+
+def _narrow_csr(X: Matrix) -> Matrix:
+    X = sparse.csr_array(X, dtype=np.float64)  # scikit-learn's routine takes 32-bit indices only.
+    return sparse.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
+
+
+def median_distance(pool: Pool, *, manhattan: bool = False) -> float:
+    """Return the median non-zero distance between rows, or 1 if all rows are equal.
+
+    A large pool is judged by a sample that depends on its size alone, so that every call agrees.
+    """
+    X = pool.take(sample_rows(len(pool), BANDWIDTH_ROWS, np.random.default_rng(0)))
+    first, group = distinct_rows(X)
+    if len(first) == 1 and len(pool) > BANDWIDTH_ROWS:
+        X = stack([X, stack(list(pool.map(partial(_rows_unlike, X[:1]))))[:BANDWIDTH_ROWS]])
+        first, group = distinct_rows(X)
+    if len(first) == 1:
+        return 1.0
+    points = X[first]
+    measure: Callable[[Matrix, Matrix], Array] = manhattan_distances if manhattan else squared_distances
+    with np.errstate(over="ignore", invalid="ignore"):
+        distances = measure(points, points)
+    if len(first) < len(group):
+        distances = distances[np.ix_(group, group)]
+    return median_of_pairs(distances, squared=not manhattan)
+
+
+def median_of_pairs(distances: Array, *, squared: bool = True) -> float:
+    """Return the median non-zero distance, from a symmetric matrix of distances or their squares."""
+    pairs = np.concatenate([row[:i] for i, row in enumerate(distances)])
+    pairs = pairs[pairs != 0]
+    middle = np.zeros(1)
+    if pairs.size:
+        pairs.partition(half := pairs.size // 2)
+        middle = np.array([pairs[half], pairs[half] if pairs.size % 2 else pairs[:half].max()])
+    median = float((np.sqrt(middle) if squared else middle).mean())
+    if not 1e-150 < median < 1e150:
+        raise InputError(
+            f"The distances between rows are too {'small' if median < 1 else 'large'} to compute with. "
+            "Scale the features to lie between 1e-100 and 1e100."
+        )
+    return median
+
+
+def _rows_unlike(row: Matrix, block: Matrix, _first_row: int) -> Matrix:
+    return block[np.flatnonzero(squared_distances(block, row))[:BANDWIDTH_ROWS]]

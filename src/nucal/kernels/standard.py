@@ -1,0 +1,147 @@
+"""The kernels on rows of features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nucal.arrays import Array, Matrix, inner_products, squared_norms
+from nucal.errors import InputError
+from nucal.kernels.base import Kernel
+from nucal.kernels.distances import manhattan_distances, median_distance, squared_distances
+from nucal.pools import Pool
+from nucal.validation import check_count, check_positive
+
+
+@dataclass(frozen=True)
+class Radial(Kernel):
+    """A kernel that falls from 1 with distance, at a rate set by `bandwidth`."""
+
+    bandwidth: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.bandwidth is not None:
+            object.__setattr__(self, "bandwidth", check_positive("bandwidth", self.bandwidth))
+
+    def _diagonal(self, X: Matrix) -> Array:
+        return np.ones(X.shape[0])
+
+
+def decay(distances: Array, scale: float) -> Array:
+    """Turn distances into exp(-distance / scale), in place."""
+    distances /= -max(scale, 1e-300)
+    np.maximum(distances, -300, out=distances)  # Products of smaller values are subnormal, and slow.
+    return np.exp(distances, out=distances)
+
+
+class Gaussian(Radial):
+    """k(x, y) = exp(-‖x - y‖² / 2σ²). σ is `bandwidth`; by default half the median non-zero distance."""
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        assert self.bandwidth is not None
+        return decay(squared_distances(X, Y), 2 * self.bandwidth * self.bandwidth)
+
+    def _fitted(self, pool: Pool) -> Kernel:
+        return self if self.bandwidth else Gaussian(median_distance(pool) / 2)
+
+
+class Laplacian(Radial):
+    """k(x, y) = exp(-‖x - y‖₁ / σ). σ is `bandwidth`; by default half the median non-zero ‖x - y‖₁."""
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        assert self.bandwidth is not None
+        return decay(manhattan_distances(X, Y), self.bandwidth)
+
+    def _fitted(self, pool: Pool) -> Kernel:
+        return self if self.bandwidth else Laplacian(median_distance(pool, manhattan=True) / 2)
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """k(x, y) = x·y."""
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        return inner_products(X, Y)
+
+    def _diagonal(self, X: Matrix) -> Array:
+        return squared_norms(X)
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """k(x, y) = (x·y + offset) ** degree."""
+
+    degree: int = 2
+    offset: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "degree", check_count("degree", self.degree, least=1))
+        object.__setattr__(self, "offset", check_positive("offset", self.offset, or_zero=True))
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        return (inner_products(X, Y) + self.offset) ** self.degree
+
+    def _diagonal(self, X: Matrix) -> Array:
+        return (squared_norms(X) + self.offset) ** self.degree
+
+
+class _Normalised(Kernel):
+    """A ratio that is 0/0 for rows of zeros. They count as like each other, and unlike all others."""
+
+    def _diagonal(self, X: Matrix) -> Array:
+        return np.ones(X.shape[0])
+
+    @staticmethod
+    def _ratio(products: Array, divisor: Array, left_norms: Array, right_norms: Array) -> Array:
+        np.divide(products, divisor, out=products, where=divisor != 0)
+        products[np.ix_(left_norms == 0, right_norms == 0)] = 1
+        return products
+
+
+@dataclass(frozen=True)
+class Cosine(_Normalised):
+    """k(x, y) = x·y / (‖x‖ ‖y‖). A row of zeros has 1 with its like and 0 with all others."""
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        left, right = np.sqrt(squared_norms(X)), np.sqrt(squared_norms(Y))
+        return self._ratio(inner_products(X, Y), np.outer(left, right), left, right)
+
+
+@dataclass(frozen=True)
+class Tanimoto(_Normalised):
+    """k(x, y) = x·y / (‖x‖² + ‖y‖² - x·y): for fingerprints, bits shared over bits set in either.
+
+    A row of zeros has 1 with its like and 0 with all others.
+    """
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        products, left, right = inner_products(X, Y), squared_norms(X), squared_norms(Y)
+        return self._ratio(products, left[:, None] + right - products, left, right)
+
+
+@dataclass(frozen=True)
+class Custom(Kernel):
+    """Any `function(X, Y)` that returns the (len(X), len(Y)) kernel matrix of two float64 sets of rows.
+
+    Sparse rows arrive sparse. `check` tests whether the function is a kernel.
+    """
+
+    function: Callable[[Any, Any], Any]
+
+    _is_trusted = False
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"Custom needs a function(X, Y), not {self.function!r}. Pass a callable.")
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        result = self.function(X.copy(), Y.copy())  # Copies, in case the function writes to its input.
+        values = np.array(result.toarray() if sparse.issparse(result) else result, np.float64, order="C")
+        if values.shape != (wanted := (X.shape[0], Y.shape[0])):
+            raise InputError(
+                f"The kernel function returned the shape {values.shape}. "
+                f"Make it take two sets of rows and return the matrix of all pairs, here {wanted}."
+            )
+        return values

@@ -1,0 +1,1 @@
+"""Kernel ridge, the SVM and their tuning."""

@@ -1,0 +1,1 @@
+"""The criteria, the loops that minimise them and the solvers for large pools."""

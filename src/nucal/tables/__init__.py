@@ -1,0 +1,1 @@
+"""Files and frames to features; picks and labels in and out."""

@@ -1,0 +1,53 @@
+"""Figures in one style, drawn without pyplot and without touching matplotlib's settings."""
+
+import base64
+import io
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from nucal.report.frame import printable, shortened
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Random picks are always grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+GREY = "#7A828A"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure that is ready for the `figure` macro of parts.html."""
+
+    source: str  # A data: address.
+    caption: str
+
+
+def new_figure(rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (5.4, 4.0)) -> tuple[Any, Any]:
+    """Return a figure of `size` inches, and a flat list of its axes."""
+    figure = Figure(figsize=size, layout="constrained")
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=9, color=GREY)
+    return figure, panels
+
+
+def plain(text: object, most: int = 32) -> str:
+    """Return a user's text as a short label that matplotlib shows as it is, never as a formula."""
+    label = shortened(printable(" ".join(str(text).split())), most).replace("$", r"\$")
+    return f" {label}" if label.startswith("_") else label  # A legend drops labels that start with "_".
+
+
+def png(figure: Figure, dpi: int = 150) -> bytes:
+    """Return the figure as a PNG file."""
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(buffer, format="png", dpi=dpi, facecolor="white", metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def picture(figure: Figure, caption: str) -> Picture:
+    """Return the figure in a form that a page can hold within itself."""
+    return Picture("data:image/png;base64," + base64.b64encode(png(figure)).decode(), caption)

@@ -10,14 +10,20 @@ from nucal.errors import InputError
 
 if TYPE_CHECKING:
     from nucal import kernels
+    from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 
 __all__ = [
     "InputError",
+    "KernelRidge",
+    "KernelRidgeClassifier",
     "kernels",
 ]
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "KernelRidge": "models.ridge",
+    "KernelRidgeClassifier": "models.ridge",
+}
 
 
 def __getattr__(name: str) -> Any:

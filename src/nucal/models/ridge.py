@@ -1,40 +1,26 @@
 """The paper's model, kernel regularised least squares, as scikit-learn estimators."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import validate_data
 
 from nucal.arrays import Array, Matrix, slices
 from nucal.errors import InputError
-from nucal.kernels.base import Kernel, diagonal, gram, is_precomputed, is_trusted, parts, replace_parts
-from nucal.kernels.binding import as_kernel, bind
+from nucal.kernels.base import diagonal, gram, is_precomputed, is_trusted, parts
+from nucal.kernels.binding import bind
 from nucal.kernels.standard import Radial
+from nucal.models.estimator import READING, KernelEstimator, as_input_errors, check_classes
 from nucal.models.ridge_solver import Sample
-from nucal.models.tuning import Search, squared_error
+from nucal.models.tuning import Search
 from nucal.pools import BLOCK_VALUES, ArrayPool
 from nucal.validation import check_matrix, check_positive, check_weights
 
-_READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
 
-
-@contextmanager
-def _as_input_errors() -> Iterator[None]:
-    """Keep scikit-learn's wording, which its checks and its users know, under our own type."""
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(str(error)) from error
-
-
-class _Ridge(BaseEstimator):  # type: ignore[misc]
+class _Ridge(KernelEstimator):
     _penalties: Array
-    _loss = staticmethod(squared_error)
 
     def __init__(
         self,
@@ -49,29 +35,12 @@ class _Ridge(BaseEstimator):  # type: ignore[misc]
         self.regularisation = regularisation
         self.fit_intercept = fit_intercept
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = (
-            is_precomputed(self.kernel) if isinstance(self.kernel, Kernel) else self.kernel == "precomputed"
-        )
-        return tags
-
-    def _given_kernel(self) -> Kernel:
-        kernel = as_kernel(self.kernel)
-        if self.bandwidth is None:
-            return kernel
-        width = check_positive("bandwidth", self.bandwidth)
-        if not any(isinstance(part, Radial) for part in parts(kernel)):
-            raise InputError(f"{kernel!r} has no bandwidth to set to {width:g}. Leave `bandwidth` out.")
-        return replace_parts(kernel, lambda k: replace(k, bandwidth=width) if isinstance(k, Radial) else k)
-
     def _search(self) -> Search:
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise InputError(f"`fit_intercept` is {self.fit_intercept!r}. Use True or False.")
         given = self.regularisation
         penalty = None if given is None else check_positive("regularisation", given)
-        return Search(self._loss, self._penalties, penalty, bool(self.fit_intercept))
+        return Search(self._penalties, penalty, bool(self.fit_intercept))
 
     def _fit(self, X: Matrix, targets: Array, sample_weight: Any) -> None:
         """Fit (n,) or (n, outputs) targets; what is learned takes the same shape."""
@@ -102,12 +71,6 @@ class _Ridge(BaseEstimator):  # type: ignore[misc]
         self.leave_one_out_ = left_out[sample.group].reshape(targets.shape)
         if (unused := np.flatnonzero(sample.group < 0)).size:
             self.leave_one_out_[unused] = self._scores(X[unused])
-
-    def _read(self, X: Any) -> Matrix:
-        check_is_fitted(self)
-        with _as_input_errors():
-            X = validate_data(self, X, reset=False, **_READING)
-        return check_matrix("array X", X)
 
     def _blocks(self, X: Matrix) -> Iterator[tuple[Matrix, Array]]:
         """Yield a few rows at a time, with their kernel values against the training rows."""
@@ -148,8 +111,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):  # type: ignore[mis
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to (n,) or (n, outputs) targets, which share one bandwidth and regularisation."""
-        with _as_input_errors():
-            X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_READING)
+        with as_input_errors():
+            X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **READING)
             targets = np.asarray(y, np.float64)
         check_matrix("array y", targets.reshape(len(targets), -1))
         self._fit(X, targets, sample_weight)
@@ -184,13 +147,13 @@ class KernelRidgeClassifier(ClassifierMixin, _Ridge):  # type: ignore[misc]
     those of `decision_function`. Labels of any type come back as they were given.
     """
 
-    _penalties = np.logspace(0.5, -5, 12)
+    _penalties = np.logspace(0, -6, 13)  # Any more, and the commonest class would win everywhere.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to (n,) labels. If they hold one class only, that class is always predicted."""
-        with _as_input_errors():
-            X, y = validate_data(self, X, y, **_READING)
-            check_classification_targets(y)
+        with as_input_errors():
+            X, y = validate_data(self, X, y, **READING)
+            check_classes(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         targets = np.where(codes[:, None] == np.arange(len(self.classes_)), 1.0, -1.0)
         self._fit(X, targets[:, 1] if len(self.classes_) == 2 else targets, sample_weight)

@@ -79,6 +79,12 @@ class RidgePath:
         dual /= (self._precisions(inverse) * self.roots[:, None])[:, :, None]
         return np.asarray(dual)
 
+    def surprise(self, penalties: Array) -> Array:
+        """Return, for each penalty, the marginal likelihood at its best scale, as a squared error."""
+        variances = self.values[:, None] + penalties
+        misfit = (self._projections**2).sum(axis=1) @ (1 / variances)
+        return np.asarray(misfit * np.exp(np.log(variances).mean(axis=0)))
+
     def amplitude(self, penalty: float) -> Array:
         """Return (outputs,): the prior variance at which leave-one-out z-scores have a mean square of one."""
         precisions = self._precisions(1 / (self.values + penalty)) * self.weights

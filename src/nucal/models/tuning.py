@@ -1,7 +1,12 @@
-"""Choosing a bandwidth and a regularisation by exact leave-one-out error."""
+"""Choosing a bandwidth and a regularisation by exact leave-one-out error.
 
-from collections.abc import Callable
+On a few labels the lowest error is often a fluke that extrapolates wildly. Two mild guards answer that,
+and fade as labels grow in number or clarity: a share of the marginal likelihood, and a pull towards
+the median distance for the bandwidth and a tenth of the mean eigenvalue for the regularisation.
+"""
+
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -12,9 +17,9 @@ from nucal.kernels.standard import Gaussian, Laplacian, Radial, decay
 from nucal.models.ridge_solver import RidgePath
 from nucal.pools import sample_rows
 
-# From residuals (rows, penalties, outputs), targets (rows, outputs) and weights to a loss for each penalty.
-Loss = Callable[[Array, Array, Array], Array]
-
+_LIKELIHOOD_SHARE = 0.25
+_BANDWIDTH_PULL = 0.5  # On n log(loss), per squared octave.
+_PENALTY_PULL = 0.2  # The same, per squared decade.
 _BANDWIDTH_ROWS = 1000  # With more rows, the bandwidth is chosen on a sample of them.
 _WIDEST = 4  # 2⁴ median distances: by then a Gaussian is as good as linear.
 _NARROWEST = -9
@@ -30,9 +35,8 @@ class Tuned:
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """How candidates are fitted and judged."""
+    """What is left to choose, and among what."""
 
-    loss: Loss
     penalties: Array  # Candidates for λ, as multiples of the mean eigenvalue; the first wins a tie.
     fixed_penalty: float | None
     fit_intercept: bool
@@ -49,17 +53,13 @@ class Search:
         return self._over_penalties(kernel, gram(kernel, X), targets, weights)
 
     def _over_bandwidths(self, family: "_Family", targets: Array, weights: Array) -> Tuned:
-        def best_of(octaves: list[float], best: tuple[float, Tuned] | None) -> tuple[float, Tuned]:
-            for octave in octaves:
-                tried = self._over_penalties(*family.at(2.0**octave), targets, weights)
-                if best is None or tried.loss < best[1].loss * (1 - 1e-9):
-                    best = octave, tried
-            assert best is not None
-            return best
+        def attempt(octave: float) -> tuple[float, float, Tuned]:
+            tuned = self._over_penalties(*family.at(2.0**octave), targets, weights)
+            return tuned.loss * np.exp(_BANDWIDTH_PULL * octave**2 / len(targets)), octave, tuned
 
         # Starting at the median distance makes it the answer when the labels cannot tell.
-        coarse = best_of(sorted(range(family.narrowest, _WIDEST + 1), key=abs), None)
-        return best_of([coarse[0] + 0.5, coarse[0] - 0.5], coarse)[1]
+        coarse = min(map(attempt, sorted(range(family.narrowest, _WIDEST + 1), key=abs)), key=itemgetter(0))
+        return min(coarse, attempt(coarse[1] + 0.5), attempt(coarse[1] - 0.5), key=itemgetter(0))[2]
 
     def _over_penalties(self, kernel: Kernel, matrix: Array, targets: Array, weights: Array) -> Tuned:
         path = RidgePath(matrix, targets, weights, self.fit_intercept)
@@ -70,7 +70,11 @@ class Search:
             penalties = np.array([self.fixed_penalty])
         if len(targets) < 3:  # Too few to judge by: take the middle of the range.
             return Tuned(kernel, float(penalties[len(penalties) // 2]), path, np.inf)
-        losses = self.loss(path.residuals(penalties), targets, path.weights)
+        residuals = path.residuals(penalties)
+        errors = path.weights @ np.einsum("npo,npo->np", residuals, residuals)
+        losses = errors ** (1 - _LIKELIHOOD_SHARE) * path.surprise(penalties) ** _LIKELIHOOD_SHARE
+        if self.fixed_penalty is None:
+            losses *= np.exp(_PENALTY_PULL * np.log10(self.penalties / 0.1) ** 2 / len(targets))
         best = int(np.argmax(losses <= losses.min() * (1 + 1e-9)))
         return Tuned(kernel, float(penalties[best]), path, float(losses[best]))
 
@@ -109,7 +113,3 @@ class _Family:
         width = factor * self.medians[type(kernel)]
         scale = 2 * width * width if isinstance(kernel, Gaussian) else width
         return kernel, decay(self.distances[type(kernel)].copy(), scale)
-
-
-def squared_error(residuals: Array, _targets: Array, weights: Array) -> Array:
-    return np.asarray(weights @ np.einsum("npo,npo->np", residuals, residuals))

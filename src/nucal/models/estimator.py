@@ -1,0 +1,68 @@
+"""What our scikit-learn estimators share: reading their input, and their kernel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nucal.arrays import Array, Matrix
+from nucal.errors import InputError
+from nucal.kernels.base import Kernel, is_precomputed, parts, replace_parts
+from nucal.kernels.binding import as_kernel
+from nucal.kernels.standard import Radial
+from nucal.validation import check_matrix, check_positive
+
+READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Keep scikit-learn's wording, which its checks and its users know, under our own type."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def check_classes(y: Array) -> None:
+    if y.dtype == object and len({isinstance(label, str) for label in y}) + any(v is None for v in y) > 1:
+        raise InputError(
+            "`y` mixes text and numbers, or has missing labels. Give every row a label of one type."
+        )
+    values = np.array(y.tolist())  # Whole numbers in an object array are classes too.
+    if values.dtype.kind == "f" and (values != np.floor(values)).any():
+        raise InputError("Unknown label type: continuous. Give classes, or use KernelRidge for amounts.")
+
+
+class KernelEstimator(BaseEstimator):  # type: ignore[misc]
+    """A model with the parameters `kernel` and `bandwidth`, the second of which a grid search can set."""
+
+    kernel: Any
+    bandwidth: float | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = (
+            is_precomputed(self.kernel) if isinstance(self.kernel, Kernel) else self.kernel == "precomputed"
+        )
+        return tags
+
+    def _given_kernel(self) -> Kernel:
+        kernel = as_kernel(self.kernel)
+        if self.bandwidth is None:
+            return kernel
+        width = check_positive("bandwidth", self.bandwidth)
+        if not any(isinstance(part, Radial) for part in parts(kernel)):
+            raise InputError(f"{kernel!r} has no bandwidth to set to {width:g}. Leave `bandwidth` out.")
+        return replace_parts(kernel, lambda k: replace(k, bandwidth=width) if isinstance(k, Radial) else k)
+
+    def _read(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        with as_input_errors():
+            X = validate_data(self, X, reset=False, **READING)
+        return check_matrix("array X", X)

@@ -10,17 +10,28 @@ from nucal.errors import InputError
 
 if TYPE_CHECKING:
     from nucal import kernels
+    from nucal.api.divergence import Divergence, divergence
+    from nucal.api.select import select
     from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+    from nucal.selection.result import Selection
 
 __all__ = [
+    "Divergence",
     "InputError",
     "KernelRidge",
     "KernelRidgeClassifier",
+    "Selection",
+    "divergence",
     "kernels",
+    "select",
 ]
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.
 _HOMES: dict[str, str] = {
+    "Divergence": "api.divergence",
+    "Selection": "selection.result",
+    "divergence": "api.divergence",
+    "select": "api.select",
     "KernelRidge": "models.ridge",
     "KernelRidgeClassifier": "models.ridge",
 }

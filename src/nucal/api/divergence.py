@@ -1,0 +1,64 @@
+"""How far some rows are from standing for the pool."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nucal.api.inputs import bind_with_target
+from nucal.errors import InputError
+from nucal.kernels import Kernel
+from nucal.tables.encoded import encode
+from nucal.theory.covariance import CRITERIA, embed
+from nucal.validation import SOLVERS, check_count, check_name, check_rows, check_weights
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """A divergence, without the factor 4Λ². `float()` gives its value."""
+
+    value: float
+    is_estimate: bool
+    criterion: str
+    kernel: Kernel  # As used, with any bandwidth that was chosen for the caller.
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def divergence(
+    pool: Any,
+    rows: Any,
+    *,
+    criterion: str = "nuclear",
+    kernel: Any = None,
+    weights: Any = None,
+    target: Any = None,
+    solver: str = "auto",
+    seed: int = 0,
+) -> Divergence:
+    """Measure how far `rows`, which are positions in the pool, are from standing for it.
+
+    With M = mean of φφᵀ over the pool - mean over `rows`, the criterion "nuclear" is Σ|λ(M)|, "mmd" is
+    √Σλ² and "discrepancy" is max|λ|. `weights`, one for each row, make the second mean a weighted one;
+    they are scaled to sum to one. `target` takes the pool's place in the first mean.
+
+    Exact up to 4,000 rows, in O(n³) time. Beyond that, or with `solver="approximate"`, it is estimated
+    from a sample drawn with `seed`.
+    """
+    check_name("criterion", criterion, CRITERIA)
+    check_name("solver", solver, SOLVERS)
+    seed = check_count("seed", seed)
+    encoded = encode(pool, kernel=kernel)
+    rows = check_rows("rows", rows, len(encoded.pool), allow_repeats=True)
+    if not len(rows):
+        raise InputError(
+            "`rows` is empty, so there is nothing to compare with the pool. Give at least one row."
+        )
+    if weights is not None:
+        weights = check_weights("weights", weights, len(rows))
+        weights /= weights.sum()
+    bound, target = bind_with_target(encoded, target)
+    embedding = embed(bound.pool, bound.kernel, rows, target=target, solver=solver, seed=seed)
+    value = embedding.divergence(criterion, np.arange(len(rows)), weights)
+    return Divergence(value, embedding.is_estimate, criterion, bound.reported)

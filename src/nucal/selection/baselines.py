@@ -1,0 +1,86 @@
+"""The usual ways to pick rows without a criterion of ours: k-means and Kennard-Stone."""
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
+
+from nucal.arrays import Array, Indices, Matrix, slices
+from nucal.kernels import Gaussian, Linear
+from nucal.kernels.base import gram
+from nucal.kernels.distances import squared_distances
+from nucal.kernels.factors import pivoted_cholesky
+from nucal.progress import track
+from nucal.selection.points import Points
+from nucal.selection.search import Problem
+
+_LANDMARKS = 2000
+_TIE = 1e-10
+
+
+def coordinates(points: Points) -> Matrix:
+    """Return rows whose Euclidean distances order pairs as the kernel does."""
+    if isinstance(points.kernel, Gaussian | Linear):
+        return points.rows.astype(np.float64, copy=False)
+    landmarks = points.rows[:: len(points) // _LANDMARKS + 1]
+    factor, pivots = pivoted_cholesky(gram(points.kernel, landmarks), tolerance=1e-13)
+    if len(factor) == len(points) or not factor.any():
+        return np.resize(factor, (len(points), factor.shape[1]))
+    return solve_triangular(factor[pivots], gram(points.kernel, landmarks[pivots], points.rows), lower=True).T
+
+
+def _first_largest(values: Array) -> int:
+    top = values.max()
+    return int((values >= top - _TIE * abs(top)).argmax())
+
+
+def _by_blocks(X: Matrix, Y: Matrix, reduce: np.ufunc) -> Array:
+    """Return the least or greatest squared distance from each row of X to the rows of Y."""
+    blocks = slices(X.shape[0], 2**23 // Y.shape[0])
+    return np.concatenate([reduce.reduce(squared_distances(X[rows], Y), axis=1) for rows in blocks])
+
+
+def kennard_stone(problem: Problem, _seed: int) -> Indices:
+    """Take the two rows farthest apart, then always the row farthest from all taken or labelled."""
+    space = coordinates(problem.points)
+    X = space[problem.candidates]
+    if len(problem.labelled):
+        gaps = _by_blocks(X, space[problem.labelled], np.minimum)
+    else:
+        gaps = _by_blocks(
+            X, X, np.maximum
+        )  # No pair is farther apart, so the first pick overwrites them all.
+    picks: list[int] = []
+    for _ in track(range(problem.budget), "Picking"):
+        picks.append(pick := _first_largest(gaps))
+        distances = squared_distances(X, X[pick : pick + 1])[:, 0]
+        gaps = np.minimum(gaps, distances) if len(picks) > 1 or len(problem.labelled) else distances
+        gaps[pick] = -1
+    return np.array(picks, np.intp)
+
+
+def nearest_to_centres(problem: Problem, seed: int) -> Indices:
+    """Make a cluster for each labelled row and pick; take the row nearest each large, unlabelled one's centre."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    space, weights = coordinates(problem.points), problem.points.weights
+    if sparse.issparse(
+        space
+    ):  # scikit-learn takes 32-bit indices only; unused columns would widen the centres.
+        space = space[:, np.union1d(space.indices, [0])]
+        space.indices, space.indptr = space.indices.astype(np.int32), space.indptr.astype(np.int32)
+    count = min(len(problem.labelled) + problem.budget, np.count_nonzero(weights))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = KMeans(count, n_init=1, random_state=seed % 2**32).fit(space, sample_weight=weights)
+    masses = np.bincount(model.labels_, weights, count).round(12)
+    order = np.lexsort((-masses, np.isin(np.arange(count), model.labels_[problem.labelled])))
+    centres = np.resize(order, problem.budget)
+    X = space[problem.candidates]
+    picks: list[int] = []
+    for part in slices(len(centres), min(2**23 // X.shape[0], 2**23 // X.shape[1])):
+        for distances in squared_distances(model.cluster_centers_[centres[part]], X):
+            distances[picks] = np.inf
+            picks.append(_first_largest(-distances))
+    return np.array(picks, np.intp)

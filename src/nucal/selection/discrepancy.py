@@ -1,0 +1,113 @@
+"""The Discrepancy learner: bisect on τ, asking of all candidates at once whether ‖M‖₂ ≤ τ."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from nucal.arrays import Array, Indices
+from nucal.selection.points import Points, Spectrum
+from nucal.selection.search import TIE, Search
+
+
+class Discrepancy(Search):
+    """Minimise max|λ(M)|, where M = diag(μ) - c Σ φφᵀ over the members and the candidate."""
+
+    def __init__(self, points: Points, options: Indices, size: int) -> None:
+        super().__init__(points, options, size)
+        self.spectrum = points.spectrum.of(options)
+        self.tolerance = 0.0  # The bisection settles ties itself.
+        self.precision = TIE * points.scale
+        self.last_value = points.scale
+
+    def scores(self, allowed: Array) -> Array:
+        return self._scores(self.members, allowed)
+
+    def scores_in_place_of(self, slot: int, allowed: Array) -> Array:
+        return self._scores(self.members[:slot] + self.members[slot + 1 :], allowed)
+
+    def _scores(self, members: list[int], allowed: Array) -> Array:
+        spectrum, share = self.spectrum, 1 / (len(members) + 1)
+        if 2 * len(members) > len(spectrum.variances):
+            spectrum, members = spectrum.less(members, share), []
+        tests = _Tests(spectrum, members, share)
+        alive = np.flatnonzero(allowed)
+        known = np.zeros(
+            (2, len(alive)), bool
+        )  # The ends of the spectrum that passed at `low`, so pass above it.
+        low, high, guess, step = 0.0, np.inf, self.last_value, 0.1
+        while len(alive) > 1 and high - low > self.precision + TIE * low:
+            passed = tests.run(guess, alive, known)
+            if (both := passed.all(axis=0)).any():
+                high, alive, known = guess, alive[both], known[:, both]
+            else:
+                low, known = guess, passed
+            # Gallop from the last pick's value, which is close, until the best is bracketed.
+            guess = low * (1 + step) if high == np.inf else max(high / (1 + step), (low + high) / 2)
+            step *= 2
+        if len(alive) > 1:  # Ties that the last cut happened to fall between are ties all the same.
+            alive = np.flatnonzero(allowed)
+            alive = alive[
+                tests.run(high + self.precision, alive, np.zeros((2, len(alive)), bool)).all(axis=0)
+            ]
+        if high < np.inf:
+            self.last_value = max(high, self.precision)
+        scores = np.full(len(allowed), np.inf)
+        scores[alive] = 0
+        return scores
+
+
+class _Tests:
+    """Whether -τ ≤ λ(M) and whether λ(M) ≤ τ, for many candidates, through matrices the size of the set."""
+
+    def __init__(self, spectrum: Spectrum, members: list[int], share: float) -> None:
+        self.features, self.variances = spectrum.features, spectrum.variances
+        self.chosen = spectrum.features[members]
+        self.count = 1 / share
+
+    def run(self, limit: float, options: Indices, known: Array) -> Array:
+        passed = known.copy()
+        for end, test in enumerate((self._none_below, self._none_above)):
+            if (unknown := ~known[end]).any():
+                passed[end, unknown] = test(limit, options[unknown])
+        return passed
+
+    def _none_below(self, limit: float, options: Indices) -> Array | bool:
+        """M + τ is positive definite just when I/c - Φ (μ + τ)⁻¹ Φᵀ is, with the candidate last in Φ."""
+        shifted = self.variances + limit
+        if shifted.min() <= 0 or (whitened := self._whiten(-1 / shifted)) is None:
+            return False
+        return np.asarray(self._pivots(self.features[options], -1 / shifted, whitened)[0] > 0)
+
+    def _none_above(self, limit: float, options: Indices) -> Array | bool:
+        """Eliminate the directions with μ < τ/2 from τ - M, far from any pole, and test what is left."""
+        head = self.variances > limit / 2
+        if np.count_nonzero(self.variances > limit) > len(self.chosen) + 1:
+            return False
+        if self.variances.max() <= limit:
+            return True
+        inverse = np.divide(1, limit - self.variances, out=np.zeros(len(head)), where=~head)
+        whitened = self._whiten(inverse)
+        assert whitened is not None
+        top = whitened[:, head]
+        values, vectors = np.linalg.eigh(np.diag(limit - self.variances[head]) + top.T @ top)
+        if values[0] >= 0 or (len(values) > 1 and values[1] <= 0):
+            return bool(values[0] >= 0)  # A rank-one term lifts at most one eigenvalue past zero.
+        features = self.features[options]
+        pivots, overlaps = self._pivots(features, inverse, whitened)
+        lift = (features[:, head] - overlaps @ top) @ vectors
+        return np.asarray(pivots + lift**2 @ (1 / values) <= 0)
+
+    def _whiten(self, inverse: Array) -> Array | None:
+        """Return L⁻¹Φ, where L Lᵀ = I/c + Φ diag(inverse) Φᵀ, or None if there is no such L."""
+        if not len(self.chosen):
+            return self.chosen
+        block = (self.chosen * inverse) @ self.chosen.T
+        block.flat[:: len(block) + 1] += self.count
+        factor, failed = lapack.dpotrf(block, lower=True)
+        return None if failed else np.asarray(lapack.dtrtri(factor, lower=True)[0] @ self.chosen)
+
+    def _pivots(self, features: Array, inverse: Array, whitened: Array) -> tuple[Array, Array]:
+        """Return the next pivot of that Cholesky factorisation for each candidate, and its row of L."""
+        scaled = features * inverse
+        overlaps = scaled @ whitened.T
+        own = np.einsum("ij,ij->i", scaled, features)
+        return self.count + own - np.einsum("ij,ij->i", overlaps, overlaps), overlaps

@@ -1,0 +1,65 @@
+"""A criterion's value after each pick."""
+
+import numpy as np
+
+from nucal.arrays import Array, Indices, slices
+from nucal.kernels.base import diagonal, gram
+from nucal.pools import sample_rows
+from nucal.selection.coverage import coverage_curve
+from nucal.selection.points import Points
+from nucal.selection.request import Request
+from nucal.selection.variance import variance_curve
+from nucal.theory.covariance import CRITERIA, EXACT_ROWS, Embedding, embed
+
+_ESTIMATED_SIZES = 60
+_ESTIMATE_ROWS = 8000
+
+
+def exact_curve(criterion: str, points: Points, members: Indices, labelled: int) -> Array:
+    """Return the criterion of members[:size] for each size above `labelled`."""
+    if criterion in CRITERIA and (criterion != "mmd" or len(points) <= EXACT_ROWS):
+        embedding = Embedding(points.spectrum.features[members], points.spectrum.variances)
+        return embedding.curve(criterion, np.arange(len(members)), range(labelled + 1, len(members) + 1))
+    cross = gram(points.kernel, points.rows[members], points.rows)
+    if criterion == "mmd":
+        return _mmd_curve(points, cross**2, members)[labelled:]
+    return _other_curve(criterion, cross, cross[:, members], points.weights, points.diagonal)[labelled:]
+
+
+def estimated_curve(criterion: str, request: Request, picks: Indices) -> Array:
+    """Estimate the criterion after each pick, on rows drawn apart from those that the picks were fitted to."""
+    members, labelled = np.concatenate([request.labelled, picks]), len(request.labelled)
+    if criterion not in CRITERIA:
+        population, chosen = request.population, request.pool.take(members)
+        X = population.take(sample_rows(len(population), _ESTIMATE_ROWS, request.rng(1)))
+        cross, block = gram(request.kernel, chosen, X), gram(request.kernel, chosen)
+        weights = np.full(X.shape[0], 1 / X.shape[0])
+        return _other_curve(criterion, cross, block, weights, diagonal(request.kernel, X))[labelled:]
+    embedding = embed(
+        request.pool, request.kernel, members, target=request.target, solver="approximate", seed=request.seed
+    )
+    sizes = np.arange(labelled + 1, len(members) + 1)
+    knots = sizes
+    if len(sizes) > _ESTIMATED_SIZES:
+        knots = np.unique(np.geomspace(sizes[0], sizes[-1], _ESTIMATED_SIZES).round().astype(np.intp))
+    values = embedding.curve(criterion, np.arange(len(members)), knots)
+    return np.asarray(np.interp(np.log(sizes), np.log(knots), values))
+
+
+def _other_curve(criterion: str, cross: Array, block: Array, weights: Array, lengths: Array) -> Array:
+    scale = float(weights @ lengths)
+    if criterion == "coverage":
+        return coverage_curve(cross, weights, scale)
+    return variance_curve(cross, block, weights, scale)
+
+
+def _mmd_curve(points: Points, squares: Array, members: Indices) -> Array:
+    """Equation 17, which needs no n x n matrix."""
+    weights = points.weights
+    pool_term = sum(
+        weights[rows] @ gram(points.kernel, points.rows[rows], points.rows) ** 2 @ weights
+        for rows in slices(len(points), 2**23 // len(points))
+    )
+    sizes = np.arange(1, len(members) + 1)
+    own = squares[:, members].cumsum(axis=0).cumsum(axis=1).diagonal() / sizes**2
+    return np.asarray(np.sqrt(np.maximum(pool_term - 2 * np.cumsum(squares @ weights) / sizes + own, 0)))

@@ -1,0 +1,72 @@
+"""The distinct rows that a criterion sees, each with its share of the pool."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nucal.arrays import Array, Indices, Matrix
+from nucal.kernels import Kernel
+from nucal.kernels.base import diagonal, gram
+from nucal.kernels.factors import diagonalise
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """Features in which the pool's covariance is diag(variances).
+
+    At a low rank, what a point's features miss of k(x, x) is kept as a direction of its own.
+    """
+
+    features: Array  # (points, rank)
+    variances: Array  # (rank,)
+    residuals: Array | None = None  # (points,) the squared length along a point's own direction
+    residual_variances: Array | None = None  # (points,) the pool's variance along it
+
+    def of(self, points: Indices) -> "Spectrum":
+        """Keep only some points; the covariance stays the whole pool's."""
+        if len(points) == len(self.features):
+            return self
+        own = [None if part is None else part[points] for part in (self.residuals, self.residual_variances)]
+        return Spectrum(self.features[points], self.variances, *own)
+
+    def less(self, members: list[int], share: float) -> "Spectrum":
+        """Diagonalise diag(variances) - share * Σ φφᵀ over `members`, at full rank. O(points * rank²)."""
+        chosen = self.features[members]
+        values, vectors = np.linalg.eigh(np.diag(self.variances) - share * (chosen.T @ chosen))
+        return Spectrum(self.features @ vectors, values)
+
+    @cached_property
+    def lengths(self) -> Array:
+        """k(x, x) for each point."""
+        lengths = np.einsum("ij,ij->i", self.features, self.features)
+        return np.asarray(lengths if self.residuals is None else lengths + self.residuals)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Distinct rows under a resolved kernel. What criteria ask of them is computed once, on first use."""
+
+    rows: Matrix
+    kernel: Kernel
+    weights: Array  # They sum to one; a row that may be picked but need not be stood for has zero.
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def gram(self) -> Array:
+        return gram(self.kernel, self.rows)
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return diagonal(self.kernel, self.rows)
+
+    @cached_property
+    def scale(self) -> float:
+        """The pool's mean k(x, x), against which rounding is judged."""
+        return float(self.weights @ self.diagonal) or float(self.diagonal.max()) or 1.0
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return Spectrum(*diagonalise(gram(self.kernel, self.rows), self.weights))

@@ -1,0 +1,89 @@
+"""What a caller asks for, and the rows that a solver fetches to answer it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nucal.arrays import Indices, distinct_rows, stack
+from nucal.kernels import Kernel
+from nucal.pools import Pool, sample_rows
+from nucal.selection.points import Points
+from nucal.selection.search import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Checked arguments: pick `budget` rows of `pool` to stand, with `labelled`, for the pool or `target`."""
+
+    pool: Pool
+    kernel: Kernel
+    budget: int
+    labelled: Indices
+    candidates: Indices | None = None  # None for every row.
+    excluded: Indices | None = None
+    target: Pool | None = None
+    seed: int = 0
+
+    @property
+    def population(self) -> Pool:
+        return self.pool if self.target is None else self.target
+
+    @property
+    def rows(self) -> int:
+        """How many rows an exact solver holds."""
+        return (
+            len(self.pool) if self.target is None else len(self.target) + len(self.labelled) + self.remaining
+        )
+
+    @cached_property
+    def _barred(self) -> Indices:
+        return np.sort(self.labelled) if self.excluded is None else np.union1d(self.labelled, self.excluded)
+
+    @cached_property
+    def _listed(self) -> Indices | None:
+        return None if self.candidates is None else np.setdiff1d(self.candidates, self._barred)
+
+    @property
+    def remaining(self) -> int:
+        """How many rows may be picked."""
+        return len(self.pool) - len(self._barred) if self._listed is None else len(self._listed)
+
+    def free_rows(self, ranks: Indices) -> Indices:
+        """Return the rows that may be picked, by their rank among such rows, without listing them all."""
+        if self._listed is not None:
+            return self._listed[ranks]
+        return ranks + np.searchsorted(self._barred - np.arange(len(self._barred)), ranks, "right")
+
+    def is_free(self, rows: Indices) -> Indices:
+        return ~np.isin(rows, self._barred) if self._listed is None else np.isin(rows, self._listed)
+
+    def rng(self, stream: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.seed, stream])
+
+
+def gather(
+    request: Request, size: int | None = None, extra: Indices | None = None
+) -> tuple[Problem, Indices]:
+    """Return the problem on all rows, or on a sample of `size`, and the pool row of each of its candidates.
+
+    `extra` rows are candidates whether or not they were drawn.
+    """
+    rng, pool, target = request.rng(), request.pool, request.target
+    drawn = sample_rows(len(request.population), size or len(request.population), rng)
+    free = drawn[request.is_free(drawn)] if target is None else np.empty(0, np.intp)
+    if len(free) < (wanted := min(request.remaining, size // 2 if size else request.remaining)):
+        free = np.union1d(free, request.free_rows(sample_rows(request.remaining, size or wanted, rng)))
+    if extra is not None:
+        free = np.union1d(free, extra)
+
+    fetched = np.unique(np.concatenate([free, request.labelled, *([drawn] if target is None else [])]))
+    X = pool.take(fetched)
+    standing = np.searchsorted(fetched, drawn) if target is None else len(fetched) + np.arange(len(drawn))
+    if target is not None:
+        X = stack([X, target.take(drawn)])
+    first, point_of = distinct_rows(X)
+    weights = np.bincount(point_of[standing], minlength=len(first)) / len(drawn)
+    points = Points(X if len(first) == X.shape[0] else X[first], request.kernel, weights)
+    labelled, candidates = (point_of[np.searchsorted(fetched, rows)] for rows in (request.labelled, free))
+    return Problem(points, labelled, candidates, request.budget), free

@@ -1,0 +1,37 @@
+"""What `select` returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from nucal.arrays import Array, Indices
+from nucal.kernels import Kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The rows to label, and how they were chosen."""
+
+    indices: Indices  # (budget,) positions in the pool, most useful first
+    strategy: str  # As used: never "auto".
+    kernel: Kernel  # As used, with any bandwidth that was chosen for the caller.
+    solver: str  # "exact" or "approximate"
+    refined: bool
+    _curve: Callable[[], Array] | None = field(default=None, repr=False)
+
+    @cached_property
+    def objective(self) -> Array | None:
+        """The criterion after each pick, lower being better, or None for a baseline. Computed on first use."""
+        curve = self._curve
+        values = None if curve is None else curve()
+        object.__setattr__(self, "_curve", None)  # It holds on to rows of the pool.
+        return values
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether `objective` is estimated from a sample of the pool."""
+        return self.solver != "exact"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"objective": self.objective, **self.__dict__}

@@ -1,0 +1,123 @@
+"""The one greedy loop and the one swap loop, and what they ask of a criterion."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nucal.arrays import Array, Indices
+from nucal.progress import track
+from nucal.selection.points import Points
+
+# Scores closer than this share of their scale differ by rounding alone.
+TIE = 2e-13
+
+
+class Search(ABC):
+    """A criterion's running state while a set grows to `size` members, and while members are replaced.
+
+    Members are positions in `options`, the points that can be in the set. Scores cover all options and are
+    lower for better ones. Only those that are `allowed` are read, and one that cannot win may be infinite.
+    """
+
+    tolerance: float
+
+    def __init__(self, points: Points, options: Indices, size: int) -> None:
+        self.points = points
+        self.options = options
+        self.size = size
+        self.members: list[int] = []
+
+    @abstractmethod
+    def scores(self, allowed: Array) -> Array:
+        """Score each option as the next member."""
+
+    @abstractmethod
+    def scores_in_place_of(self, slot: int, allowed: Array) -> Array:
+        """Score each option as a replacement for members[slot], which is itself allowed."""
+
+    def add(self, option: int) -> None:
+        self.members.append(option)
+
+    def replace(self, slot: int, option: int) -> None:
+        self.members[slot] = option
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Pick `budget` of the candidates. Copies of a row are the same point, listed once for each."""
+
+    points: Points
+    labelled: Indices  # The point of each labelled row.
+    candidates: Indices  # The point of each row that may be picked; ties go to the first.
+    budget: int
+
+
+class Picking:
+    """A search, with the account of which candidates are taken. Picks are positions among the candidates."""
+
+    def __init__(self, problem: Problem, criterion: type[Search]) -> None:
+        options, option_of = np.unique(
+            np.concatenate([problem.labelled, problem.candidates]), return_inverse=True
+        )
+        labelled, self.option_of = np.split(option_of, [len(problem.labelled)])
+        self.search = criterion(problem.points, options, len(labelled) + problem.budget)
+        for option in labelled:
+            self.search.add(int(option))
+        self.problem = problem
+        self.picks: list[int] = []
+        self.barred = np.zeros(len(self.option_of))  # Infinite for the candidates that are taken.
+        self.copies_left = np.bincount(self.option_of, minlength=len(options))
+
+    def take(self, pick: int) -> None:
+        self._mark(pick, taken=True)
+        self.picks.append(pick)
+        self.search.add(int(self.option_of[pick]))
+
+    def grow(self) -> None:
+        """Add the best candidate, again and again, until the budget is spent."""
+        for _ in track(range(self.problem.budget - len(self.picks)), "Picking"):
+            self.take(self._best(self.search.scores(self.copies_left > 0))[0])
+
+    def swap(self, sweeps: int) -> None:
+        """Offer each pick's place to every candidate, until no swap helps or the sweeps are spent."""
+        count, unchanged = len(self.picks), 0
+        for turn in track(range(sweeps * count), "Refining"):
+            unchanged = 1 if self._improve(turn % count) else unchanged + 1
+            if unchanged == count:
+                return
+
+    def _improve(self, place: int) -> bool:
+        old, slot = self.picks[place], len(self.problem.labelled) + place
+        self._mark(old, taken=False)
+        scores = self.search.scores_in_place_of(slot, self.copies_left > 0)
+        new, limit = self._best(scores)
+        helps = bool(scores[self.option_of[old]] > limit + self.search.tolerance)
+        if helps:
+            self.picks[place] = new
+            self.search.replace(slot, int(self.option_of[new]))
+        self._mark(self.picks[place], taken=True)
+        return helps
+
+    def _best(self, scores: Array) -> tuple[int, float]:
+        """Return the first free candidate that ties for the best score, and the worst score that ties."""
+        free = scores[self.option_of] + self.barred
+        limit = free.min() + self.search.tolerance
+        if not np.isfinite(limit):
+            raise FloatingPointError(f"{type(self.search).__name__} gave no finite score.")
+        return int((free <= limit).argmax()), limit
+
+    def _mark(self, pick: int, *, taken: bool) -> None:
+        self.barred[pick] = np.inf if taken else 0
+        self.copies_left[self.option_of[pick]] += -1 if taken else 1
+
+
+def solve(problem: Problem, criterion: type[Search], sweeps: int = 0) -> Indices:
+    """Return positions among the candidates, most useful first: the greedy's, after `sweeps` of swaps."""
+    picking = Picking(problem, criterion)
+    picking.grow()
+    if not sweeps:
+        return np.array(picking.picks, np.intp)
+    picking.swap(sweeps)
+    picks = np.sort(np.array(picking.picks, np.intp))
+    return picks[solve(replace(problem, candidates=problem.candidates[picks]), criterion)]

@@ -18,7 +18,7 @@ def definition(criterion, K, pool_weights=None):
     n = len(K)
     p = np.full(n, 1 / n) if pool_weights is None else pool_weights
     values, vectors = np.linalg.eigh(K)
-    F = vectors * np.sqrt(np.maximum(values, 0))
+    F = vectors * np.sqrt(values * (values > 4e-15 * values[-1]))  # The root of rounding noise is not small.
     scale = p @ np.diag(K)
 
     def value(rows, weights=None):

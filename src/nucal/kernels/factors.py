@@ -5,10 +5,10 @@ from scipy.linalg import lapack
 
 from nucal.arrays import Array, Indices
 
-_ROUNDING = 2 * np.finfo(np.float64).eps
+_ROUNDING = 4 * np.finfo(np.float64).eps
 
 
-def pivoted_cholesky(gram: Array, tolerance: float = 4 * _ROUNDING) -> tuple[Array, Indices]:
+def pivoted_cholesky(gram: Array, tolerance: float = 8 * _ROUNDING) -> tuple[Array, Indices]:
     """Return (F, pivots) with F Fᵀ = gram to `tolerance` of its largest entry, and F[pivots] lower triangular."""
     factor, order, rank, _ = lapack.dpstrf(gram, tol=tolerance * max(gram.diagonal().max(), 0), lower=True)
     features = np.zeros((len(gram), max(rank, 1)))
@@ -29,7 +29,7 @@ def diagonalise(gram: Array, weights: Array) -> tuple[Array, Array]:
         return rotate(pivoted_cholesky(gram)[0], weights)
     roots = np.sqrt(weights)
     variances, vectors = np.linalg.eigh(gram * roots * roots[:, None])
-    rank = max(1, int(np.count_nonzero(variances > _ROUNDING * variances[-1])))
+    rank = max(1, int(np.count_nonzero(variances > np.sqrt(len(gram)) * _ROUNDING * variances[-1])))
     variances = np.maximum(variances[::-1][:rank], 0)
     features = vectors[:, ::-1][:, :rank] * np.sqrt(variances)
     features /= roots[:, None]

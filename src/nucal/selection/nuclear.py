@@ -14,7 +14,7 @@ from nucal.selection.resolvent import Exchange, Resolvent
 from nucal.selection.search import TIE, Search
 from nucal.theory.quadrature import Rule, rule
 
-ACCURACIES = (1e-2, 1e-4, 1e-7, 1e-13)
+ACCURACIES = (5e-3, 5e-5, 1e-8, 1e-13)
 _SWAP_LEVEL = 1
 
 

@@ -96,10 +96,16 @@ def test_tuning_suits_lines_and_wiggles_at_any_scale(scale):
     )
 
 
-def test_tuning_on_noise_stays_near_the_mean():
-    rng = np.random.default_rng(0)
-    fits = (KernelRidge().fit(rng.normal(size=(20, 4)), rng.normal(size=20)) for _ in range(30))
-    assert np.mean([np.mean(fit.predict(rng.normal(size=(100, 4))) ** 2) for fit in fits]) < 0.25
+def test_the_guards_keep_a_fit_to_noise_nearer_the_mean(monkeypatch):
+    def excess_error():
+        rng = np.random.default_rng(0)
+        fits = (KernelRidge().fit(rng.normal(size=(20, 4)), rng.normal(size=20)) for _ in range(60))
+        return np.mean([np.mean(fit.predict(rng.normal(size=(100, 4))) ** 2) for fit in fits])
+
+    guarded = excess_error()
+    for name in ("_LIKELIHOOD_SHARE", "_BANDWIDTH_PULL", "_PENALTY_PULL"):
+        monkeypatch.setattr(f"nucal.models.tuning.{name}", 0)
+    assert guarded < 0.8 * excess_error()
 
 
 @pytest.mark.parametrize("kernel", [Gaussian(), Laplacian(), Gaussian() + Linear(), Gaussian() * Laplacian()])

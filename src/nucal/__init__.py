@@ -11,23 +11,37 @@ from nucal.errors import InputError
 if TYPE_CHECKING:
     from nucal import kernels
     from nucal.api.divergence import Divergence, divergence
+    from nucal.api.predict import Prediction, predict
     from nucal.api.select import select
+    from nucal.experiments.compare import compare
+    from nucal.experiments.comparison import Comparison
     from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+    from nucal.models.svm import SVM
     from nucal.selection.result import Selection
 
 __all__ = [
+    "SVM",
+    "Comparison",
     "Divergence",
     "InputError",
     "KernelRidge",
     "KernelRidgeClassifier",
+    "Prediction",
     "Selection",
+    "compare",
     "divergence",
     "kernels",
+    "predict",
     "select",
 ]
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.
 _HOMES: dict[str, str] = {
+    "Comparison": "experiments.comparison",
+    "compare": "experiments.compare",
+    "SVM": "models.svm",
+    "predict": "api.predict",
+    "Prediction": "api.predict",
     "Divergence": "api.divergence",
     "Selection": "selection.result",
     "divergence": "api.divergence",

@@ -1,0 +1,277 @@
+"""From a few labels to a prediction for every row."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import get_tags
+
+from nucal.arrays import Array, Indices, Matrix, distinct_rows
+from nucal.errors import InputError, listing
+from nucal.kernels.base import Kernel, is_precomputed
+from nucal.kernels.binding import as_kernel, bind
+from nucal.memory import fits
+from nucal.models.fitting import Fitted, fit_classifier, fit_regressor, fit_tuned_svm
+from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+from nucal.models.scores import Score, accuracy, rmse
+from nucal.models.targets import Targets, read_targets
+from nucal.models.verdicts import fresh_copy
+from nucal.pools import Pool
+from nucal.progress import showing_progress, track
+from nucal.tables.encoded import encode
+from nucal.validation import check_count, check_name, check_rows
+
+MODELS = ("ridge", "svm")
+FEWEST_LABELS = 3
+_ROUGH_BELOW = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A model's answer for every row, and how far to trust it. `numpy.asarray` gives the predictions."""
+
+    predictions: Array  # (n,) classes as they were given, or numbers. The model's, for labelled rows too.
+    confidence: Array | None  # (n,) the chance that the class is right. None for regression.
+    std: Array | None  # (n,) the standard deviation of a label about the prediction. None for classes.
+    task: str
+    classes: Array | None  # Those that the model has seen, sorted.
+    model: Any  # The fitted estimator, which takes encoded features.
+    kernel: Kernel | None  # As used. None for a model that is not nucal's.
+    rows: Indices  # The rows that it was fitted to.
+    labels: Array  # Their labels.
+    left_out: Array  # Their predictions when each was left out.
+    leave_one_out: Score  # Of `left_out`. Chosen rows are not a random test set, so it may err either way.
+    holdout: Score | None  # Of the random rows that were kept from the model.
+    notes: tuple[str, ...]  # What was decided, and what to beware of.
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.predictions, dtype=dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    def summary(self) -> list[str]:
+        """Return the findings as sentences."""
+        kind = "measurements" if self.classes is None else f"{len(self.classes):,} classes"
+        warning = (
+            "Chosen rows are not a random test set, so that score may be too high or too low for other rows."
+        )
+        advice = "For an honest score, label a holdout of random rows (nucal select --holdout N)."
+        return [
+            f"Fitted {type(self.model).__name__} to {len(self.rows):,} labels ({kind}).",
+            *self.notes,
+            str(self.leave_one_out),
+            warning,
+            advice if self.holdout is None else str(self.holdout),
+        ]
+
+
+def predict(
+    pool: Any,
+    rows: Any,
+    labels: Any,
+    *,
+    task: str | None = None,
+    model: Any = None,
+    on: Any = None,
+    holdout: Any = None,
+    kernel: Any = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Prediction:
+    """Tune and fit a model on the labelled `rows` of `pool`, and predict every row, block by block.
+
+    Parameters
+    ----------
+    rows, labels : positions in the pool and one label for each. Blank labels (None, NaN, "") are skipped.
+    task : "classification" or "regression". By default the labels decide, and `notes` says how.
+    model : "ridge" (the default), "svm", or a scikit-learn estimator, a copy of which is fitted.
+    on : other rows to predict instead, encoded as the pool is. With `Precomputed()`, their (m, n) kernel
+        matrix against the pool.
+    holdout : those of `rows` that were drawn at random. They are scored, and never trained on.
+    kernel : for "ridge" and "svm". By default Gaussian, with a bandwidth tuned on the labels.
+
+    >>> X = np.arange(8.0)[:, None]
+    >>> predict(X, [0, 1, 6, 7], ["low", "low", "high", "high"]).predictions[[2, 5]].tolist()
+    ['low', 'high']
+    """
+    seed = check_count("seed", seed)
+    model = _check_model(model, seed)
+    with showing_progress(progress):
+        encoded = encode(pool, kernel=kernel)
+        given = check_rows("rows", rows, len(encoded.pool))
+        targets = read_targets(labels, len(given), _task_of(model, task))
+        labelled = given[targets.known]
+        held = np.isin(labelled, _check_holdout(holdout, given, len(encoded.pool)))
+        training = _training_targets(targets, held)
+        chosen = as_kernel(encoded.kernel)
+        other = None if on is None else encoded.alike(on, "table to predict")
+        view = _View.of(encoded.pool, chosen, labelled[~held], model, training.task, other is not None)
+
+        features = view.pool.take(labelled)
+        fitted = _fit(model, view.kernel, view.of_block(features[np.flatnonzero(~held)]), training, seed)
+        blocks = (view.pool if other is None else other).map(partial(_predict_block, fitted, view.columns))
+        values, spread = map(np.concatenate, zip(*track(blocks, "Predicting"), strict=True))
+    score = None
+    if held.any():
+        score = _holdout_score(fitted(view.of_block(features[np.flatnonzero(held)]))[0], targets, held)
+    classes, used = training.classes, getattr(fitted.model, "kernel_", None)
+    return Prediction(
+        predictions=values if classes is None else classes[values],
+        confidence=None if classes is None else spread,
+        std=spread if classes is None else None,
+        task=training.task,
+        classes=classes,
+        model=fitted.model,
+        kernel=chosen if is_precomputed(chosen) else used if isinstance(used, Kernel) else None,
+        rows=labelled[~held],
+        labels=training.labels,
+        left_out=fitted.left_out if classes is None else classes[fitted.left_out],
+        leave_one_out=fitted.score,
+        holdout=score,
+        notes=tuple(_notes(training, len(given) - len(labelled), fitted)),
+    )
+
+
+def _check_model(model: Any, seed: int) -> Any:
+    if model is None or isinstance(model, str):
+        return check_name("model", "ridge" if model is None else model, MODELS)
+    return fresh_copy(model, seed)
+
+
+def _task_of(model: Any, task: str | None) -> str | None:
+    if isinstance(model, str):
+        return task
+    own = "classification" if is_classifier(model) else "regression" if is_regressor(model) else task
+    if task not in (None, own):
+        raise InputError(f"The task is {task!r}, but {type(model).__name__} is for {own}. Leave one out.")
+    return own
+
+
+def _check_holdout(holdout: Any, given: Indices, pool_size: int) -> Indices:
+    rows = check_rows("holdout", holdout, pool_size)
+    if (strays := np.setdiff1d(rows, given)).size:
+        raise InputError(
+            f"`holdout` names row {listing(strays)}, which is not among `rows`. "
+            "List the holdout's rows and labels in `rows` and `labels` too."
+        )
+    return rows
+
+
+def _training_targets(targets: Targets, held: Array) -> Targets:
+    """Return the labels outside the holdout, if a model can be fitted to them."""
+    values, classes = targets.values[~held], targets.classes
+    where = " outside the holdout" if held.any() else ""
+    if len(values) < FEWEST_LABELS:
+        raise InputError(
+            f"Too few labels to predict from: {len(values)}{where}, and a model needs at least "
+            f"{FEWEST_LABELS}. Fill in more labels, or select more rows and label them; 20 make a start."
+        )
+    if (values == values[0]).all():
+        only = listing(targets.labels[~held][:1].tolist())
+        kind = "value" if classes is None else "class"
+        raise InputError(
+            f"All {len(values):,} labels{where} are {only}, and one {kind} "
+            "gives a model nothing to tell apart. Select and label more rows, passing these as already "
+            "labelled, until another appears; or label a row that you know to differ."
+        )
+    if classes is not None:
+        seen, values = np.unique(values, return_inverse=True)
+        classes = classes[seen]
+    return Targets(targets.known[~held], values, classes, targets.reason)
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """The pool as a model takes it. Of a Gram matrix, that is the training rows' columns."""
+
+    pool: Pool
+    kernel: Kernel
+    columns: Indices | None = None
+
+    @classmethod
+    def of(
+        cls, pool: Pool, kernel: Kernel, train: Indices, model: Any, task: str, elsewhere: bool
+    ) -> "_View":
+        pairwise = not isinstance(model, str) and get_tags(model).input_tags.pairwise
+        if not is_precomputed(kernel):
+            return cls(pool, kernel, train if pairwise else None)
+        bound = bind(kernel, pool)
+        if model == "ridge" and task == "regression" and not elsewhere:
+            return cls(bound.pool, bound.kernel)  # This knows k(x, x), which a standard deviation needs.
+        if not (pairwise or isinstance(model, str)):
+            raise InputError(
+                f"The pool is a Gram matrix, but {type(model).__name__} takes features. "
+                "Use a model with kernel='precomputed', or pass the features."
+            )
+        return cls(pool, kernel, train)
+
+    def of_block(self, block: Matrix) -> Matrix:
+        return _narrowed(block, self.columns)
+
+
+def _narrowed(block: Matrix, columns: Indices | None) -> Matrix:
+    return block if columns is None else block[:, columns]
+
+
+def _predict_block(
+    fitted: Fitted, columns: Indices | None, block: Matrix, _start: int
+) -> tuple[Array, Array]:
+    return fitted(_narrowed(block, columns))
+
+
+def _fit(model: Any, kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Fitted:
+    count = len(targets.values)
+    if len(distinct_rows(X)[0]) == 1:
+        raise InputError(
+            f"All {count:,} labelled rows have the same features, so nothing tells their labels apart. "
+            "Label rows that differ, and check which columns were left out."
+        )
+    if isinstance(model, str) and not fits(6 * 8 * count**2):
+        raise InputError(
+            f"A kernel model on {count:,} labels needs about {6 * 8 * count**2 / 1e9:.0f} GB of memory. "
+            "Use fewer labels, or pass a scikit-learn estimator as the model."
+        )
+    if targets.classes is None:
+        if model == "svm":
+            why = f", because {targets.reason}" if targets.reason else ""
+            raise InputError(
+                f"The SVM predicts classes, but the labels are taken as measurements{why}. "
+                "Use the ridge model, or set the task to classification."
+            )
+        return fit_regressor(KernelRidge(kernel) if model == "ridge" else model, X, targets.values, seed)
+    if model == "svm":
+        return fit_tuned_svm(kernel, X, targets.values, targets.classes, seed)
+    model = KernelRidgeClassifier(kernel) if model == "ridge" else model
+    return fit_classifier(model, X, targets.values, targets.classes, seed)
+
+
+def _holdout_score(predicted: Array, targets: Targets, held: Array) -> Score:
+    truth, trained_on = targets.values[held], targets.values[~held]
+    if targets.classes is None:
+        return rmse(predicted, truth, trained_on, "holdout")
+    return accuracy(np.unique(trained_on)[predicted], truth, trained_on, "holdout")
+
+
+def _notes(targets: Targets, blanks: int, fitted: Fitted) -> list[str]:
+    notes = []
+    if targets.reason:
+        kind, other = (
+            ("measurements", "classification") if targets.classes is None else ("classes", "regression")
+        )
+        change = "" if "not" in targets.reason.split() else f" If that is wrong, set the task to {other}."
+        notes.append(f"The labels are taken as {kind} ({targets.task}), because {targets.reason}.{change}")
+    if blanks:
+        notes.append(f"Blank labels, which are still to do, were not trained on: {blanks:,}.")
+    if len(targets.values) < _ROUGH_BELOW:
+        notes.append("With so few labels, every figure is rough. Select and label more rows.")
+    if targets.classes is None:
+        if not fitted.has_own_std:
+            notes.append("This model gives no standard deviation, so each row gets its typical error.")
+    elif (single := targets.classes[np.bincount(targets.values) == 1]).size:
+        notes.append(
+            f"A class with only one label is always missed when that is left out: {listing(single.tolist())}."
+        )
+    return notes

@@ -1,0 +1,214 @@
+"""Columns of cells, held in Arrow, and their reading as text, numbers, dates or vectors.
+
+A column is text, numbers, booleans, timestamps or lists of numbers. Every reading works on every
+type, so a table means the same whether its format keeps types or not.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nucal.arrays import Array
+from nucal.tables.dates import read_date
+from nucal.tables.numbers import possible_marks, read_number
+
+Column: TypeAlias = Any  # A pyarrow.Array
+Block: TypeAlias = Any  # A pyarrow.Table
+
+TEXT = pa.large_string()
+NOT_ARROW = (pa.ArrowException, OverflowError, TypeError, ValueError)
+# In a column of numbers or dates, these say that there is no value.
+MISSING_WORDS = (
+    *("", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n"),
+    *("-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+)
+HAS_DIGIT = r"\p{Nd}"
+
+
+def is_text(column: Column) -> bool:
+    return bool(column.type == TEXT)
+
+
+def is_numeric(column: Column) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def is_list(column: Column) -> bool:
+    return bool(pa.types.is_large_list(column.type))
+
+
+def column_of(block: Block, name: str) -> Column:
+    column = block.column(name)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def standard(column: Column) -> Column:
+    """Return any Arrow column as one of the types that this module reads."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    kind, types = column.type, pa.types
+    if types.is_dictionary(kind):
+        return standard(column.dictionary).take(column.indices)
+    if types.is_float16(kind):
+        return column.cast(pa.float32())
+    if is_numeric(column) or types.is_boolean(kind) or types.is_timestamp(kind):
+        return column
+    if types.is_string(kind) or kind in (TEXT, pa.string_view(), pa.null()) or types.is_decimal(kind):
+        return column.cast(TEXT)
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        inner = kind.value_type
+        if types.is_floating(inner) or types.is_integer(inner) or types.is_boolean(inner):
+            return column.cast(pa.large_list(pa.float32() if inner.bit_width < 32 else inner))
+    return pa.array([spell(value) for value in column.to_pylist()], TEXT)
+
+
+def from_values(values: Sequence[Any]) -> Column:
+    """Return Python values as a column: typed if they agree, else as text. None is an empty cell."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1 or kinds == {int, float}:
+        with suppress(*NOT_ARROW):
+            if not kinds & {dict, datetime, date}:
+                return standard(pa.array(values, from_pandas=True))
+    texts = [spell(value) for value in values]
+    if any(isinstance(value, str) and "," in value and possible_marks(value) for value in values):
+        # Beside decimal commas, a true 1.234 would be taken for a thousand and more.
+        unclear = (isinstance(v, float) and possible_marks(str(v)) == ".," for v in values)
+        texts = [text + "0" * pad for text, pad in zip(texts, unclear, strict=True)]
+    return pa.array(texts, TEXT)
+
+
+def spell(value: Any) -> str:
+    """Write a Python value as a cell."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    if isinstance(value, bool | list | tuple | dict):
+        value = json.dumps(value, ensure_ascii=False, default=spell)
+    elif isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    elif isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    elif isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value).encode(errors="backslashreplace").decode()  # Arrow refuses half a surrogate pair.
+
+
+def joined(columns: Sequence[Column]) -> Column:
+    """Put columns end to end, as text if their types differ."""
+    kinds = {column.type for column in columns if column.null_count < len(column)} or {TEXT}
+    if len(kinds) > 1:
+        return pa.concat_arrays([as_text(column) for column in columns])
+    kind = kinds.pop()
+    return pa.concat_arrays([c if c.type == kind else pa.nulls(len(c), kind) for c in columns])
+
+
+def as_text(column: Column) -> Column:
+    """Return the cells as text, with "" for an empty one."""
+    if is_list(column) or pa.types.is_timestamp(column.type):
+        return pa.array([spell(value) for value in column.to_pylist()], TEXT)
+    if pa.types.is_floating(column.type):
+        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 1e16))
+        digits = pc.if_else(whole, column, None).cast(pa.int64(), safe=False).cast(TEXT)
+        column = pc.coalesce(digits, pc.if_else(pc.is_nan(column), None, column).cast(TEXT))
+    return column.cast(TEXT).fill_null("")
+
+
+def flags(column: Column) -> Array:
+    return np.asarray(column.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def is_blank(column: Column) -> Array:
+    if not is_text(column):
+        return flags(pc.is_null(column, nan_is_null=True))
+    return flags(pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), ""))
+
+
+def is_missing(column: Column) -> Array:
+    """Mark the cells that are blank, or that say in words that they have no value."""
+    if not is_text(column):
+        return is_blank(column)
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(column.fill_null("")))
+    return flags(pc.is_in(words, pa.array(MISSING_WORDS, TEXT)))
+
+
+def each_distinct(column: Column, read: Callable[[str], Any], dtype: Any = object) -> Array:
+    """Return read(text) for every cell, calling it once for each distinct text."""
+    coded = as_text(column).dictionary_encode()
+    results = np.fromiter(map(read, coded.dictionary.to_pylist()), dtype, len(coded.dictionary))
+    return np.asarray(results[coded.indices.to_numpy()])
+
+
+def _cast(column: Column, kind: Any) -> Column | None:
+    """Cast text in bulk, or return None. Arrow is slow to fail, so a few cells go first."""
+    for cells in (column[:8], column):
+        try:
+            cast = pc.if_else(pc.equal(cells, ""), None, cells).cast(kind)
+        except pa.ArrowInvalid:
+            return None
+    return cast
+
+
+def plain_numbers(column: Column, decimal: str = ".") -> Array | None:
+    """Return the column as float64 if it holds nothing but bare numbers and blanks."""
+    if is_text(column):
+        if decimal == ",":
+            if pc.any(pc.match_substring(column, ".")).as_py():
+                return None
+            column = pc.replace_substring(column, ",", ".")
+        column = _cast(column, pa.float64())
+    if column is None or not is_numeric(column):
+        return None
+    return np.array(column.to_numpy(zero_copy_only=False), np.float64)
+
+
+def as_numbers(column: Column, decimal: str, unit: str = "") -> Array:
+    """Return float64 values, with NaN where a cell is no finite number or has another unit."""
+
+    def read(text: str) -> float:
+        found = read_number(text, decimal)
+        return found[0] if found and found[1] in ("", unit) else np.nan
+
+    values = plain_numbers(column, decimal)
+    if values is None:
+        values = each_distinct(column, read, np.float64)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def iso_dates(column: Column) -> Array | None:
+    """Return seconds since 1970 if the column holds nothing but timestamps or ISO dates, and blanks."""
+    if is_text(column):
+        column = _cast(column, pa.timestamp("us"))
+    if column is None or not pa.types.is_timestamp(column.type):
+        return None
+    ticks = column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64())
+    return np.asarray(ticks.to_numpy(zero_copy_only=False) / 1e6)
+
+
+def as_dates(column: Column, order: str) -> Array:
+    """Return seconds, with NaN where a cell is no date, time of day or duration."""
+    seconds = iso_dates(column)
+    return each_distinct(column, lambda t: read_date(t, order), np.float64) if seconds is None else seconds
+
+
+def read_vector(text: str) -> list[float] | None:
+    """Read "[1, 2]", or "[1 2]" as NumPy prints it."""
+    text = text.strip()
+    if text.startswith("[") and text.endswith("]"):
+        with suppress(ValueError):
+            return [float(item) for item in text[1:-1].replace(",", " ").replace("null", "nan").split()]
+    return None
+
+
+def as_lists(column: Column) -> Column:
+    """Return lists of numbers, with null where a cell holds none."""
+    if is_list(column):
+        return column
+    return pa.array(map(read_vector, as_text(column).to_pylist()), pa.large_list(pa.float64()))

@@ -1,0 +1,163 @@
+"""A table with named columns, read block by block."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nucal.arrays import Array, Indices
+from nucal.errors import InputError
+from nucal.tables import cells, keys, limits
+from nucal.tables.blocks import Blocks
+from nucal.tables.cells import Block, Column
+from nucal.tables.numbers import is_currency, read_number
+from nucal.tables.options import ReadOptions
+from nucal.tables.spelling import Evidence, Spelling, decide, gather_evidence
+from nucal.tables.table import Rows, Table, fold_name
+
+T = TypeVar("T")
+
+BLOCK_CELLS = 2**22
+BLOCK_ROWS = 2**15
+
+
+class ColumnTable(Table):
+    """Blocks are Arrow tables of standard columns (see `cells`). A column that a block lacks is empty."""
+
+    def __init__(
+        self,
+        name: str,
+        columns: Sequence[str],
+        blocks: Blocks,
+        options: ReadOptions,
+        *,
+        notes: Iterable[str] = (),
+        separator: str | None = None,
+        hints: Mapping[str, str] | None = None,
+    ) -> None:
+        if not len(blocks):
+            raise InputError(f"{name} is empty: it has 0 rows of data. Give it at least one row.")
+        if not columns:
+            raise InputError(f"{name} has {len(blocks):,} rows but 0 columns. Give it at least one column.")
+        limits.check_columns(name, len(columns))
+        self.name, self.columns, self.blocks, self.options = name, tuple(columns), blocks, options
+        self.notes, self.separator = tuple(notes), separator
+        self.hints = dict(hints or {})  # What a format says of a column: "categorical" or "index".
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def map(self, work: Callable[[Block, int], T], names: Sequence[str]) -> Iterator[T]:
+        """Yield work(block, first_row) over the columns `names`."""
+        return self.blocks.map(partial(on_columns, work, names), self.block_rows)
+
+    @property
+    def block_rows(self) -> int:
+        return min(max(BLOCK_CELLS // len(self.columns), 256), BLOCK_ROWS)
+
+    def take(self, rows: Rows, names: Sequence[str]) -> dict[str, Column]:
+        pieces, order = self.blocks.pick(np.asarray(rows, np.intp), partial(_take, names))
+        return {name: cells.joined([cells.column_of(p, name) for p in pieces]).take(order) for name in names}
+
+    @cached_property
+    def spellings(self) -> dict[str, Spelling]:
+        evidence: dict[str, Evidence] = {name: Evidence() for name in self.columns}
+        for found in self.map(gather_evidence, self.columns):
+            for name, more in found.items():
+                evidence[name].add(more)
+        return defaultdict(Spelling, decide(evidence, self.options, self.separator))
+
+    @cached_property
+    def vector_columns(self) -> tuple[str, ...]:
+        head = self.take(range(min(len(self), 20)), self.columns)
+        return tuple(name for name, column in head.items() if _holds_vectors(column))
+
+    def cells(self, rows: Rows) -> list[list[str]]:
+        columns = [cells.as_text(column).to_pylist() for column in self.take(rows, self.columns).values()]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def column(self, name: str) -> list[str]:
+        return list(cells.as_text(self._whole(self.find(name))).to_pylist())
+
+    def numbers(self, name: str) -> Array:
+        name = self.find(name)
+        column = self._whole(name)
+        if not cells.is_text(column):
+            return cells.as_numbers(column, ".")
+        decimal = self.spellings[name].sure_decimal(name)
+        first = next((found for text in column[:1000] if (found := read_number(str(text)))), (0, ""))
+        return cells.as_numbers(column, decimal, first[1] if is_currency(first[1]) else "")
+
+    def keys(self, rows: Rows | None = None, *, without: Iterable[str] = ()) -> list[str]:
+        left_out = {fold_name(name) for name in without}
+        names = [name for name in self.columns if fold_name(name) not in left_out]
+        if not names:
+            return [keys.row_key([])] * len(self if rows is None else rows)
+        work = partial(_block_keys, self.spellings)
+        if rows is None:
+            return list(chain.from_iterable(self.map(work, names)))
+        pieces, order = self.blocks.pick(np.asarray(rows, np.intp), partial(_take, names))
+        found = [key for piece in pieces for key in work(piece, 0)]
+        return [found[position] for position in order]
+
+    def _whole(self, name: str) -> Column:
+        return cells.joined(list(self.map(_only_column, [name])))
+
+
+def on_columns(work: Callable[[Block, int], T], names: Sequence[str], block: Block, first_row: int) -> T:
+    return work(_select(block, names), first_row)
+
+
+def _select(block: Block, names: Sequence[str]) -> Block:
+    present = set(block.column_names)
+    if present.issuperset(names):
+        return block.select(names)
+    return pa.table({n: block.column(n) if n in present else pa.nulls(len(block), cells.TEXT) for n in names})
+
+
+def _take(names: Sequence[str], block: Block, rows: Indices) -> Block:
+    return _select(block, names).take(rows)
+
+
+def _only_column(block: Block, _first_row: int) -> Column:
+    return pa.concat_arrays(block.column(0).chunks)  # A copy, which lets go of the rest of the block.
+
+
+def _holds_vectors(column: Column) -> bool:
+    if not cells.is_text(column):
+        return cells.is_list(column)
+    filled = column.filter(~cells.is_missing(column))
+    return bool(len(filled)) and all(cells.read_vector(text.as_py()) for text in filled)
+
+
+def _block_keys(spellings: Mapping[str, Spelling], block: Block, _first_row: int) -> list[str]:
+    entries = [_entries(fold_name(n), cells.column_of(block, n), spellings[n]) for n in block.column_names]
+    return [keys.row_key(row) for row in zip(*entries, strict=True)]
+
+
+def _entries(name: str, column: Column, spelling: Spelling) -> Iterable[str]:
+    if cells.is_list(column):
+        vectors = (cell.values.to_numpy(zero_copy_only=False) if cell.is_valid else [] for cell in column)
+        return [keys.entry(name, keys.canonical_vector(vector)) for vector in vectors]
+    decimal = spelling.decimal if cells.is_text(column) else "."
+
+    def read(text: str) -> str:
+        if (vector := cells.read_vector(text)) is not None:
+            return keys.entry(name, keys.canonical_vector(vector))
+        return keys.entry(name, keys.canonical(text, decimal, spelling.order))
+
+    return cells.each_distinct(column, read)
+
+
+def checked_block(name: str, columns: Mapping[str, Column]) -> Block:
+    """Return standard columns as a block, if no cell is over the limit."""
+    for title, column in columns.items():
+        large = cells.is_text(column) and column.nbytes > limits.MAX_CELL_BYTES
+        if large and (pc.max(pc.binary_length(column)).as_py() or 0) > limits.MAX_CELL_BYTES:
+            raise limits.cell_too_long(name, f"in column {title!r}")
+    return pa.table(dict(columns))

@@ -1,0 +1,79 @@
+"""Dates, times of day and durations as people write them, in seconds (since 1970, for dates).
+
+A date with no zone counts as UTC, so that no result depends on the machine's zone or language.
+"""
+
+import re
+from datetime import date
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:end]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
+_EPOCH = date(1970, 1, 1).toordinal()
+_DAY = 86_400
+
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?(?: ?(?P<half>[ap])m)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
+)
+_DATES = [
+    re.compile(rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{day}(?:(?:t|,? +){_CLOCK})?", re.ASCII)
+    for day in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark)(?P<year>\d{4}|\d\d)",
+        r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /](?P<month>[a-z]{3,9})[.,]?[- /](?P<year>\d{4}|\d\d)",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
+        r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+        r"(?P<month>[a-z]{3,9})[- ](?P<year>\d{4})",
+    )
+]
+_DURATION = re.compile(rf"(?:(?P<days>-?\d{{1,9}}) days?(?:,? \+?|$))?(?:{_CLOCK})?", re.ASCII)
+
+
+def read_date(text: str, order: str = "day-first") -> float | None:
+    """Return the seconds that `text` stands for, or None. `order` decides only where both make sense."""
+    readings = _readings(text)
+    return readings.get(order, next(iter(readings.values()), None))
+
+
+def possible_orders(text: str) -> str:
+    """Return "day-first" or "month-first" if only that fits, "both" if they differ, else "=" or ""."""
+    readings = _readings(text)
+    if len(readings) == 2:
+        return "both" if len(set(readings.values())) == 2 else "="
+    return next(iter(readings), "")
+
+
+def _readings(text: str) -> dict[str, float]:
+    text = " ".join(text.lower().split()) if len(text) < 60 else ""
+    for pattern in _DATES:
+        if found := pattern.fullmatch(text):
+            parts = found.groupdict()
+            orders = {"=": (parts.get("month"), parts.get("day", "1"))}
+            if "first" in parts:
+                orders = {"day-first": (parts["next"], parts["first"])}
+                if parts["mark"] != "." or int(parts["next"]) > 12:  # With points, the day leads.
+                    orders["month-first"] = (parts["first"], parts["next"])
+            days = {order: _days(parts["year"], *month_day) for order, month_day in orders.items()}
+            return {order: day * _DAY + _seconds(parts) for order, day in days.items() if day is not None}
+    if text and (found := _DURATION.fullmatch(text)):
+        return {"=": int(found["days"] or 0) * _DAY + _seconds(found.groupdict())}
+    return {}
+
+
+def _days(year: str, month: str | None, day: str) -> int | None:
+    full_year = int(year) if len(year) == 4 else int(year) + (1900 if int(year) >= 69 else 2000)
+    try:
+        return date(full_year, _MONTHS.get(month or "") or int(month or 0), int(day)).toordinal() - _EPOCH
+    except ValueError:
+        return None
+
+
+def _seconds(parts: dict[str, str]) -> float:
+    if not parts.get("hour"):
+        return 0.0
+    hour = int(parts["hour"])
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"] == "p")
+    zone = 60 * int(parts["zone_hour"] or 0) + int(parts["zone_minute"] or 0)
+    minutes = 60 * hour + int(parts["minute"]) + (zone if parts["sign"] == "-" else -zone)
+    return 60 * minutes + float((parts["second"] or "0").replace(",", "."))

@@ -1,0 +1,103 @@
+"""Arrays as tables: in memory, in .npy and .npz files, or in Dask. Nothing is ever unpickled."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nucal.arrays import Array, slices
+from nucal.errors import InputError, listing
+from nucal.pools import ArrayPool, Pool
+from nucal.tables import cluster, limits
+from nucal.tables.blockpool import checked_pool, dask_pool
+from nucal.tables.blocks import Blocks, is_dask
+from nucal.tables.formats.source import Source, damaged
+from nucal.tables.keys import matrix_keys
+from nucal.tables.table import Rows, Table
+from nucal.validation import as_numbers
+
+PART_VALUES = 2**24
+
+
+class ArrayTable(Table):
+    """Rows of numbers with no column names, which are used as they are."""
+
+    def __init__(self, name: str, data: Any, source: Source | None = None) -> None:
+        self.name, self.data, self._source = name, data, source
+
+    def as_pool(self, what: str) -> Pool:
+        """Return the rows as a pool; messages call it `what`."""
+        if isinstance(self.data, Pool):
+            return self.data
+        if is_dask(self.data):
+            return dask_pool(self.data, what)
+        if self._source is None or self._source.scratch or not cluster.is_connected():
+            return ArrayPool(self.data, what)
+        count, width = as_numbers(what, self.data).shape
+        spans = list(slices(count, PART_VALUES // width))
+        parts = [partial(_mapped_rows, self._source.path, rows) for rows in spans]
+        return checked_pool(Blocks(parts, [rows.stop - rows.start for rows in spans]), width, what)
+
+    @cached_property
+    def pool(self) -> Pool:
+        return self.as_pool("pool")
+
+    def __len__(self) -> int:
+        return len(self.pool)
+
+    def keys(self, rows: Rows | None = None, *, without: Iterable[str] = ()) -> list[str]:
+        if rows is None:
+            return list(chain.from_iterable(self.pool.map(matrix_keys)))
+        return matrix_keys(self.pool.take(np.asarray(rows, np.intp)))
+
+
+def _mapped_rows(path: Path, rows: slice) -> list[Array]:
+    return [np.asarray(np.load(path, mmap_mode="r", allow_pickle=False)[rows])]
+
+
+@contextmanager
+def _loading(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, EOFError, KeyError, SyntaxError, TokenError, MemoryError) as error:
+        if "object" not in str(error).lower():
+            raise damaged(source.name, error) from error
+        raise InputError(
+            f"{source.name} holds pickled Python objects, which nucal never opens because they can run "
+            "code. Save an array of numbers, or a table as CSV or Parquet."
+        ) from error
+
+
+def read_npy(source: Source) -> ArrayTable:
+    with _loading(source):
+        return ArrayTable(source.name, np.load(source.path, mmap_mode="r", allow_pickle=False), source)
+
+
+def read_npz(source: Source) -> ArrayTable:
+    """Read the only array, the one named X, or a sparse matrix that SciPy saved."""
+    with source.archive() as archive, _loading(source):
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        is_sparse = {"format", "shape", "data"} <= members.keys()
+        if not (is_sparse or "X" in members or len(members) == 1):
+            raise InputError(
+                f"{source.name} holds the arrays {listing(members)}. "
+                "Save the pool alone, or under the name X: numpy.savez(path, X=pool)."
+            )
+        used = [members["X"]] if "X" in members else list(members.values())
+        size = sum(member.file_size for member in used)
+        limits.check_unpacked(source.name, source.size, size, limits.MAX_ARCHIVE_BYTES)
+        if len(used) == 1:
+            with archive.open(used[0]) as file:
+                return ArrayTable(source.name, np.lib.format.read_array(file, allow_pickle=False))
+        matrix = sparse.load_npz(source.path)
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()  # SciPy would follow a wrong index out of its arrays.
+        return ArrayTable(source.name, matrix)

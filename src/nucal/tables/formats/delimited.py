@@ -1,0 +1,165 @@
+"""CSV, TSV and their like, cut into parts that can each be read alone."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from nucal.errors import InputError
+from nucal.tables import cells, limits
+from nucal.tables.columnar import ColumnTable
+from nucal.tables.formats.dialect import NO_SEPARATOR, Dialect, find_dialect
+from nucal.tables.formats.grid import SHORT_ROWS, grid_table
+from nucal.tables.formats.layout import HEAD_ROWS, Layout, find_layout
+from nucal.tables.formats.source import Source
+from nucal.tables.options import ReadOptions
+
+PART_BYTES = 2**23
+HELD_BYTES = 2**25  # A file up to this size is parsed once, and kept in memory.
+_HEAD_BYTES = 2**17
+_LINE_END = re.compile(rb"\r\n|\r|\n")
+
+
+def read_delimited(source: Source, options: ReadOptions) -> ColumnTable:
+    start = len(codecs.BOM_UTF8) if source.read(0, 3) == codecs.BOM_UTF8 else 0
+    separator = options.separator
+    if declared := re.match(
+        rb'"?sep=([ -~\t])"?[,;\t]*(\r\n|\r|\n)', source.read(start, 1000), re.IGNORECASE
+    ):
+        separator, start = separator or declared[1].decode(), start + declared.end()
+    text = _head(source, start, HEAD_ROWS + (options.skip_rows or 0))
+    below_skipped = re.split(r"\r\n|\r|\n", text, maxsplit=options.skip_rows or -1)[-1]
+    dialect = find_dialect(below_skipped, separator)
+    head = list(islice(dialect.rows(text), 10 * HEAD_ROWS + (options.skip_rows or 0)))
+    rows = [row for row, _ in head]
+    limits.check_columns(source.name, max(map(len, rows), default=0))
+    layout = find_layout(source.name, rows[: (options.skip_rows or 0) + _enough(rows)], options)
+    layout, width = _with_width(layout, rows[layout.first_data_row :])
+    offsets = [*(offset for _, offset in head), len(text)]
+    start += len(text[: offsets[layout.first_data_row]].encode())
+    parts = [_Part(source, dialect, width, span, regular) for span, regular in spans(source, start, dialect)]
+    return grid_table(
+        source.name,
+        parts,
+        layout,
+        options,
+        hold=source.size <= HELD_BYTES,
+        portable=source.scratch is None,
+        separator=None if dialect.separator == NO_SEPARATOR else dialect.separator,
+    )
+
+
+def _enough(rows: list[list[str]]) -> int:
+    filled = [place for place, row in enumerate(rows) if any(map(str.strip, row))]
+    return filled[HEAD_ROWS] if len(filled) > HEAD_ROWS else len(rows)
+
+
+def _head(source: Source, start: int, wanted_lines: int) -> str:
+    """Return whole lines from the start: a good many, unless they are very long."""
+    data = source.read(start, _HEAD_BYTES)
+    if len(_LINE_END.findall(data)) < wanted_lines:
+        data = source.read(start, 2 * limits.MAX_CELL_BYTES)
+    ends = [0, *(found.end() for found in islice(_LINE_END.finditer(data), 20 * wanted_lines))]
+    if start + len(data) == source.size and len(ends) <= 20 * wanted_lines:
+        ends.append(len(data))
+    elif len(ends) <= 20 * wanted_lines and len(data) - ends[-1] > limits.MAX_CELL_BYTES:
+        raise limits.cell_too_long(source.name, f"on line {source.line_at(start + ends[-1]):,}")
+    enough = (end for count, end in enumerate(ends) if end > 4 * _HEAD_BYTES and count > wanted_lines - 90)
+    if len(ends) > 1:
+        first_line = data[: ends[1]]
+        limits.check_columns(source.name, max(first_line.count(mark) for mark in b",;\t|") + 1)
+    return data[: next(enough, ends[-1])].decode()
+
+
+def _with_width(layout: Layout, body: list[list[str]]) -> tuple[Layout, int]:
+    """Return the number of cells in a row. R writes no name above its row names, which is made good."""
+    widths = Counter(len(row) for row in body if any(map(str.strip, row)))
+    usual = max(widths, key=lambda width: (widths[width], width), default=1)
+    if layout.header is None:
+        return layout, usual
+    named = len(layout.header)
+    if set(widths) == {named + 1} and named > 1 and widths[usual] > 1:
+        rows = [row for row in body if len(row) == usual]
+        if any(row[-1].strip() for row in rows) and len({row[0] for row in rows}) == len(rows):
+            note = "Each row has one cell more than the header, so its first cell was read as a row name."
+            return replace(layout, header=["", *layout.header], notes=[*layout.notes, note]), usual
+    return layout, named
+
+
+def spans(source: Source, start: int, dialect: Dialect | None = None) -> Iterator[tuple[range, bool]]:
+    """Cut at line ends outside quotes. Also say whether each span's quotes are all regular."""
+    size = source.size
+    while start < size:
+        window = source.read(start, PART_BYTES + 2 * limits.MAX_CELL_BYTES)
+        end, regular = _line_end(window, PART_BYTES), True
+        for quote in dialect.opening_quote.finditer(window) if dialect else ():
+            if quote.start() >= end:
+                break
+            if quote.end() > end:
+                end = _line_end(window, quote.end())
+            if quote[2] != b"":
+                regular = False
+        if end == len(window) and start + end < size:
+            raise limits.cell_too_long(source.name, f"near line {source.line_at(start + PART_BYTES):,}")
+        yield range(start, start + end), regular and not (dialect and dialect.padded and b'"' in window)
+        start += end
+
+
+def _line_end(data: bytes, after: int) -> int:
+    found = _LINE_END.search(data, after)
+    return found.end() if found else len(data)
+
+
+@dataclass(frozen=True)
+class _Part:
+    source: Source
+    dialect: Dialect
+    width: int
+    span: range
+    regular: bool
+
+    def __call__(self) -> list[cells.Block]:
+        data = self.source.read(self.span.start, len(self.span))
+        if self.regular and self.dialect.separator != " " and not data.startswith(codecs.BOM_UTF8):
+            try:
+                return [self._read_quickly(data)]
+            except pa.ArrowInvalid:
+                pass  # Rows of uneven length.
+        return [self._read_with_care(data.decode())]
+
+    def _read_quickly(self, data: bytes) -> cells.Block:
+        names = [str(place) for place in range(self.width)]
+        block = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=self.dialect.separator, newlines_in_values=True),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, cells.TEXT)),
+        )
+        if self.dialect.padded:
+            return pa.table([pc.utf8_ltrim(column, " ") for column in block.columns], names)
+        return block
+
+    def _read_with_care(self, text: str) -> cells.Block:
+        rows = []
+        for row, offset in self.dialect.rows(text):
+            if any(map(str.strip, row[self.width :])):
+                line = self.source.line_at(self.span.start + len(text[:offset].encode()))
+                raise InputError(
+                    f"Line {line:,} of {self.source.name} has {len(row):,} cells, but the table has "
+                    f"{self.width:,} columns. Put quotes around cells that hold {self.dialect.separator!r}, "
+                    "or say how the file is laid out with --separator or --skip-rows."
+                )
+            if any(map(str.strip, row)):
+                rows.append(row[: self.width])
+        columns = list(zip_longest([""] * self.width, *rows, fillvalue=""))
+        short = sum(len(row) < self.width for row in rows)
+        return pa.table(
+            {str(place): pa.array(column[1:], cells.TEXT) for place, column in enumerate(columns)},
+            metadata={SHORT_ROWS: str(short)},
+        )

@@ -1,0 +1,94 @@
+"""How delimited text is cut into rows and cells, and which separator a file uses."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from nucal.tables.formats.layout import HEAD_ROWS, is_value
+from nucal.tables.numbers import possible_marks
+
+NO_SEPARATOR = "\x1f"  # For a file of one column.
+_QUOTED = r'[^"]*+(?:""[^"]*+)*'
+_CANDIDATES = "\t;|,"  # Ties go to the first: a comma is the likeliest to be part of a cell.
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A quote counts only if it opens a cell and its partner closes it; any other is part of the text.
+
+    So a stray quote cannot swallow the rows after it, as it does in most CSV readers.
+    """
+
+    separator: str
+    padded: bool = False  # Whether a space follows each separator.
+
+    @cached_property
+    def _cell(self) -> re.Pattern[str]:
+        mark = re.escape(self.separator)
+        lead = " *+" if self.padded else ""
+        end = r" *(?:\r\n|\r|\n|\Z)| +" if self.separator == " " else rf"{mark}|\r\n|\r|\n|\Z"
+        return re.compile(rf'{lead}(?:"({_QUOTED})" *?|([^{mark}\r\n]*+))({end})')
+
+    @cached_property
+    def opening_quote(self) -> re.Pattern[bytes]:
+        """Matches a quote that starts a cell; group 1 is the rest of the cell, if it is well closed."""
+        ends = re.escape(self.separator) + r"\r\n"
+        starts = ends + " " * self.padded
+        return re.compile(rf'"(?<![^{starts}]")({_QUOTED}"( *)(?![^{ends}]))?'.encode())
+
+    def rows(self, text: str) -> Iterator[tuple[list[str], int]]:
+        """Yield each row's cells, and where the row starts in `text`."""
+        row: list[str] = []
+        start = 0
+        for found in self._cell.finditer(text):
+            quoted, bare, end = found.groups()
+            if not row and found.start() == len(text):
+                return
+            row.append(bare if quoted is None else quoted.replace('""', '"'))
+            if end != self.separator and (not end or end.strip(" ") or found.end() == len(text)):
+                yield row, start
+                row, start = [], found.end()
+
+    def head(self, text: str) -> list[list[str]]:
+        return list(islice((row for row, _ in self.rows(text) if any(map(str.strip, row))), HEAD_ROWS))
+
+
+def find_dialect(text: str, separator: str | None) -> Dialect:
+    """Judge the start of a file, which ends with a whole line."""
+    separator = separator or _find_separator(text)
+    if separator == " ":
+        return Dialect(separator, padded=True)
+    rows = [row for row in Dialect(separator).head(text) if len(row) > 1]
+    spaced = sum(all(cell.startswith(" ") or not cell for cell in row[1:]) and any(row[1:]) for row in rows)
+    return Dialect(separator, padded=2 * spaced > len(rows))
+
+
+def _agreement(rows: list[list[str]]) -> float:
+    """Return the share of rows that have the commonest number of cells, of two or more."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.values(), default=0) / max(len(rows), 1)
+
+
+def _find_separator(text: str) -> str:
+    heads = {mark: Dialect(mark, padded=True).head(text) for mark in _CANDIDATES if mark in text}
+    best = max(heads, key=lambda mark: _agreement(heads[mark]), default=None)
+    if best is not None and not _is_one_column(heads[best], best):
+        return best
+    spaced = Dialect(" ", padded=True).head(text)
+    is_numbers = len(spaced) > 1 and all(possible_marks(cell) for row in spaced[1:] for cell in row[:50])
+    is_grouped = all(is_value(" ".join(row)) for row in spaced[1:])
+    return " " if is_numbers and not is_grouped and _agreement(spaced[1:]) == 1 else NO_SEPARATOR
+
+
+def _is_one_column(rows: list[list[str]], mark: str) -> bool:
+    """Tell one column whose cells hold `mark` from a table under a title."""
+    if not rows or len(rows[0]) > 1:
+        return not rows
+    split = [row for row in rows if len(row) > 1]
+    if all(possible_marks(mark.join(row)) for row in split):
+        return True
+    from_header = rows[rows.index(split[0]) :]
+    return _agreement(from_header) < 0.8 or (len(from_header) < len(rows) / 2 and len(split) < 3)

@@ -1,0 +1,104 @@
+"""JSON Lines, and one JSON array of records. Nested objects give columns such as "user.age"."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from nucal.errors import InputError
+from nucal.tables import cells, limits
+from nucal.tables.blocks import Blocks, Held, Part, run
+from nucal.tables.columnar import ColumnTable, checked_block
+from nucal.tables.formats import delimited
+from nucal.tables.formats.source import Source
+from nucal.tables.options import ReadOptions
+
+_NO_RECORD = re.compile(rb"\s*(//.*|#.*|```.*)?\s*")
+_ARRAY_START = re.compile(rb"\s*(```\w*\s*)?(?=\[\s*[{\[\]])")
+
+
+def _start(source: Source) -> bytes:
+    return source.read(0, 4096).removeprefix(codecs.BOM_UTF8)
+
+
+def is_json(source: Source) -> bool:
+    named = source.suffix in (".json", ".jsonl", ".ndjson")
+    return named or bool(re.match(rb'\s*(\[\s*)?\{\s*"[^\r\n]*"\s*:', _start(source)))
+
+
+def read_json(source: Source, options: ReadOptions) -> ColumnTable:
+    parts: list[Part]
+    if is_array := bool(_ARRAY_START.match(_start(source))):
+        parts = [partial(_read_array, source)]
+    else:
+        parts = [partial(_read_lines, source, span) for span, _ in delimited.spans(source, 0)]
+    hold = is_array or source.size <= delimited.HELD_BYTES
+    portable = source.scratch is None
+    found = list(run(_summarise, parts, [hold] * len(parts), portable and not hold))
+    names = list(dict.fromkeys(name for _, columns, _ in found for name in columns))
+    parts = [held or part for part, (_, _, held) in zip(parts, found, strict=True)]
+    return ColumnTable(
+        source.name, names, Blocks(parts, [size for size, _, _ in found], portable or hold), options
+    )
+
+
+def _summarise(part: Part, hold: bool) -> Iterator[tuple[int, list[str], Part | None]]:
+    (block,) = part()
+    yield len(block), block.column_names, Held([block]) if hold else None
+
+
+def _not_json(source: Source, line: int, error: Exception) -> InputError:
+    return InputError(
+        f"Line {line:,} of {source.name} is not valid JSON ({getattr(error, 'msg', 'too deep or too long')}). "
+        'Write one record on each line, such as {"text": "hello", "size": 3}.'
+    )
+
+
+def _read_array(source: Source) -> list[cells.Block]:
+    limits.check_unpacked(source.name, source.size, source.size, limits.MAX_WORKBOOK_BYTES)
+    text = source.path.read_text("utf-8-sig").strip().removeprefix("```json").strip("`")
+    try:
+        return [_block(source, json.loads(text, strict=False))]
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise _not_json(source, getattr(error, "lineno", 1), error) from error
+
+
+def _read_lines(source: Source, span: range) -> list[cells.Block]:
+    data = source.read(span.start, len(span)).removeprefix(codecs.BOM_UTF8)
+    decode = json.JSONDecoder(strict=False).decode
+    records = []
+    for place, line in enumerate(data.splitlines()):
+        try:
+            if not _NO_RECORD.fullmatch(line):
+                records.append(decode(line.decode().rstrip(", \t")))
+        except (ValueError, RecursionError) as error:
+            raise _not_json(source, source.line_at(span.start) + place, error) from error
+    return [_block(source, records)]
+
+
+def _block(source: Source, records: list[Any]) -> cells.Block:
+    rows = [dict(_flat(record if isinstance(record, dict) else {"value": record})) for record in records]
+    rows = [row for row in rows if row]
+    names = dict.fromkeys(name for row in rows for name in row)
+    limits.check_columns(source.name, len(names))
+    if len(names) * len(rows) > limits.MAX_SHEET_CELLS:
+        raise InputError(
+            f"{len(rows):,} records of {source.name} have {len(names):,} different keys between them, past "
+            f"the limit of {limits.MAX_SHEET_CELLS:,} cells. Give the records the same keys."
+        )
+    columns = {cells.spell(name): cells.from_values([row.get(name) for row in rows]) for name in names}
+    return checked_block(source.name, columns)
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        name = prefix + (key.strip() or "unnamed")
+        is_taken = isinstance(value, dict) and any(f"{key}.{inner}" in record for inner in value)
+        if isinstance(value, dict) and not is_taken and name.count(".") < 10:
+            yield from _flat(value, name + ".")
+        else:
+            yield name, value

@@ -1,0 +1,111 @@
+"""Parquet files and folders of them, read a few rows at a time however large their row groups."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from nucal.errors import InputError
+from nucal.tables import cells, limits
+from nucal.tables.blocks import Blocks
+from nucal.tables.columnar import BLOCK_ROWS, ColumnTable
+from nucal.tables.formats.frames import standard_block
+from nucal.tables.formats.source import Source, damaged
+from nucal.tables.options import ReadOptions
+
+BATCH_VALUES = 2**21
+_BATCH_BYTES = 2**25
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+def read_file(source: Source, options: ReadOptions) -> ColumnTable:
+    return _read(source.name, [(source, {})], options)
+
+
+def read_folder(folder: Path, options: ReadOptions) -> ColumnTable:
+    """Read the files in natural order (part.2 before part.10). A folder "year=2024" gives a column."""
+    name = repr(str(folder))
+    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    files = []
+    for path in sorted(paths, key=_natural):
+        source = Source(repr(str(folder / path)), path.suffix.lower(), (folder / path).absolute())
+        is_hidden = any(piece.startswith((".", "_")) for piece in path.parts)
+        if not is_hidden and (source.suffix in (".parquet", ".pq") or source.read(0, 4) == b"PAR1"):
+            pairs = (piece.split("=", 1) for piece in path.parent.parts if "=" in piece)
+            constants = {unquote(k): unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "") for k, v in pairs}
+            files.append((source, constants))
+    if not files:
+        raise InputError(
+            f"{name} is a folder with no Parquet files. Give a file, or a folder of Parquet files."
+        )
+    return _read(name, files, options)
+
+
+def _natural(path: Path) -> list[Any]:
+    pieces = re.split(r"([0-9]+)", path.as_posix())
+    return [(int(piece), piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    try:
+        with source.path.open("rb") as raw:
+            yield parquet.ParquetFile(raw, buffer_size=2**16, pre_buffer=False)
+    except (pa.ArrowException, OSError) as error:
+        raise damaged(source.name, error) from error
+
+
+def _read(name: str, files: list[tuple[Source, dict[str, str]]], options: ReadOptions) -> ColumnTable:
+    parts, sizes = [], []
+    names: dict[str, None] = {}
+    hints: dict[str, str] = {}
+    for source, constants in files:
+        with _opened(source) as file:
+            schema, metadata = file.schema_arrow, file.metadata
+            limits.check_columns(source.name, len(schema))
+            names |= dict.fromkeys(_standard(source, constants, schema.empty_table()).column_names)
+            hints |= _hints(schema)
+            for group in range(metadata.num_row_groups):
+                if rows := metadata.row_group(group).num_rows:
+                    parts.append(_RowGroup(source, constants, group))
+                    sizes.append(rows)
+    portable = all(source.scratch is None for source, _ in files)
+    return ColumnTable(name, list(names), Blocks(parts, sizes, portable), options, hints=hints)
+
+
+def _hints(schema: Any) -> dict[str, str]:
+    """Recover what pandas knew, so that a frame and its file give the same features."""
+    saved = schema.pandas_metadata or {}
+    kinds = {str(column.get("name")): column.get("pandas_type") for column in saved.get("columns", ())}
+    hints = {name: "categorical" for name, kind in kinds.items() if kind == "categorical"}
+    return hints | {name: "index" for name in saved.get("index_columns", ()) if isinstance(name, str)}
+
+
+def _standard(source: Source, constants: dict[str, str], raw: cells.Block) -> cells.Block:
+    raw = raw.select([i for i, name in enumerate(raw.column_names) if not _UNNAMED_INDEX.fullmatch(name)])
+    for name, value in constants.items():
+        if name not in raw.column_names:
+            raw = raw.append_column(name, pa.repeat(value, len(raw)))
+    return standard_block(source.name, raw)
+
+
+@dataclass(frozen=True)
+class _RowGroup:
+    source: Source
+    constants: dict[str, str]
+    group: int
+
+    def __call__(self) -> Iterator[cells.Block]:
+        with _opened(self.source) as file:
+            group = file.metadata.row_group(self.group)
+            values = sum(group.column(place).num_values for place in range(group.num_columns))
+            share = min(BATCH_VALUES / max(values, 1), _BATCH_BYTES / max(group.total_byte_size, 1))
+            rows = min(max(int(share * group.num_rows), 64), BLOCK_ROWS)
+            for batch in file.iter_batches(rows, row_groups=[self.group], use_threads=False):
+                yield _standard(self.source, self.constants, pa.Table.from_batches([batch]))

@@ -1,0 +1,104 @@
+"""One sheet of an xlsx workbook. Formulas are never run: their saved results are read."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from nucal.errors import InputError, listing, unknown_name
+from nucal.tables import cells, limits
+from nucal.tables.blocks import Held
+from nucal.tables.columnar import ColumnTable
+from nucal.tables.formats.grid import grid_table
+from nucal.tables.formats.layout import HEAD_ROWS, find_layout
+from nucal.tables.formats.source import PIECE_BYTES, Source, damaged
+from nucal.tables.options import ReadOptions
+
+Sheet = list[list[Any]]
+
+_FILLED_CELL = re.compile(rb"""c [^<>]{0,200}?\br=["']([A-Za-z]{1,7})([0-9]{1,12})["'][^<>/]{0,200}>""")
+_MAIN_SHEET_FACTOR = 5
+
+
+def read_workbook(source: Source, options: ReadOptions) -> ColumnTable:
+    _check_size(source)
+    try:
+        with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            titles = _candidates(book, options.sheet)
+            sheets = {t: book.get_sheet_by_name(t).to_python(skip_empty_area=False) for t in titles}
+    except CalamineError as error:
+        raise damaged(source.name, error) from error
+    title, notes = _choose(source.name, sheets)
+    rows = sheets[title]
+    filled = [place for place, row in enumerate(rows) if row.count("") < len(row)]
+    head = rows[: filled[: HEAD_ROWS + (options.skip_rows or 0)][-1] + 1]
+    layout = find_layout(source.name, [[cells.spell(cell) for cell in row] for row in head], options)
+    body = zip(*rows[layout.first_data_row :], strict=True)
+    block = pa.table({str(place): _column(values) for place, values in enumerate(body)})
+    table = grid_table(source.name, [Held([block])], layout, options, hold=True)
+    table.notes = (*notes, *table.notes)
+    return table
+
+
+def _column(values: tuple[Any, ...]) -> cells.Column:
+    return cells.from_values([None if value == "" else value for value in values])
+
+
+def _candidates(book: CalamineWorkbook, wanted: str | None) -> list[str]:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if wanted is None:
+        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    named = [sheet.name for sheet in sheets if sheet.name.casefold() == wanted.casefold()]
+    if not named:
+        raise unknown_name("sheet", wanted, [sheet.name for sheet in sheets])
+    return named
+
+
+def _choose(name: str, sheets: dict[str, Sheet]) -> tuple[str, list[str]]:
+    """Take the sheet of picks, or else the one that is far larger than any other."""
+    sizes = {title: sum(len(row) - row.count("") for row in rows) for title, rows in sheets.items()}
+    titles = sorted(filter(sizes.__getitem__, sizes), key=sizes.__getitem__, reverse=True)
+    if not titles:
+        raise InputError(f"{name} is empty: it has 0 rows of data. Give it at least one row.")
+    if len(titles) == 1:
+        return titles[0], []
+    likely = [title for title in titles if any("nucal_label" in row for row in sheets[title][:HEAD_ROWS])]
+    likely = likely or [title for title in titles if _MAIN_SHEET_FACTOR * sizes[title] > sizes[titles[0]]]
+    if len(likely) > 1:
+        raise InputError(f"{name} has tables on the sheets {listing(likely)}. Choose one with --sheet.")
+    return likely[0], [f"Read the sheet {likely[0]!r} of {name}. For another, use --sheet."]
+
+
+def _check_size(source: Source) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell could use up all memory."""
+    with source.archive() as archive:
+        members = archive.infolist()
+        size = sum(member.file_size for member in members)
+        limits.check_unpacked(source.name, source.size, size, limits.MAX_WORKBOOK_BYTES)
+        for member in members:
+            height = width = 0
+            for letters, numbers in _cell_places(archive, member):
+                height = max(height, *map(int, numbers))
+                width = max(width, *map(_column_number, letters))
+                if height * width > limits.MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"A sheet of {source.name} spans {height:,} rows by {width:,} columns, past the limit "
+                        f"of {limits.MAX_SHEET_CELLS:,} cells. Clear stray cells, or save it as CSV."
+                    )
+
+
+def _cell_places(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[list[set[bytes]]]:
+    with archive.open(member) as file:
+        tail = b""
+        for piece in iter(partial(file.read, PIECE_BYTES), b""):
+            if found := _FILLED_CELL.findall(tail + piece):
+                yield [set(half) for half in zip(*found, strict=True)]
+            tail = piece[-500:]
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters.upper(), 0)

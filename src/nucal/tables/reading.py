@@ -1,0 +1,107 @@
+"""From a path, a frame or an array to a `Table`. Each reader is imported only when it is needed."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from nucal.errors import InputError
+from nucal.tables.formats.arrays import ArrayTable, read_npy, read_npz
+from nucal.tables.formats.source import Source, open_source
+from nucal.tables.options import ReadOptions
+from nucal.tables.table import Table
+
+__all__ = ["ReadOptions", "Table", "is_frame", "read_table"]
+
+_FROM_THE_FILE = ReadOptions()
+_PICKLE = "a pickle, which nucal never opens because it can run code"
+_REFUSED_STARTS = {
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): _PICKLE,
+    (b"\xd0\xcf\x11\xe0",): "an old or password-protected Excel file",
+    (b"%PDF-",): "a PDF",
+    (b"\x89HDF",): "an HDF5 file",
+    (b"ARROW1",): "an Arrow file",
+    (b"SQLite format",): "a database",
+    (b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY", b"7z\xbc\xaf"): "packed with something other than gzip",
+}
+
+
+def read_table(source: Any, options: ReadOptions = _FROM_THE_FILE) -> Table:
+    """Read a file ("-" is standard input), a folder of Parquet files, a data frame or an array."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | os.PathLike):
+        try:
+            return _read_path(Path(source), options)
+        except OSError as error:
+            cause = error.strerror or str(error)
+            raise InputError(
+                f"Cannot read {os.fspath(source)!r}: {cause}. Check the path, and that the file is whole."
+            ) from error
+    if is_frame(source):
+        from nucal.tables.formats.frames import read_frame
+
+        return read_frame(source, options)
+    return ArrayTable("The pool", source)
+
+
+def is_frame(data: Any) -> bool:
+    """Tell a pandas, polars, Arrow or Dask table, or one column of it, without importing any of them."""
+    libraries = {kind.__module__.split(".")[0] for kind in type(data).__mro__}
+    if libraries & {"dask", "dask_expr"}:
+        return not hasattr(data, "chunks")
+    has_fields = bool(getattr(getattr(data, "dtype", None), "names", None))
+    return has_fields or bool(libraries & {"pandas", "polars", "pyarrow"})
+
+
+def _read_path(path: Path, options: ReadOptions) -> Table:
+    if path.is_dir():
+        from nucal.tables.formats.parquet import read_folder
+
+        return read_folder(path, options)
+    source = open_source(path)
+    start = source.read(0, 16)
+    if start.startswith(b"\x93NUMPY"):
+        return _with_fields(read_npy(source), options)
+    if start.startswith(b"PK\x03\x04"):
+        return _read_archive(source, options)
+    if start.startswith(b"PAR1\x15") or source.suffix in (".parquet", ".pq"):
+        from nucal.tables.formats.parquet import read_file
+
+        return read_file(source, options)
+    _refuse_other_formats(source, start)
+    from nucal.tables.formats import delimited, jsonlines, unicode
+
+    source, notes = unicode.as_utf8(source, options.encoding)
+    reader = jsonlines.read_json if jsonlines.is_json(source) else delimited.read_delimited
+    table = reader(source, options)
+    table.notes = (*notes, *table.notes)
+    return table
+
+
+def _read_archive(source: Source, options: ReadOptions) -> Table:
+    with source.archive() as archive:
+        members = archive.namelist()
+    if all(member.endswith(".npy") for member in members):
+        return _with_fields(read_npz(source), options)
+    if "xl/workbook.xml" not in members:
+        raise InputError(f"{source.name} is a zip file, but not xlsx or .npz. Unpack it, or save it as xlsx.")
+    from nucal.tables.formats.workbook import read_workbook
+
+    return read_workbook(source, options)
+
+
+def _with_fields(table: ArrayTable, options: ReadOptions) -> Table:
+    """An array with named fields is a table."""
+    return read_table(table.data, options) if is_frame(table.data) else table
+
+
+def _refuse_other_formats(source: Source, start: bytes) -> None:
+    kinds = [kind for starts, kind in _REFUSED_STARTS.items() if start.startswith(starts)]
+    if source.suffix in (".pkl", ".pickle", ".joblib"):
+        kinds = [_PICKLE]
+    elif source.suffix in (".npy", ".npz"):
+        kinds.append(f"not the {source.suffix} file that its name says")
+    if kinds:
+        raise InputError(
+            f"{source.name} is {kinds[0]}. Save the data as CSV, Parquet, JSON Lines, xlsx or .npy."
+        )

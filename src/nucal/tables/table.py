@@ -1,0 +1,83 @@
+"""What every source of rows offers once it is read."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from nucal.arrays import Array, Indices
+from nucal.errors import InputError, unknown_name
+
+Rows = Indices | Sequence[int]
+
+
+class Table(ABC):
+    """Rows as the user gave them, wherever they are kept."""
+
+    name: str  # For messages: a file's name, or words such as "The data frame".
+    columns: tuple[str, ...] = ()  # An array has none.
+    notes: tuple[str, ...] = ()  # Sentences on what the reader skipped or assumed.
+    separator: str | None = None
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def keys(self, rows: Rows | None = None, *, without: Iterable[str] = ()) -> list[str]:
+        """Return a hash of the values of each of `rows`, or of every row, leaving out some columns."""
+
+    @property
+    def vector_columns(self) -> tuple[str, ...]:
+        """The columns whose cells are lists of numbers."""
+        return ()
+
+    def cells(self, rows: Rows) -> list[list[str]]:
+        """Return the cells of `rows` as they were written, with "" for an empty one."""
+        return [[] for _ in rows]
+
+    def column(self, name: str) -> list[str]:
+        """Return every cell of one column, as it was written."""
+        raise self._unknown(name)
+
+    def numbers(self, name: str) -> Array:
+        """Return one column as float64, with NaN where a cell is blank or is no number."""
+        raise self._unknown(name)
+
+    def find(self, name: Any) -> str:
+        """Return the column that `name` means, forgiving case and outer spaces."""
+        if str(name) in self.columns:
+            return str(name)
+        alike = [column for column in self.columns if fold_name(column) == fold_name(str(name))]
+        if len(alike) != 1:
+            raise self._unknown(name)
+        return alike[0]
+
+    def _unknown(self, name: Any) -> InputError:
+        if self.columns:
+            return unknown_name("column", name, self.columns)
+        return InputError(
+            f"{self.name} is an array, so it has no column {name!r}. "
+            "Leave that option out, or give a table with named columns."
+        )
+
+
+def fold_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def distinct_names(names: Iterable[Any]) -> list[str]:
+    """Trim the names; call an empty one column_N, and number repeats as name_2, name_3."""
+    given = [str(name).strip() for name in names]
+    taken = set(given)
+    last_number: dict[str, int] = {}
+    result = []
+    for position, name in enumerate(given, 1):
+        unique = stem = name or f"column_{position}"
+        if stem in last_number or not name:
+            while unique in taken:
+                last_number[stem] = last_number.get(stem, 1) + 1
+                unique = f"{stem}_{last_number[stem]}"
+        last_number.setdefault(stem, 1)
+        taken.add(unique)
+        result.append(unique)
+    return result

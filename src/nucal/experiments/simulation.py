@@ -1,0 +1,124 @@
+"""One split of labelled data: reveal the picked labels, fit on those alone, and score on the test rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+
+from nucal.arrays import Array, Indices, Matrix
+from nucal.errors import InputError
+from nucal.experiments.strategies import Strategy
+from nucal.kernels import Kernel
+from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+
+TEST_SHARE = 0.35
+
+
+def split_rows(count: int, test_rows: int, seed: int, repeat: int) -> tuple[Indices, Indices]:
+    """Return the pool's rows and the test rows, each in random order."""
+    order = np.random.default_rng([seed, repeat]).permutation(count)
+    return order[test_rows:], order[:test_rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    pool: Matrix
+    labels: Array
+    test: Matrix
+    test_labels: Array
+    task: str
+    is_precomputed: bool  # If so, the columns of both matrices are the pool's rows.
+    seed: int
+
+    def errors(self, models: Mapping[str, Any], picks: list[Indices]) -> Array:
+        """Return the (models, picks) test errors."""
+        return np.array(
+            [[self._error(name, models[name], np.sort(rows)) for rows in picks] for name in models]
+        )
+
+    def _error(self, name: str, model: Any, rows: Indices) -> float:
+        try:
+            predicted = np.asarray(self._predict(model, rows)).reshape(self.test_labels.shape)
+        except ValueError as error:
+            raise InputError(
+                f"The model {name!r} failed on {len(rows)} labels: {str(error).rstrip('.')}. "
+                "Use larger budgets, or change the model."
+            ) from error
+        if self.task == "classification":
+            return float(np.mean(predicted != self.test_labels))
+        if not np.isfinite(predicted).all():
+            raise InputError(
+                f"The model {name!r} predicts NaN or infinity from {len(rows)} labels. Use another."
+            )
+        return float(np.mean((predicted - self.test_labels) ** 2))
+
+    def _predict(self, model: Any, rows: Indices) -> Any:
+        train, labels = self.pool[rows], self.labels[rows]
+        if (
+            self.task == "classification" and (labels == labels[0]).all()
+        ):  # Most classifiers refuse one class.
+            return np.repeat(labels[:1], len(self.test_labels))
+        train, test = (
+            (train[:, rows], self.test[:, rows]) if self.is_precomputed else (train, self.test.copy())
+        )
+        model = _seeded(model, self.seed)
+        model.fit(train, labels)
+        return model.predict(test)
+
+
+def _seeded(model: Any, seed: int) -> Any:
+    """Return an unfitted copy whose open `random_state`s, inner ones too, are set."""
+    model = clone(model, safe=False)
+    settings = model.get_params() if hasattr(model, "get_params") else {}
+    for name, value in settings.items():
+        if name.rpartition("__")[2] == "random_state" and value is None:
+            model.set_params(**{name: seed % 2**32})
+    return model
+
+
+def strategy_errors(split: Split, models: Mapping[str, Any], strategy: Strategy, budgets: Array) -> Array:
+    """Return the (models, budgets) test errors of a strategy."""
+    return split.errors(models, strategy.picks(split.pool, split.labels, budgets, split.seed))
+
+
+def random_errors(split: Split, models: Mapping[str, Any], draws: int, budgets: Array) -> Array:
+    """Return the (models, budgets) test errors of random picks, averaged over `draws`."""
+    orders = (rng.permutation(len(split.labels)) for rng in np.random.default_rng(split.seed).spawn(draws))
+    errors = [split.errors(models, [order[:budget] for budget in budgets]) for order in orders]
+    return np.asarray(np.mean(errors, axis=0))
+
+
+def read_models(given: Any) -> dict[str, Any]:
+    """Return models by name; None stands for ours."""
+    if not isinstance(given, Mapping):
+        given = {"kernel ridge" if given is None else type(given).__name__: given}
+    if not given:
+        raise InputError("`model` is an empty dict. Give at least one model, or None for kernel ridge.")
+    for model in given.values():
+        if isinstance(model, type):
+            raise InputError(f"The model is the class {model.__name__}. Call it: {model.__name__}().")
+        if model is not None and not (hasattr(model, "fit") and hasattr(model, "predict")):
+            raise InputError(
+                f"The model {model!r} lacks fit or predict. Use a scikit-learn estimator, or None."
+            )
+    return {str(name): model for name, model in given.items()}
+
+
+def task_of(model: Any) -> str | None:
+    """Return the task that a model declares, if it does."""
+    if not isinstance(model, BaseEstimator):
+        return None
+    return "classification" if is_classifier(model) else "regression" if is_regressor(model) else None
+
+
+def for_task(models: Mapping[str, Any], task: str, kernel: Kernel | None) -> dict[str, Any]:
+    """Return the models with ours filled in, if all of them suit the task."""
+    for name, model in models.items():
+        if task_of(model) not in (None, task):
+            raise InputError(
+                f"The model {name!r} is for {task_of(model)}, but the task is {task}. Change one."
+            )
+    ours = (KernelRidgeClassifier if task == "classification" else KernelRidge)(kernel)
+    return {name: ours if model is None else clone(model, safe=False) for name, model in models.items()}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nucal.errors import InputError
 
 if TYPE_CHECKING:
-    from nucal import kernels
+    from nucal import kernels, theory
     from nucal.api.divergence import Divergence, divergence
     from nucal.api.predict import Prediction, predict
     from nucal.api.select import select
@@ -33,6 +33,7 @@ __all__ = [
     "kernels",
     "predict",
     "select",
+    "theory",
 ]
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.

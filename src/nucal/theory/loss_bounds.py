@@ -1,0 +1,195 @@
+"""The bounds of Theorems 1, 3, 6 and 7 on the pool's loss, and the step from the pool to the population."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nucal.arrays import Array, Indices, Matrix
+from nucal.errors import InputError
+from nucal.kernels import Kernel
+from nucal.kernels.base import diagonal, gram, is_precomputed
+from nucal.kernels.binding import Bound, as_kernel
+from nucal.memory import require_memory
+from nucal.theory.arguments import read_pool, read_rows, read_shares, read_values
+from nucal.theory.bound_results import Bounds, LossBound
+from nucal.theory.covariance import CRITERIA, embed, exact_bytes
+from nucal.theory.measures import matched_radius, mean_distance
+from nucal.theory.misfit import misfit
+from nucal.validation import SOLVERS, check_count, check_name, check_positive
+
+_REGULARISATION_WITHOUT_LABELS = 1e-3
+
+
+def hypothesis_radius(regularisation: float, largest_label: float = 1.0) -> float:
+    """Return Λ = max|f| / √λ. Kernel ridge without an intercept always gives ‖h‖ ≤ Λ."""
+    largest = check_positive("largest label", largest_label, or_zero=True)
+    return largest / math.sqrt(check_positive("regularisation", regularisation))
+
+
+def bounds(
+    X: Any,
+    rows: Any,
+    *,
+    labels: Any = None,
+    pool_labels: Any = None,
+    kernel: Any = None,
+    regularisation: float | None = None,
+    mmd_kernel: Any = None,
+    solver: str = "auto",
+    seed: int = 0,
+) -> Bounds:
+    """Bound the mean squared error on X of kernel ridge, without an intercept, fitted to `rows`.
+
+    Parameters
+    ----------
+    labels : one number for each of `rows`. The bounds then hold if the pool's labels are realizable.
+    pool_labels : instead, one for each row of X. The bounds then include η and hold outright. O(n³).
+    regularisation : λ. By default chosen by leave-one-out error, or 0.001 if there are no labels.
+    mmd_kernel : K′ of Theorem 1, with Λ′ = 4Λ²; by default the matched one. It needs `pool_labels`,
+        as its η need not be zero even for realizable labels.
+    solver, seed : as for `nucal.divergence`.
+    """
+    check_name("solver", solver, SOLVERS)
+    bound = read_pool(X, kernel)
+    count = len(bound.pool)
+    rows, second = read_rows(rows, count), _second_kernel(X, mmd_kernel, bound, pool_labels)
+    if pool_labels is not None:
+        if labels is not None:
+            raise InputError("Both `labels` and `pool_labels` are given. Give only one of them.")
+        require_memory(exact_bytes(count), count)
+        pool_labels = read_values("pool_labels", pool_labels, count)
+        labels = pool_labels[rows]
+    elif labels is not None:
+        labels = read_values("labels", labels, len(rows))
+    labelled = bound.pool.take(rows)
+    fit = _Fit.to(bound.kernel, labelled, labels, regularisation, pool_labels)
+    embedding = embed(bound.pool, bound.kernel, rows, solver=solver, seed=check_count("seed", seed))
+    divergences = {name: embedding.divergence(name, np.arange(len(rows))) for name in CRITERIA}
+    if pool_labels is not None:
+        result = _with_every_label(fit, divergences, bound, second, rows, pool_labels)
+    else:
+        result = fit.state(divergences, {})
+        if labels is not None:  # What the labelled rows cannot fit, the whole pool cannot either.
+            least = misfit(gram(bound.kernel, labelled), labels, fit.radius)[0]
+            result = replace(result, misfit=(least, math.inf))
+    return replace(result, is_estimate=embedding.is_estimate)
+
+
+def bounds_from(
+    divergences: Mapping[str, float],
+    kernel: Kernel,
+    rows: Matrix,
+    labels: Array | None,
+    regularisation: float | None = None,
+    *,
+    is_estimate: bool = False,
+) -> Bounds:
+    """Return the realizable bounds from divergences at hand. Several outputs have their mean loss."""
+    return replace(
+        _Fit.to(kernel, rows, labels, regularisation).state(divergences, {}), is_estimate=is_estimate
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    model: Any
+    regularisation: float
+    radius: float
+    training_loss: float | None
+    trivial_loss: float
+
+    @classmethod
+    def to(
+        cls,
+        kernel: Kernel,
+        rows: Matrix,
+        labels: Array | None,
+        penalty: float | None,
+        every: Array | None = None,
+    ) -> "_Fit":
+        from nucal.models.ridge import (
+            KernelRidge,
+        )  # Selection imports this package, and needs no scikit-learn.
+
+        if labels is None:
+            penalty = _REGULARISATION_WITHOUT_LABELS if penalty is None else penalty
+            return cls(None, penalty, hypothesis_radius(penalty), None, 1.0)
+        model = KernelRidge(kernel, regularisation=penalty, fit_intercept=False).fit(rows, labels)
+        known = labels if every is None else every
+        radius = hypothesis_radius(model.regularisation_, float(np.abs(known).max()))
+        loss = float(np.mean((model.predict(rows) - labels) ** 2))
+        return cls(model, model.regularisation_, radius, loss, float(np.mean(np.ptp(known, axis=0) ** 2) / 4))
+
+    def state(self, divergences: Mapping[str, float], etas: Mapping[str, float]) -> Bounds:
+        def bound(name: str, theorem: int, divergence: float, eta: float | None) -> LossBound:
+            term = matched_radius(self.radius) * float(divergence)
+            value = (self.training_loss or 0) + term + (eta or 0)
+            return LossBound(name, theorem, value, term, eta, value >= self.trivial_loss)
+
+        return Bounds(
+            bound("Discrepancy", 3, divergences["discrepancy"], etas.get("discrepancy")),
+            bound("MMD", 1, divergences["mmd"], etas.get("mmd")),
+            bound("Nuclear Discrepancy", 7, divergences["nuclear"], etas.get("nuclear")),
+            bound("Average case", 6, divergences["nuclear"] / 3, None),
+            self.radius,
+            self.regularisation,
+            self.training_loss,
+            self.trivial_loss,
+        )
+
+
+def _with_every_label(
+    fit: _Fit, divergences: dict[str, float], bound: Bound, second: Bound | None, rows: Indices, labels: Array
+) -> Bounds:
+    everything = np.arange(len(labels))
+    X = bound.pool.take(everything)
+    losses = (fit.model.predict(X) - labels) ** 2
+    matrix = gram(bound.kernel, X)
+    low, high = misfit(matrix, labels, fit.radius)
+    # No hypothesis is further than √C from a label. Swapping f for one within ε ≤ √C of it lowers L_P by at
+    # most 2√C ε - ε², and raises L_Q by at most 2√C ε + ε². The paper's 4Cε covers that only for C ≥ 1.
+    reach = fit.radius * math.sqrt(matrix.diagonal().max()) + float(np.abs(labels).max())
+    etas = dict.fromkeys(CRITERIA, 4 * reach * high)
+    if second is not None:
+        divergences = divergences | {"mmd": mean_distance(second, rows, read_shares(None, len(rows)))}
+        matrix = gram(second.kernel, second.pool.take(everything))
+        etas["mmd"] = 2 * misfit(matrix, losses, matched_radius(fit.radius))[1]
+    return replace(fit.state(divergences, etas), pool_loss=float(losses.mean()), misfit=(low, high))
+
+
+def _second_kernel(X: Any, kernel: Any, first: Bound, pool_labels: Any) -> Bound | None:
+    if kernel is None:
+        return None
+    if pool_labels is None:
+        raise InputError(
+            "The bound for your own `mmd_kernel` depends on every label. Give `pool_labels`, "
+            "or use nucal.theory.mmd for the divergence alone."
+        )
+    if is_precomputed(as_kernel(kernel)) != is_precomputed(first.reported):
+        raise InputError("X cannot be both a Gram matrix and features. Precompute both kernels, or neither.")
+    return read_pool(X, kernel)
+
+
+def rademacher_term(
+    X: Any, *, regularisation: float, kernel: Any = None, largest_label: float = 1.0, confidence: float = 0.95
+) -> float:
+    """Return what to add to a bound on the pool's loss to bound the population's (the paper's first footnote).
+
+    With that `confidence` over an i.i.d. pool of n rows, every ‖h‖ ≤ Λ has
+
+        L(h) ≤ L_P(h) + 4 √C Λ √(tr K) / n + 3 C √(log(2/δ) / 2n),    δ = 1 - confidence,
+
+    where √C = Λ max √k(x, x) + max|f|. The kernel and λ must not depend on the pool, and the population
+    must hold no larger label, nor a larger k(x, x) than the pool does.
+    """
+    if check_positive("confidence", confidence) >= 1:
+        raise InputError(f"The confidence is {confidence}. Use a number between 0 and 1, such as 0.95.")
+    radius = hypothesis_radius(regularisation, largest_label)
+    bound = read_pool(X, kernel)
+    lengths = np.concatenate(list(bound.pool.map(lambda block, _: diagonal(bound.kernel, block))))
+    reach, count = radius * math.sqrt(lengths.max()) + largest_label, len(lengths)
+    complexity = 4 * reach * radius * math.sqrt(lengths.sum()) / count
+    return complexity + 3 * reach**2 * math.sqrt(math.log(2 / (1 - confidence)) / (2 * count))

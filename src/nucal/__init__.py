@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from nucal.errors import InputError
 
 if TYPE_CHECKING:
-    from nucal import kernels, theory
+    from nucal import adaptive, kernels, theory
     from nucal.api.divergence import Divergence, divergence
     from nucal.api.predict import Prediction, predict
+    from nucal.api.reweight import Weights, reweight
     from nucal.api.select import select
     from nucal.experiments.compare import compare
     from nucal.experiments.comparison import Comparison
@@ -28,16 +29,22 @@ __all__ = [
     "KernelRidgeClassifier",
     "Prediction",
     "Selection",
+    "Weights",
+    "adaptive",
     "compare",
     "divergence",
+    "integrations",
     "kernels",
     "predict",
+    "reweight",
     "select",
     "theory",
 ]
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.
 _HOMES: dict[str, str] = {
+    "reweight": "api.reweight",
+    "Weights": "api.reweight",
     "Comparison": "experiments.comparison",
     "compare": "experiments.compare",
     "SVM": "models.svm",

@@ -70,7 +70,7 @@ class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         classes, codes = np.unique(y[used], return_inverse=True)
         if len(classes) < 2:
             raise InputError(
-                f"An SVM needs two classes, but the {len(used)} rows have one class, {classes.tolist()[0]!r}. "
+                f"An SVM needs two classes, but the rows have one class, {classes.tolist()[0]!r}. "
                 "Label more rows until a second appears."
             )
         kernel = self._fitted_kernel(X, used)

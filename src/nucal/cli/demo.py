@@ -1,0 +1,112 @@
+"""nucal demo"""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+import nucal
+from nucal.cli import options
+from nucal.cli.terminal import print_findings, print_lines, say
+from nucal.progress import track
+from nucal.tables.export import write_table
+from nucal.tables.writing import check_outputs, make_folder, write_atomically
+
+if TYPE_CHECKING:
+    from nucal.arrays import Array
+
+BUDGET = 50
+RANDOM_DRAWS = 10
+
+_FILES = {
+    "pool.csv": "the images' pixels, with no labels",
+    "picks.csv": "the rows to label",
+    "labels.csv": "the same, with nucal_label filled in from the data set",
+    "predictions.csv": "a digit and a confidence for every image",
+    "answers.csv": "the pool with every true digit",
+    "report.html": "a map of the pool and the picks: open it in a browser",
+}
+_NEXT_STEPS = (
+    "nucal assess pool.csv --labels labels.csv",
+    "nucal select pool.csv --labels labels.csv --budget 20 -o round2.csv",
+    "nucal predict pool.csv --labels labels.csv --model svm -o svm.csv",
+    "nucal compare answers.csv --label digit",
+)
+
+
+def demo(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where the files go.")] = Path("nucal-demo"),
+    *,
+    seed: options.Seed = 0,
+    force: options.Force = False,
+) -> None:
+    """Do the whole job on handwritten digits.
+
+    They come with scikit-learn, so nothing is downloaded. The files stay, to try the other commands on.
+    """
+    make_folder(folder)
+    check_outputs([folder / name for name in _FILES], force=force)
+
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    from nucal.cli import loading
+    from nucal.report.pages import selection_page
+    from nucal.tables.picks import LABEL, picks_columns, prediction_columns
+    from nucal.validation import check_count
+
+    rng = np.random.default_rng(check_count("seed", seed))
+    digits = load_digits()
+    truth, flags = digits.target, options.table_flags()
+    pixels = dict(zip(digits.feature_names, digits.data.T.astype(int).tolist(), strict=True))
+    write_table(folder / "pool.csv", pixels, force=force)
+    write_table(folder / "answers.csv", {**pixels, "digit": truth.tolist()}, force=force)
+    say(f"Picking {BUDGET} of {len(truth):,} handwritten digits (E. Alpaydin and C. Kaynak, UCI) to label.")
+    table = loading.read_rows(folder / "pool.csv", flags)
+    encoded = loading.features(table, flags, None)
+
+    selection = nucal.select(encoded, BUDGET, task="classification", seed=seed)
+    rows = selection.indices
+    picks = picks_columns(table, rows, rows[:0])
+    write_table(folder / "picks.csv", picks, force=force)
+    write_table(folder / "labels.csv", {**picks, LABEL: truth[rows].tolist()}, force=force)
+
+    def fitted_to(rows: "Array") -> "nucal.Prediction":
+        return nucal.predict(encoded, rows, truth[rows], task="classification", seed=seed)
+
+    prediction = fitted_to(rows)
+    revealed = dict(zip(rows.tolist(), truth[rows].tolist(), strict=True))
+    columns = prediction_columns(
+        table, prediction.predictions, confidence=prediction.confidence, labels=revealed
+    )
+    write_table(folder / "predictions.csv", columns, force=force)
+    draws = [rng.choice(len(truth), BUDGET, replace=False) for _ in range(RANDOM_DRAWS)]
+    by_chance = [_accuracy(fitted_to(draw), truth) for draw in track(draws, "Trying random picks")]
+    page = selection_page(encoded, selection, table=table, source="pool.csv", seed=seed)
+    write_atomically(folder / "report.html", page, force=force)
+    _tell(folder, _accuracy(prediction, truth), by_chance)
+
+
+def _accuracy(prediction: "nucal.Prediction", truth: "Array") -> float:
+    """Return the share of right answers among the rows whose labels the model has not seen."""
+    is_right = prediction.predictions == truth
+    return float((is_right.sum() - is_right[prediction.rows].sum()) / (len(truth) - len(prediction.rows)))
+
+
+def _tell(folder: Path, ours: float, by_chance: list[float]) -> None:
+    spread = f"mean of {len(by_chance)}, from {min(by_chance):.1%} to {max(by_chance):.1%}"
+    print_findings(
+        [
+            "",
+            f"Accuracy on the other images, from {BUDGET} labels:",
+            f"  nucal's picks  {ours:.1%}",
+            f"  random picks   {sum(by_chance) / len(by_chance):.1%}  ({spread})",
+            "",
+            f"In {folder}:",
+            *(f"  {name:17}{holds}" for name, holds in _FILES.items()),
+            "",
+            "Try next:",
+        ]
+    )
+    print_lines(f"  {command}\n" for command in [f"cd {shlex.quote(str(folder))}", *_NEXT_STEPS])

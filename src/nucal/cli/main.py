@@ -1,0 +1,96 @@
+"""The `nucal` command: its subcommands, and the one place where errors become messages and statuses.
+
+Commands import the library inside their functions, so that `nucal --help` does not wait for NumPy.
+"""
+
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import nucal
+from nucal.cli.assess import assess
+from nucal.cli.demo import demo
+from nucal.cli.predict import predict
+from nucal.cli.select import select
+from nucal.cli.terminal import print_lines, say, warn
+from nucal.errors import InputError, MissingExtraError
+from nucal.progress import showing_progress
+
+OUR_FAULT = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class _Commands(TyperGroup):
+    """Catches a command's errors before Typer can give them a meaning of its own."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            with showing_progress(), warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: warn(str(message))
+                return super().invoke(ctx)
+        except (typer.Exit, typer.TyperException):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            message, status = _explained(error)
+            say(message, style="red")
+            raise typer.Exit(status) from error
+
+
+def _explained(error: BaseException) -> tuple[str, int]:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. No file was left half written.", INTERRUPTED
+    if isinstance(error, InputError | MissingExtraError):
+        return f"Error: {error}", BAD_INPUT
+    if isinstance(error, OSError) and error.filename:
+        return (
+            f"Error: Cannot use {error.filename}: {error.strerror}. Check the name and its rights.",
+            BAD_INPUT,
+        )
+    if isinstance(error, MemoryError):
+        return "Error: Out of memory. Use fewer rows or columns, or a machine with more memory.", OUR_FAULT
+    trace = "".join(traceback.format_exception(error))
+    return f"{trace}This is a fault in nucal, not in your input. Please report it.", OUR_FAULT
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print_lines([f"nucal {nucal.__version__}\n"])
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+def _nucal(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Choose which rows to label when labels are costly. Try: nucal demo"""
+    if context.invoked_subcommand is None:
+        say(context.get_help())
+        raise typer.Exit(BAD_INPUT)
+
+
+app.command()(demo)
+app.command()(select)
+app.command()(predict)
+app.command()(assess)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    try:
+        status = typer.main.get_command(app).main(arguments, prog_name="nucal", standalone_mode=False)
+    except typer.TyperException as error:
+        command = context.command_path if (context := getattr(error, "ctx", None)) else "nucal"
+        say(f"Error: {error.format_message()} See {command} --help.", style="red")
+        return BAD_INPUT
+    return int(status or 0)

@@ -1,0 +1,147 @@
+"""The flags that commands share, each declared once."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from nucal.errors import InputError
+from nucal.tables.options import EncodeOptions, ReadOptions
+
+if TYPE_CHECKING:
+    from nucal.kernels import Kernel
+
+
+def flag(name: str, metavar: str, help: str, *aliases: str) -> Any:
+    """Declare an option that takes a value."""
+    return Option(*aliases, name, metavar=metavar, help=help)
+
+
+PoolFile = Annotated[
+    Path,
+    Argument(
+        metavar="POOL",
+        help="The rows: CSV, TSV, xlsx, Parquet, JSON Lines, .npy or .npz; - for standard input.",
+    ),
+]
+LABELS = flag(
+    "--labels",
+    "FILE|COL",
+    "A filled-in picks file, a Label Studio export, ids and labels, or a column of the pool. Repeatable.",
+)
+Task = Annotated[str | None, flag("--task", "TASK", "classification or regression.")]
+KernelName = Annotated[
+    str | None,
+    flag("--kernel", "NAME", "gaussian, laplacian, linear, polynomial, cosine, tanimoto or precomputed."),
+]
+Bandwidth = Annotated[
+    float | None,
+    flag("--bandwidth", "B", "Of the gaussian or laplacian kernel. Taken from the data if not given."),
+]
+Solver = Annotated[str, flag("--solver", "NAME", "auto, exact or approximate.")]
+Target = Annotated[
+    Path | None, flag("--target", "FILE", "Other rows that the picks should stand for, instead of the pool.")
+]
+Seed = Annotated[int, flag("--seed", "N", "Drives every use of chance.")]
+Report = Annotated[Path | None, flag("--report", "FILE.html", "Also write a page that works offline.")]
+Scheduler = Annotated[str | None, flag("--scheduler", "ADDRESS", "Run on this Dask scheduler.")]
+Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
+
+
+def file_or_none(output: Path | None) -> Path | None:
+    """Return None where -o means standard output."""
+    return None if str(output) in ("-", "/dev/stdout") else output
+
+
+def kernel_from(name: str | None, bandwidth: float | None) -> "Kernel | None":
+    """Return the kernel that --kernel and --bandwidth ask for, or None to leave it open."""
+    from nucal.kernels.binding import as_kernel
+    from nucal.kernels.standard import Radial
+
+    if name is None and bandwidth is None:
+        return None
+    kernel = as_kernel(name)
+    if bandwidth is None:
+        return kernel
+    if not isinstance(kernel, Radial):
+        raise InputError(f"The {name} kernel has no bandwidth. Drop --bandwidth, or use --kernel gaussian.")
+    return replace(kernel, bandwidth=bandwidth)
+
+
+@dataclass(frozen=True)
+class TableFlags:
+    """How to read a table, and how to make features of it."""
+
+    reading: ReadOptions
+    encoding: EncodeOptions
+
+
+def _columns(name: str, help: str) -> Any:
+    return flag(name, "COL", f"{help} Repeatable.")
+
+
+def table_flags(
+    *,
+    id: Annotated[str | None, flag("--id", "COL", "The column that names each row. Not a feature.")] = None,
+    ignore: Annotated[list[str] | None, _columns("--ignore", "Not a feature.")] = None,
+    text: Annotated[list[str] | None, _columns("--text", "Treat as free text.")] = None,
+    categorical: Annotated[list[str] | None, _columns("--categorical", "Treat as categories.")] = None,
+    numeric: Annotated[list[str] | None, _columns("--numeric", "Treat as numbers.")] = None,
+    no_scale: Annotated[bool, Option("--no-scale", help="Do not standardise numbers.")] = False,
+    embed: Annotated[
+        str | None, flag("--embed", "MODEL", "Embed text with this Hugging Face model or folder.")
+    ] = None,
+    smiles: Annotated[str | None, flag("--smiles", "COL", "Treat as molecules, by fingerprint.")] = None,
+    separator: Annotated[
+        str | None, flag("--separator", "CHAR", "Between cells: a character or tab.")
+    ] = None,
+    decimal: Annotated[str | None, flag("--decimal", "MARK", "The decimal mark: point or comma.")] = None,
+    dates: Annotated[str | None, flag("--dates", "ORDER", "day-first or month-first.")] = None,
+    encoding: Annotated[str | None, flag("--encoding", "NAME", "Of a text file, such as cp1251.")] = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
+    ] = None,
+    skip_rows: Annotated[int | None, flag("--skip-rows", "N", "Rows above the table.")] = None,
+    sheet: Annotated[str | None, flag("--sheet", "NAME", "The sheet of a workbook.")] = None,
+) -> TableFlags:
+    reading = ReadOptions(
+        separator=separator,
+        decimal=decimal,
+        dates=dates,
+        encoding=encoding,
+        header=header,
+        skip_rows=skip_rows,
+        sheet=sheet,
+    )
+    features = EncodeOptions(
+        id=id,
+        ignore=tuple(ignore or ()),
+        text=tuple(text or ()),
+        categorical=tuple(categorical or ()),
+        numeric=tuple(numeric or ()),
+        scale=not no_scale,
+        embed=embed,
+        smiles=smiles,
+    )
+    return TableFlags(reading, features)
+
+
+def reads_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `table_flags`. They reach it as its keyword-only parameter `flags`."""
+    shared = inspect.signature(table_flags).parameters
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "flags"]
+
+    @wraps(command)
+    def with_flags(**values: Any) -> None:
+        flags = table_flags(**{name: values.pop(name) for name in shared})
+        command(**values, flags=flags)
+
+    # Typer learns a command's options from its signature and annotations.
+    parameters = [*own, *shared.values()]
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags

@@ -1,0 +1,85 @@
+"""What the commands print: data to standard output, remarks to standard error, and all of it inert."""
+
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TextIO
+
+from nucal.errors import InputError
+from nucal.tables.export import Columns, csv_lines, write_table
+from nucal.tables.writing import write_atomically
+
+# Control characters but tab and newline, marks that reverse the direction of text, and lone surrogates.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def say(*remarks: str, style: str | None = None) -> None:
+    """Print each remark on standard error as plain text. Only a terminal gets colour and wrapping."""
+    for remark in map(inert, remarks):
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.text import Text
+
+            Console(stderr=True).print(Text(remark, style=style or ""))
+        else:
+            try:
+                print(remark, file=sys.stderr, flush=True)
+            except OSError:
+                _abandon(sys.stderr)
+
+
+def warn(*warnings: str) -> None:
+    say(*(f"Warning: {warning}" for warning in warnings), style="yellow")
+
+
+def print_findings(sentences: Iterable[str]) -> None:
+    """Print a command's result in words on standard output. A terminal gets it wrapped between words."""
+    lines: Iterable[str] = map(inert, sentences)
+    if sys.stdout.isatty():
+        width = shutil.get_terminal_size().columns
+        lines = [textwrap.fill(line, width, subsequent_indent="  ") for line in lines]
+    print_lines(f"{line}\n" for line in lines)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Write lines of data to standard output: exactly and as UTF-8, unless a terminal will show them."""
+    try:
+        if sys.stdout.isatty():
+            sys.stdout.writelines(map(inert, lines))
+        else:
+            sys.stdout.buffer.writelines(line.encode("utf-8", "replace") for line in lines)
+        sys.stdout.flush()
+    except OSError as error:
+        _abandon(sys.stdout)
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` may leave when it has enough.
+            raise InputError(
+                f"Cannot write to standard output: {error.strerror}. Make room, or send it somewhere else."
+            ) from error
+
+
+def _abandon(stream: TextIO) -> None:
+    """Send the rest of a failed stream nowhere, so that Python does not fail on it again at exit."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def deliver(columns: Columns, output: Path | None, *, force: bool) -> None:
+    """Write a table to `output`, or as CSV to standard output."""
+    if output is None:
+        print_lines(csv_lines(columns))
+    else:
+        write_table(output, columns, force=force)
+
+
+def write_report(path: Path, page: str, *, force: bool) -> None:
+    write_atomically(path, page, force=force)
+    say(f"Wrote the report to {path}.")

@@ -1,0 +1,142 @@
+"""All the labels so far, from any mix of files and columns, each on its row of the pool."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from nucal.arrays import Indices
+from nucal.errors import InputError, unknown_name
+from nucal.tables.labels_files import Entry, LabelFile, read_label_file
+from nucal.tables.labels_matching import match_by_id, match_by_key
+from nucal.tables.labels_merging import Vote, merge
+from nucal.tables.labels_values import read_labels
+from nucal.tables.options import ReadOptions
+from nucal.tables.picks import CANNOT_LABEL, KEY
+from nucal.tables.table import Table, fold_name
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Rows are rising positions in the pool, and none is in two of the three sets."""
+
+    covered: Indices  # Labelled or still to do.
+    holdout: Indices  # Drawn at random, labelled or not.
+    unlabellable: Indices
+    values: dict[int, str] | dict[int, float]  # By row, for those that have one.
+    task: str | None
+    reason: str  # Why this task, if it was not given.
+    notes: tuple[str, ...]
+
+    def of(self, rows: Iterable[int]) -> list[str | float | None]:
+        """Return the labels of `rows`, with None for those still to do."""
+        return [self.values.get(row) for row in rows]
+
+
+def split_sources(pool: Table, sources: Iterable[str]) -> tuple[list[str], list[Path]]:
+    """Sort the values of --labels into the pool's columns and files. A name that is both is a column."""
+    names = {fold_name(name) for name in pool.columns}
+    columns, files = [], []
+    for source in dict.fromkeys(sources):
+        if fold_name(source) in names:
+            columns.append(pool.find(source))
+        elif source == "-" or (os.path.exists(source) and not os.path.isdir(source)):
+            files.append(Path(source))
+        elif pool.columns and not Path(source).suffix and os.sep not in source:
+            raise InputError(f"There is no file {source!r}. {unknown_name('column', source, pool.columns)}")
+        else:
+            raise InputError(f"There is no file of labels {source!r}, nor such a column. Check the name.")
+    return columns, files
+
+
+def gather_labels(
+    pool: Table,
+    columns: Sequence[str],
+    paths: Sequence[Path],
+    *,
+    options: ReadOptions,
+    id: str | None = None,
+    unkeyed: Collection[str] = (),
+    ignored: Collection[str] = (),
+    task: str | None = None,
+) -> Labels:
+    """Read, match and merge. `unkeyed` and `ignored` are the columns left out of keys and of features."""
+    votes = [vote for number, name in enumerate(columns) for vote in _in_column(pool, name, number, options)]
+    files = [read_label_file(path, pool, id, options) for path in paths]
+    rows, notes = _match(pool, files, id, unkeyed, ignored, {vote.row for vote in votes})
+    for number, file in enumerate(files, start=len(columns)):
+        votes += [Vote(rows[e], e.label, number, e.where) for e in file.entries if e in rows and e.label.text]
+    merged = merge([vote for vote in votes if vote.label.text != CANNOT_LABEL], task)
+    unlabellable = {vote.row for vote in votes} - merged.values.keys()
+    holdout = {row for entry, row in rows.items() if entry.is_holdout} - unlabellable
+    covered = {*rows.values(), *merged.values} - holdout - unlabellable
+    return Labels(
+        _rising(covered),
+        _rising(holdout),
+        _rising(unlabellable),
+        merged.values,
+        merged.task,
+        merged.reason,
+        (*(note for file in files for note in file.notes), *notes, *merged.notes),
+    )
+
+
+def _rising(rows: Iterable[int]) -> Indices:
+    return np.array(sorted(rows), np.intp)
+
+
+def _in_column(pool: Table, name: str, source: int, options: ReadOptions) -> list[Vote]:
+    filled = {row: cell for row, cell in enumerate(pool.column(name)) if cell.strip()}
+    nearby = chain.from_iterable(pool.cells(range(min(len(pool), 50))))
+    labels = read_labels(f"Column {name!r}", list(filled.values()), pool.separator, options.decimal, nearby)
+    where = f"column {name!r}"
+    return [Vote(row, label, source, where) for row, label in zip(filled, labels, strict=True)]
+
+
+def _match(
+    pool: Table,
+    files: list[LabelFile],
+    id: str | None,
+    unkeyed: Collection[str],
+    ignored: Collection[str],
+    taken: set[int],
+) -> tuple[dict[Entry, int], list[str]]:
+    rows = match_by_key(pool, files, unkeyed, ignored, taken)
+    moved = sum(entry.position not in (None, row) for entry, row in rows.items())
+    notes = [f"The pool's order has changed: {moved:,} row(s) were found again by {KEY}."] if moved else []
+    for file in files:
+        if id is not None and (left := [entry for entry in file.entries if entry.id and entry not in rows]):
+            by_id = match_by_id(pool, id, left)
+            rows |= by_id
+            if edited := [entry for entry in by_id if entry.key]:
+                notes.append(f"Edited since {file.name} was written, and matched by id: {_named(edited)}.")
+        gone = [entry for entry in file.entries if entry not in rows]
+        lost = [entry for entry in gone if entry.label.text not in ("", CANNOT_LABEL)]
+        if lost or (gone and len(gone) == len(file.entries)):
+            raise _rows_gone(file, lost or gone, id)
+        if gone:
+            notes.append(f"Unlabelled in {file.name}, and no longer in the pool: {_named(gone)}.")
+    return rows, notes
+
+
+def _named(entries: list[Entry]) -> str:
+    rest = f" and {len(entries) - 10:,} more" if len(entries) > 10 else ""
+    return ", ".join(entry.place for entry in entries[:10]) + rest
+
+
+def _rows_gone(file: LabelFile, gone: list[Entry], id: str | None) -> InputError:
+    if id is not None and all(entry.id for entry in gone):
+        cause = f"Column {id!r} of the pool has no such id. Correct the ids, or delete those lines."
+    else:
+        cause = (
+            "They were removed or edited, or this is another pool. Restore them, or delete those lines. "
+            "To follow edited rows, name a column of ids with --id; if a column was added or filled in, "
+            "name it with --ignore."
+        )
+    return InputError(
+        f"{len(gone):,} of the {len(file.entries):,} rows of {file.name} are gone from the pool: "
+        f"{_named(gone)}. {cause}"
+    )

@@ -1,0 +1,149 @@
+"""Finding each label's row in a pool that may have changed. A label gets its own row or none."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+
+from nucal.errors import InputError, listing
+from nucal.tables.export import unescape
+from nucal.tables.labels_files import Entry, LabelFile, whole_number
+from nucal.tables.picks import KEY, ROW, read_yes_no
+from nucal.tables.table import Table
+
+_MOST_TRIES = 12  # Each may cost a pass over the pool.
+_PADDED = re.compile(r"0*([0-9]+?)(?:[.,]0{1,2})?")
+
+
+def match_by_key(
+    pool: Table, files: list[LabelFile], unkeyed: Collection[str], ignored: Collection[str], taken: set[int]
+) -> dict[Entry, int]:
+    """Return the row of each entry whose key is in the pool.
+
+    `unkeyed` are the columns that keys leave out in this run, and `taken` rows that have a label already.
+    """
+    copies: dict[Entry, list[int]] = {}
+    indexes: dict[frozenset[str], dict[str, list[int]]] = {}
+    for file in files:
+        left = [entry for entry in file.entries if entry.key]
+        tries = list(islice(dict.fromkeys(_columns_to_leave_out(pool, left, unkeyed, ignored)), _MOST_TRIES))
+        for without in tries:  # Most pools have not moved, and then no pass over them is needed.
+            copies |= _still_in_place(pool, left, without)
+            left = [entry for entry in left if entry not in copies]
+        wanted = {entry.key for other in files for entry in other.entries}
+        for without in tries:
+            if left and without not in indexes:
+                indexes[without] = _rows_by_key(pool, wanted, without)
+            copies |= {entry: indexes[without][entry.key] for entry in left if entry.key in indexes[without]}
+            left = [entry for entry in left if entry not in copies]
+    rows = _share_out(files, copies, taken)
+    for file in files:
+        _refuse_partial_sort(pool, file, rows)
+    return rows
+
+
+def _columns_to_leave_out(
+    pool: Table, entries: list[Entry], unkeyed: Collection[str], ignored: Collection[str]
+) -> Iterator[frozenset[str]]:
+    """Yield the sets of columns that the keys may have been made without, the likeliest first.
+
+    Blank cells add nothing to a key, so a column that was added or filled in since is such a column.
+    """
+    shown = entries[0].shown if entries else {}
+    added = {name for name in pool.columns if name not in shown and name not in pool.vector_columns}
+    filled_in = [name for name in ignored if any(not entry.shown.get(name, "").strip() for entry in entries)]
+    candidates = [name for name in shown if all(read_yes_no(entry.shown[name]) for entry in entries)]
+    changing = {name for name in unkeyed if name not in candidates}
+    extras = [set(), added if shown else set(), set(filled_in), *({name} for name in filled_in)]
+    yield frozenset(unkeyed)
+    yield frozenset()
+    for extra in [*extras, added.union(filled_in) if shown else set()]:
+        yield frozenset(changing | extra)
+        yield from (frozenset({*changing, *extra, name}) for name in candidates)
+
+
+def _still_in_place(pool: Table, entries: list[Entry], without: frozenset[str]) -> dict[Entry, list[int]]:
+    places = {e: e.position for e in entries if e.position is not None and e.position < len(pool)}
+    found = pool.keys(list(places.values()), without=without) if places else []
+    return {entry: [row] for (entry, row), key in zip(places.items(), found, strict=True) if key == entry.key}
+
+
+def _rows_by_key(pool: Table, wanted: Collection[str], without: frozenset[str]) -> dict[str, list[int]]:
+    rows = defaultdict(list)
+    for row, key in enumerate(pool.keys(without=without)):
+        if key in wanted:
+            rows[key].append(row)
+    return dict(rows)
+
+
+def _share_out(files: list[LabelFile], copies: dict[Entry, list[int]], taken: set[int]) -> dict[Entry, int]:
+    """Give entries that were different copies of one row different copies again, while there are any."""
+    claims: dict[tuple[str, int], list[Entry]] = defaultdict(list)
+    for file in files:
+        unplaced: Counter[str] = Counter()
+        for entry in filter(copies.__contains__, file.entries):
+            unplaced[entry.key] += entry.position is None
+            claims[entry.key, -unplaced[entry.key] if entry.position is None else entry.position].append(
+                entry
+            )
+    taken = taken | {rows[0] for rows in copies.values() if len(rows) == 1}
+    found: dict[Entry, int] = {}
+    for _, entries in sorted(claims.items()):
+        rows = copies[entries[0]]
+        row = next((row for row in rows if row not in taken), rows[0])
+        taken.add(row)
+        found |= dict.fromkeys(entries, row)
+    return found
+
+
+def _refuse_partial_sort(pool: Table, file: LabelFile, rows: dict[Entry, int]) -> None:
+    """Sorting only some columns of a sheet parts labels from their keys. The row's own cells give it away."""
+    entries = [entry for entry in file.entries if entry in rows]
+    if not entries:
+        return
+    columns = dict(zip(pool.columns, zip(*pool.cells([rows[e] for e in entries]), strict=True), strict=True))
+    for name in entries[0].shown:
+        in_file = [unescape(entry.shown[name]).strip() for entry in entries]
+        in_pool = [unescape(cell).strip() for cell in columns[name]]
+        if in_file != in_pool and sorted(in_file) == sorted(in_pool):
+            raise InputError(
+                f"In {file.name}, column {name!r} is not in the same order as {KEY}, as happens when only "
+                "some columns are sorted. Its labels could land on the wrong rows. Undo that sort; or, if "
+                f"the labels are still beside the right ids, delete {KEY} and {ROW} and match with --id."
+            )
+
+
+def match_by_id(pool: Table, id: str, entries: list[Entry]) -> dict[Entry, int]:
+    """Return the row of each entry whose id is in the pool. The id `ROW` stands for the position."""
+    if id not in pool.columns:
+        positions = {entry: whole_number(entry.id) for entry in entries}
+        return {entry: row for entry, row in positions.items() if row is not None and row < len(pool)}
+    ids = [cell.strip() for cell in pool.column(id)]
+    exact, unpadded = _rows_by(ids), _rows_by(map(_unpadded, ids))
+    # A spreadsheet turns 007 into 7. Only if it has not can 7 be trusted to mean 7, where the pool has both.
+    zeros_kept = any(re.match("0[0-9]", entry.id) for entry in entries)
+    found = {}
+    for entry in entries:
+        rows = exact.get(entry.id) or exact.get(unescape(entry.id))
+        if not (rows and (zeros_kept or not entry.id.isdigit())):
+            rows = unpadded.get(_unpadded(entry.id), [])
+        if len(rows) > 1:
+            raise InputError(
+                f"The {entry.where} fits {len(rows):,} rows of the pool: rows {listing(rows)} (counting "
+                f"from 0), with {listing(dict.fromkeys(ids[row] for row in rows))} in column {id!r}. "
+                "Give each row an id of its own, or name another column with --id."
+            )
+        if rows:
+            found[entry] = rows[0]
+    return found
+
+
+def _rows_by(ids: Iterable[str]) -> dict[str, list[int]]:
+    rows = defaultdict(list)
+    for row, cell in enumerate(ids):
+        rows[cell].append(row)
+    return rows
+
+
+def _unpadded(cell: str) -> str:
+    return found[1] if (found := _PADDED.fullmatch(cell)) else cell

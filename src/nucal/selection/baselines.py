@@ -15,15 +15,14 @@ from nucal.progress import track
 from nucal.selection.points import Points
 from nucal.selection.search import Problem
 
-_LANDMARKS = 2000
 _TIE = 1e-10
 
 
-def coordinates(points: Points) -> Matrix:
+def coordinates(points: Points, most_landmarks: int = 2000) -> Matrix:
     """Return rows whose Euclidean distances order pairs as the kernel does."""
     if isinstance(points.kernel, Gaussian | Linear):
-        return points.rows.astype(np.float64, copy=False)
-    landmarks = points.rows[:: len(points) // _LANDMARKS + 1]
+        return points.rows
+    landmarks = points.rows[:: -(-len(points) // most_landmarks)]
     factor, pivots = pivoted_cholesky(gram(points.kernel, landmarks), tolerance=1e-13)
     if len(factor) == len(points) or not factor.any():
         return np.resize(factor, (len(points), factor.shape[1]))
@@ -43,7 +42,7 @@ def _by_blocks(X: Matrix, Y: Matrix, reduce: np.ufunc) -> Array:
 
 def kennard_stone(problem: Problem, _seed: int) -> Indices:
     """Take the two rows farthest apart, then always the row farthest from all taken or labelled."""
-    space = coordinates(problem.points)
+    space = coordinates(problem.points).astype(np.float64, copy=False)
     X = space[problem.candidates]
     if len(problem.labelled):
         gaps = _by_blocks(X, space[problem.labelled], np.minimum)
@@ -65,13 +64,13 @@ def nearest_to_centres(problem: Problem, seed: int) -> Indices:
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    space, weights = coordinates(problem.points), problem.points.weights
+    space, weights = coordinates(problem.points).astype(np.float64), problem.points.weights
     if sparse.issparse(
         space
     ):  # scikit-learn takes 32-bit indices only; unused columns would widen the centres.
         space = space[:, np.union1d(space.indices, [0])]
         space.indices, space.indptr = space.indices.astype(np.int32), space.indptr.astype(np.int32)
-    count = min(len(problem.labelled) + problem.budget, np.count_nonzero(weights))
+    count = min(len(problem.labelled) + problem.budget, int(np.count_nonzero(weights)))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = KMeans(count, n_init=1, random_state=seed % 2**32).fit(space, sample_weight=weights)
     masses = np.bincount(model.labels_, weights, count).round(12)

@@ -94,3 +94,28 @@ class Nuclear(Search):
 
     def _errors(self, used: Rule, count: int) -> Array:
         return np.asarray(used.relative / count * self.spectrum.lengths + used.absolute)
+
+
+class RoughNuclear(Search):
+    """For the approximate solver's refinement: one coarse rule, and every member at its final weight throughout."""
+
+    def __init__(self, points: Points, options: Indices, size: int) -> None:
+        super().__init__(points, options, size)
+        spectrum = points.spectrum.of(options)
+        largest = max(float(spectrum.variances[0]), float(spectrum.lengths.max()) / size, points.scale / size)
+        self.exchange = Exchange(Resolvent(spectrum, rule(3e-3, points.scale / size, 2 * largest), size), [])
+        self.tolerance = 1e-7 * points.scale / size
+
+    def scores(self, allowed: Array) -> Array:
+        return self.exchange.changes()
+
+    def scores_in_place_of(self, slot: int, allowed: Array) -> Array:
+        return self.exchange.changes(slot)
+
+    def add(self, option: int) -> None:
+        self.exchange.put(len(self.members), option)
+        super().add(option)
+
+    def replace(self, slot: int, option: int) -> None:
+        self.exchange.put(slot, option)
+        super().replace(slot, option)

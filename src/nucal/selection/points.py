@@ -8,7 +8,7 @@ import numpy as np
 from nucal.arrays import Array, Indices, Matrix
 from nucal.kernels import Kernel
 from nucal.kernels.base import diagonal, gram
-from nucal.kernels.factors import diagonalise
+from nucal.kernels.factors import diagonalise, low_rank_features, rotate
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,7 @@ class Points:
     rows: Matrix
     kernel: Kernel
     weights: Array  # They sum to one; a row that may be picked but need not be stood for has zero.
+    rank: int | None = None  # The most directions that `spectrum` may have.
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -69,4 +70,7 @@ class Points:
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        return Spectrum(*diagonalise(gram(self.kernel, self.rows), self.weights))
+        if self.rank is None or len(self) <= self.rank:
+            return Spectrum(*diagonalise(gram(self.kernel, self.rows), self.weights))
+        features, residuals = low_rank_features(self.kernel, self.rows, self.rank)
+        return Spectrum(*rotate(features, self.weights), residuals, self.weights * residuals)

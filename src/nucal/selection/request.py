@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nucal.arrays import Indices, distinct_rows, stack
+from nucal.arrays import Array, Indices, distinct_rows, stack
 from nucal.kernels import Kernel
 from nucal.pools import Pool, sample_rows
 from nucal.selection.points import Points
@@ -55,7 +55,7 @@ class Request:
             return self._listed[ranks]
         return ranks + np.searchsorted(self._barred - np.arange(len(self._barred)), ranks, "right")
 
-    def is_free(self, rows: Indices) -> Indices:
+    def is_free(self, rows: Indices) -> Array:
         return ~np.isin(rows, self._barred) if self._listed is None else np.isin(rows, self._listed)
 
     def rng(self, stream: int = 0) -> np.random.Generator:

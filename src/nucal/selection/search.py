@@ -112,7 +112,9 @@ class Picking:
         self.copies_left[self.option_of[pick]] += -1 if taken else 1
 
 
-def solve(problem: Problem, criterion: type[Search], sweeps: int = 0) -> Indices:
+def solve(
+    problem: Problem, criterion: type[Search], sweeps: int = 0, order_by: type[Search] | None = None
+) -> Indices:
     """Return positions among the candidates, most useful first: the greedy's, after `sweeps` of swaps."""
     picking = Picking(problem, criterion)
     picking.grow()
@@ -120,4 +122,4 @@ def solve(problem: Problem, criterion: type[Search], sweeps: int = 0) -> Indices
         return np.array(picking.picks, np.intp)
     picking.swap(sweeps)
     picks = np.sort(np.array(picking.picks, np.intp))
-    return picks[solve(replace(problem, candidates=problem.candidates[picks]), criterion)]
+    return picks[solve(replace(problem, candidates=problem.candidates[picks]), order_by or criterion)]

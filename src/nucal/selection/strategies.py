@@ -6,14 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from nucal.arrays import Array, Indices
+from nucal.arrays import Indices
 from nucal.kernels import Kernel
 from nucal.selection.baselines import kennard_stone, nearest_to_centres
+from nucal.selection.cells import solve_in_cells
 from nucal.selection.coverage import Coverage
 from nucal.selection.discrepancy import Discrepancy
 from nucal.selection.mmd import MMD
-from nucal.selection.nuclear import Nuclear
+from nucal.selection.nuclear import Nuclear, RoughNuclear
 from nucal.selection.objective import estimated_curve, exact_curve
+from nucal.selection.planner import cell_limits, is_exact, sample_size
 from nucal.selection.request import Request, gather
 from nucal.selection.result import Selection
 from nucal.selection.search import Problem, Search, solve
@@ -33,6 +35,7 @@ BASELINES: dict[str, Callable[[Problem, int], Indices]] = {
 STRATEGIES = ("auto", *SEARCHES, "random", *BASELINES)
 
 MOST_SWEEPS = 100
+APPROXIMATE_SWEEPS = 3
 
 
 def run(request: Request, strategy: str, *, sweeps: int, solver: str, reported: Kernel) -> Selection:
@@ -41,16 +44,34 @@ def run(request: Request, strategy: str, *, sweeps: int, solver: str, reported: 
         ranks = request.rng().choice(request.remaining, request.budget, replace=False)
         empty = partial(np.empty, 0) if strategy in SEARCHES else None
         return Selection(request.free_rows(ranks), strategy, reported, "exact", False, empty)
-    exact = solver == "exact" or (solver == "auto" and request.rows <= 4000)
-    solver = "exact" if exact else "approximate"
-    problem, rows = gather(request, None if exact else max(3000, 2 * request.budget))
+    if is_exact(request, strategy, solver):
+        return _run_exact(request, strategy, sweeps, reported)
+    return _run_approximate(request, strategy, min(sweeps, APPROXIMATE_SWEEPS), reported)
+
+
+def _run_exact(request: Request, strategy: str, sweeps: int, reported: Kernel) -> Selection:
+    problem, rows = gather(request)
     if strategy in BASELINES:
-        return Selection(rows[BASELINES[strategy](problem, request.seed)], strategy, reported, solver, False)
+        return Selection(rows[BASELINES[strategy](problem, request.seed)], strategy, reported, "exact", False)
     picks = solve(problem, SEARCHES[strategy], sweeps)
-    curve: Callable[[], Array]
-    if exact:
-        members = np.concatenate([problem.labelled, problem.candidates[picks]])
-        curve = partial(exact_curve, strategy, replace(problem.points), members, len(problem.labelled))
-    else:
-        curve = partial(estimated_curve, strategy, request, rows[picks])
-    return Selection(rows[picks], strategy, reported, solver, bool(sweeps), curve)
+    members = np.concatenate([problem.labelled, problem.candidates[picks]])
+    # A copy of the points leaves their matrices behind, so that the result stays small.
+    curve = partial(exact_curve, strategy, replace(problem.points), members, len(problem.labelled))
+    return Selection(rows[picks], strategy, reported, "exact", bool(sweeps), curve)
+
+
+def _run_approximate(request: Request, strategy: str, sweeps: int, reported: Kernel) -> Selection:
+    problem, rows = gather(request, sample_size(request))
+    limits = cell_limits(strategy, problem.points, len(problem.labelled) + problem.budget, bool(sweeps))
+
+    def solve_cell(cell: Problem) -> Indices:
+        if strategy in BASELINES:
+            return BASELINES[strategy](cell, request.seed)
+        if strategy == "nuclear" and sweeps:
+            return solve(cell, RoughNuclear, sweeps, order_by=MMD)
+        return solve(cell, SEARCHES[strategy], sweeps)
+
+    problem = replace(problem, points=replace(problem.points, rank=limits.rank))
+    picks = rows[solve_in_cells(problem, solve_cell, limits.rows, limits.members)]
+    curve = None if strategy in BASELINES else partial(estimated_curve, strategy, request, picks.copy())
+    return Selection(picks, strategy, reported, "approximate", bool(sweeps), curve)

@@ -103,7 +103,7 @@ class Embedding:
             block = real_times_complex(features, (features / (self.variances - 1j * node)).T)
             for i, (count, share) in enumerate(zip(counts, shares, strict=True)):
                 norms[i] += weight * np.linalg.slogdet(np.eye(count) - share * block[:count, :count])[1]
-        return np.maximum(norms, 0)
+        return np.asarray(np.maximum(norms, 0))
 
 
 def exact_bytes(points: int) -> int:

@@ -1,0 +1,39 @@
+"""How many threads the numerics may use, and spending them on separate tasks."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from nucal.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_TASKS = 4  # Each holds matrices of its own; further threads go to BLAS.
+
+
+def thread_limit(n_jobs: Any) -> AbstractContextManager[Any]:
+    """Limit BLAS and `in_threads` to `n_jobs` threads. -1 is every core, -2 all but one, None as it is."""
+    if n_jobs is None:
+        return nullcontext()
+    if isinstance(n_jobs, bool) or not hasattr(n_jobs, "__index__") or n_jobs == 0:
+        raise InputError(f"n_jobs is {n_jobs!r}. Use a whole number of threads, or -1 for every core.")
+    threads = n_jobs if n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + n_jobs)
+    limit: AbstractContextManager[Any] = ThreadpoolController().limit(limits=int(threads))
+    return limit
+
+
+def in_threads(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+    """Yield work(task) in order, sharing out the threads that BLAS would otherwise have used."""
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = max((library["num_threads"] for library in blas.info()), default=1)
+    workers = min(threads, len(tasks), _MOST_TASKS)
+    if workers <= 1:
+        yield from map(work, tasks)
+        return
+    with blas.limit(limits=threads // workers), ThreadPoolExecutor(workers) as executor:
+        yield from executor.map(work, tasks)

@@ -10,6 +10,8 @@ from nucal.errors import InputError
 
 if TYPE_CHECKING:
     from nucal import adaptive, kernels, theory
+    from nucal.api.assess import assess
+    from nucal.api.assessment import Assessment
     from nucal.api.divergence import Divergence, divergence
     from nucal.api.predict import Prediction, predict
     from nucal.api.reweight import Weights, reweight
@@ -19,11 +21,14 @@ if TYPE_CHECKING:
     from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
     from nucal.models.svm import SVM
     from nucal.selection.result import Selection
+    from nucal.tables.encoder import Encoder
 
 __all__ = [
     "SVM",
+    "Assessment",
     "Comparison",
     "Divergence",
+    "Encoder",
     "InputError",
     "KernelRidge",
     "KernelRidgeClassifier",
@@ -31,6 +36,7 @@ __all__ = [
     "Selection",
     "Weights",
     "adaptive",
+    "assess",
     "compare",
     "divergence",
     "integrations",
@@ -43,6 +49,9 @@ __all__ = [
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.
 _HOMES: dict[str, str] = {
+    "Encoder": "tables.encoder",
+    "Assessment": "api.assessment",
+    "assess": "api.assess",
     "reweight": "api.reweight",
     "Weights": "api.reweight",
     "Comparison": "experiments.comparison",

@@ -10,10 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, stack
-from nucal.errors import optional_module
 from nucal.pools import BLOCK_VALUES, ArrayPool, Pool
 from nucal.tables import cluster
-from nucal.tables.blocks import Blocks, Held, Part, count_rows, runs_on_dask, sweep, tasks
+from nucal.tables.blocks import Blocks, Held, Part, count_rows, later, runs_on_dask, sweep, tasks
 from nucal.tables.scratch import Scratch
 from nucal.validation import as_floats, as_numbers, check_finite, check_table_shape
 
@@ -66,11 +65,10 @@ def checked_pool(blocks: Blocks, width: int, what: str) -> Pool:
 
 def dask_pool(array: Any, what: str) -> Pool:
     """Return a Dask array as a pool, with a part for each band of rows."""
-    dask = optional_module("dask", needed_for="A Dask array", extra="dask")
     if np.isnan(array.shape[1:]).any():
         array = array.copy().compute_chunk_sizes()
     check_table_shape(what, array.shape)
-    parts = [dask.delayed(_band, pure=False)(what, *chunks) for chunks in array.to_delayed()]
+    parts = [later(_band, what, *chunks) for chunks in array.to_delayed()]
     sizes = count_rows(parts) if np.isnan(array.shape[0]) else array.chunks[0]
     return checked_pool(Blocks(parts, sizes), array.shape[1], what)
 
@@ -92,7 +90,7 @@ def derived_pool(
         if client := cluster.current_client():
             pool.keep_on(client)
         return pool
-    made = source.map(make, step)
+    made = source.map(make, step, "Encoding rows")
     held: deque[Matrix] = deque()
     size = 0
     for block in made:

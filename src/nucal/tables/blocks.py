@@ -32,6 +32,15 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
+def _dask() -> Any:
+    return optional_module("dask", needed_for="A Dask collection or --scheduler", extra="dask")
+
+
+def later(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return function(*arguments) as a Dask task."""
+    return _dask().delayed(function, pure=False)(*arguments)
+
+
 class _Opaque:
     """Keeps Dask from searching a value for tasks, and from sending it more than once."""
 
@@ -45,10 +54,9 @@ def _call(job: _Opaque, part: Any, argument: _Opaque) -> Any:
 
 def tasks(job: Callable[[Part, Any], Any], parts: Sequence[Any], arguments: Iterable[Any]) -> list[Any]:
     """Return job(part, argument) for each part, as Dask tasks."""
-    delayed = optional_module("dask", needed_for="A Dask collection", extra="dask").delayed
-    shared = delayed(_Opaque(job), pure=False)
+    shared = _dask().delayed(_Opaque(job), pure=False)
     return [
-        delayed(_call, pure=False)(shared, part if is_dask(part) else _Opaque(part), _Opaque(argument))
+        later(_call, shared, part if is_dask(part) else _Opaque(part), _Opaque(argument))
         for part, argument in zip(parts, arguments, strict=True)
     ]
 
@@ -65,13 +73,20 @@ def run(
     job: Callable[[Part, Any], Iterable[T]], parts: Sequence[Any], arguments: Sequence[Any], portable: bool
 ) -> Iterator[T]:
     """Yield all that job(part, argument) yields, part after part, wherever the parts belong."""
-    if runs_on_dask(parts, portable):
-        dask = optional_module("dask", needed_for="A Dask collection", extra="dask")
-        for results in dask.compute(*tasks(partial(_listed, job), parts, arguments)):
-            yield from results
+    if not runs_on_dask(parts, portable):
+        results: Iterable[Iterable[T]] = map(job, parts, arguments)
+    elif client := cluster.current_client():
+        results = _as_they_finish(client.compute(tasks(partial(_listed, job), parts, arguments)))
     else:
-        for part, argument in track(zip(parts, arguments, strict=True), "Reading rows", len(parts)):
-            yield from job(part, argument)
+        results = _dask().compute(*tasks(partial(_listed, job), parts, arguments))
+    return (item for result in results for item in result)
+
+
+def _as_they_finish(futures: list[Any]) -> Iterator[Any]:
+    """Yield the results in order, letting go of each."""
+    futures.reverse()
+    while futures:
+        yield futures.pop().result()
 
 
 def sweep(work: Callable[[Any, int], T], step: int, part: Part, span: range) -> Iterator[T]:
@@ -123,9 +138,11 @@ class Blocks:
     def __len__(self) -> int:
         return sum(self.sizes)
 
-    def map(self, work: Callable[[Any, int], T], step: int) -> Iterator[T]:
+    def map(self, work: Callable[[Any, int], T], step: int, description: str = "Reading rows") -> Iterator[T]:
         """Yield work(block, first_row) for consecutive blocks of at most `step` rows."""
-        return run(partial(sweep, work, max(step, 1)), self.parts, self.spans, self.portable)
+        step = max(step, 1)
+        results = run(partial(sweep, work, step), self.parts, self.spans, self.portable)
+        return track(results, description, sum(-(-size // step) for size in self.sizes))
 
     def pick(self, rows: Indices, take: Callable[[Any, Indices], T]) -> tuple[list[T], Indices]:
         """Return pieces take(block, rows in it), and the order that turns them, stacked, into `rows`."""

@@ -28,7 +28,6 @@ MISSING_WORDS = (
     *("", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n"),
     *("-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
-HAS_DIGIT = r"\p{Nd}"
 
 
 def is_text(column: Column) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import TypeVar
@@ -39,35 +40,42 @@ class ColumnTable(Table):
         notes: Iterable[str] = (),
         separator: str | None = None,
         hints: Mapping[str, str] | None = None,
+        typed: Iterable[str] = (),
     ) -> None:
         if not len(blocks):
             raise InputError(f"{name} is empty: it has 0 rows of data. Give it at least one row.")
         if not columns:
             raise InputError(f"{name} has {len(blocks):,} rows but 0 columns. Give it at least one column.")
         limits.check_columns(name, len(columns))
-        self.name, self.columns, self.blocks, self.options = name, tuple(columns), blocks, options
+        self.name, self.columns, self._blocks, self.options = name, tuple(columns), blocks, options
         self.notes, self.separator = tuple(notes), separator
         self.hints = dict(hints or {})  # What a format says of a column: "categorical" or "index".
+        self._typed = set(typed)  # Columns known to hold no text, and so to have no spelling.
 
     def __len__(self) -> int:
-        return len(self.blocks)
+        return len(self._blocks)
 
     def map(self, work: Callable[[Block, int], T], names: Sequence[str]) -> Iterator[T]:
         """Yield work(block, first_row) over the columns `names`."""
-        return self.blocks.map(partial(on_columns, work, names), self.block_rows)
+        step = min(max(BLOCK_CELLS // len(names), 256), BLOCK_ROWS)
+        return self.blocks_of(names).map(partial(on_columns, work, names), step)
 
-    @property
-    def block_rows(self) -> int:
-        return min(max(BLOCK_CELLS // len(self.columns), 256), BLOCK_ROWS)
+    def blocks_of(self, names: Sequence[str]) -> Blocks:
+        """Return blocks with at least these columns. A format that can skip the others does."""
+        parts = self._blocks.parts
+        if not hasattr(type(parts[0]), "only"):
+            return self._blocks
+        return replace(self._blocks, parts=[part.only(names) for part in parts])
 
     def take(self, rows: Rows, names: Sequence[str]) -> dict[str, Column]:
-        pieces, order = self.blocks.pick(np.asarray(rows, np.intp), partial(_take, names))
+        pieces, order = self.blocks_of(names).pick(np.asarray(rows, np.intp), partial(_take, names))
         return {name: cells.joined([cells.column_of(p, name) for p in pieces]).take(order) for name in names}
 
     @cached_property
     def spellings(self) -> dict[str, Spelling]:
         evidence: dict[str, Evidence] = {name: Evidence() for name in self.columns}
-        for found in self.map(gather_evidence, self.columns):
+        names = [name for name in self.columns if name not in self._typed]
+        for found in self.map(gather_evidence, names) if names else ():
             for name, more in found.items():
                 evidence[name].add(more)
         return defaultdict(Spelling, decide(evidence, self.options, self.separator))
@@ -101,7 +109,7 @@ class ColumnTable(Table):
         work = partial(_block_keys, self.spellings)
         if rows is None:
             return list(chain.from_iterable(self.map(work, names)))
-        pieces, order = self.blocks.pick(np.asarray(rows, np.intp), partial(_take, names))
+        pieces, order = self.blocks_of(names).pick(np.asarray(rows, np.intp), partial(_take, names))
         found = [key for piece in pieces for key in work(piece, 0)]
         return [found[position] for position in order]
 
@@ -142,7 +150,9 @@ def _block_keys(spellings: Mapping[str, Spelling], block: Block, _first_row: int
 
 def _entries(name: str, column: Column, spelling: Spelling) -> Iterable[str]:
     if cells.is_list(column):
-        vectors = (cell.values.to_numpy(zero_copy_only=False) if cell.is_valid else [] for cell in column)
+        vectors: Iterable[Iterable[float]] = (
+            cell.values.to_numpy(zero_copy_only=False) if cell.is_valid else [] for cell in column
+        )
         return [keys.entry(name, keys.canonical_vector(vector)) for vector in vectors]
     decimal = spelling.decimal if cells.is_text(column) else "."
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow.compute as pc
 
@@ -25,6 +25,13 @@ class Spelling:
     order: str = "day-first"
     number_doubt: str | None = None
     date_doubt: str | None = None
+    has_order: bool = False  # Whether cells or options gave `order`.
+
+    def or_as_in(self, earlier: "Spelling") -> "Spelling":
+        """A few new rows may not show their date order; then it is that of the table before them."""
+        if self.date_doubt and earlier.has_order:
+            return replace(self, order=earlier.order, date_doubt=None)
+        return self
 
     def sure_decimal(self, name: str) -> str:
         if self.number_doubt:
@@ -109,6 +116,7 @@ def decide(evidence: dict[str, Evidence], options: ReadOptions, separator: str |
             orders[0] if orders else "day-first",
             None if len(marks) == 1 else found.number_doubt,
             None if len(orders) == 1 else found.date_doubt,
+            len(orders) == 1 and bool(found.orders),
         )
     return spellings
 

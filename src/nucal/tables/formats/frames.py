@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nucal.errors import optional_module
 from nucal.tables import cells, limits
-from nucal.tables.blocks import Blocks, Held, Part, count_rows, is_dask
+from nucal.tables.blocks import Blocks, Held, Part, count_rows, is_dask, later
 from nucal.tables.columnar import ColumnTable, checked_block
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import distinct_names
@@ -20,8 +19,7 @@ def read_frame(frame: Any, options: ReadOptions) -> ColumnTable:
     if hasattr(frame, "to_frame") and not hasattr(type(frame), "columns"):
         frame = frame.to_frame()
     if is_dask(frame):
-        delayed = optional_module("dask", needed_for="A Dask data frame", extra="dask").delayed
-        parts = [delayed(_partition, pure=False)(partition) for partition in frame.to_delayed()]
+        parts = [later(_partition, partition) for partition in frame.to_delayed()]
         raw = _as_arrow(frame._meta)
         names, blocks = standard_block(NAME, raw).column_names, Blocks(parts, count_rows(parts))
     else:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nucal.progress import track
 from nucal.tables import cells
 from nucal.tables.blocks import Blocks, Held, Part, run
 from nucal.tables.cells import Block
@@ -42,7 +43,9 @@ def grid_table(
     """Each part yields one block, with columns "0", "1" and so on. With `hold`, they stay in memory."""
     header = [title.strip() for title in layout.header or []]
     summarise = partial(_summarise, name, header, hold)
-    found = list(run(summarise, parts, [None] * len(parts), portable and not hold))
+    found = list(
+        track(run(summarise, parts, [None] * len(parts), portable and not hold), "Reading", len(parts))
+    )
     kept = [(part, summary) for part, summary in zip(parts, found, strict=True) if summary.rows]
     sizes = [summary.rows for _, summary in kept]
     notes = list(layout.notes)

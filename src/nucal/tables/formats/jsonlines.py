@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from nucal.errors import InputError
+from nucal.progress import track
 from nucal.tables import cells, limits
 from nucal.tables.blocks import Blocks, Held, Part, run
 from nucal.tables.columnar import ColumnTable, checked_block
@@ -36,7 +37,9 @@ def read_json(source: Source, options: ReadOptions) -> ColumnTable:
         parts = [partial(_read_lines, source, span) for span, _ in delimited.spans(source, 0)]
     hold = is_array or source.size <= delimited.HELD_BYTES
     portable = source.scratch is None
-    found = list(run(_summarise, parts, [hold] * len(parts), portable and not hold))
+    found = list(
+        track(run(_summarise, parts, [hold] * len(parts), portable and not hold), "Reading", len(parts))
+    )
     names = list(dict.fromkeys(name for _, columns, _ in found for name in columns))
     parts = [held or part for part, (_, _, held) in zip(parts, found, strict=True)]
     return ColumnTable(
@@ -51,7 +54,7 @@ def _summarise(part: Part, hold: bool) -> Iterator[tuple[int, list[str], Part | 
 
 def _not_json(source: Source, line: int, error: Exception) -> InputError:
     return InputError(
-        f"Line {line:,} of {source.name} is not valid JSON ({getattr(error, 'msg', 'too deep or too long')}). "
+        f"Line {line:,} of {source.name} is not valid JSON ({getattr(error, 'msg', 'too deeply nested')}). "
         'Write one record on each line, such as {"text": "hello", "size": 3}.'
     )
 

@@ -51,7 +51,7 @@ def find_layout(name: str, rows: Sequence[Row], options: ReadOptions) -> Layout:
         notes.append(f"The first row of {name} was read as column names. If it is data, use --no-header.")
     if options.header is None and body and _is_units(body[0], body[1:]):
         notes.append(
-            f"Skipped a row of units in {name}: {listing(filter(None, body[0]))}. If it is data, use --header."
+            f"Skipped a row of units in {name}: {listing(filter(None, body[0]))}. To keep it, use --header."
         )
         return Layout(list(rows[places[start]]), places[start + 1] + 1, notes)
     return Layout(list(rows[places[start]]), places[start] + 1, notes)

@@ -1,9 +1,9 @@
 """Parquet files and folders of them, read a few rows at a time however large their row groups."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -18,6 +18,7 @@ from nucal.tables.columnar import BLOCK_ROWS, ColumnTable
 from nucal.tables.formats.frames import standard_block
 from nucal.tables.formats.source import Source, damaged
 from nucal.tables.options import ReadOptions
+from nucal.tables.table import distinct_names
 
 BATCH_VALUES = 2**21
 _BATCH_BYTES = 2**25
@@ -63,20 +64,24 @@ def _opened(source: Source) -> Iterator[Any]:
 
 def _read(name: str, files: list[tuple[Source, dict[str, str]]], options: ReadOptions) -> ColumnTable:
     parts, sizes = [], []
-    names: dict[str, None] = {}
+    is_typed: dict[str, bool] = {}
     hints: dict[str, str] = {}
     for source, constants in files:
         with _opened(source) as file:
             schema, metadata = file.schema_arrow, file.metadata
             limits.check_columns(source.name, len(schema))
-            names |= dict.fromkeys(_standard(source, constants, schema.empty_table()).column_names)
+            for field in _standard(source, constants, schema.empty_table()).schema:
+                is_typed[field.name] = is_typed.get(field.name, True) and field.type != cells.TEXT
             hints |= _hints(schema)
             for group in range(metadata.num_row_groups):
                 if rows := metadata.row_group(group).num_rows:
                     parts.append(_RowGroup(source, constants, group))
                     sizes.append(rows)
     portable = all(source.scratch is None for source, _ in files)
-    return ColumnTable(name, list(names), Blocks(parts, sizes, portable), options, hints=hints)
+    typed = filter(is_typed.__getitem__, is_typed)
+    return ColumnTable(
+        name, list(is_typed), Blocks(parts, sizes, portable), options, hints=hints, typed=typed
+    )
 
 
 def _hints(schema: Any) -> dict[str, str]:
@@ -100,6 +105,10 @@ class _RowGroup:
     source: Source
     constants: dict[str, str]
     group: int
+    names: Sequence[str] = ()
+
+    def only(self, names: Sequence[str]) -> "_RowGroup":
+        return replace(self, names=names)
 
     def __call__(self) -> Iterator[cells.Block]:
         with _opened(self.source) as file:
@@ -107,5 +116,8 @@ class _RowGroup:
             values = sum(group.column(place).num_values for place in range(group.num_columns))
             share = min(BATCH_VALUES / max(values, 1), _BATCH_BYTES / max(group.total_byte_size, 1))
             rows = min(max(int(share * group.num_rows), 64), BLOCK_ROWS)
-            for batch in file.iter_batches(rows, row_groups=[self.group], use_threads=False):
+            fields = file.schema_arrow.names
+            is_plain = fields == distinct_names(fields) and set(self.names) <= set(fields)
+            columns = list(self.names) if self.names and is_plain else None
+            for batch in file.iter_batches(rows, [self.group], columns, use_threads=False):
                 yield _standard(self.source, self.constants, pa.Table.from_batches([batch]))

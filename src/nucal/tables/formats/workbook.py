@@ -86,8 +86,8 @@ def _check_size(source: Source) -> None:
                 width = max(width, *map(_column_number, letters))
                 if height * width > limits.MAX_SHEET_CELLS:
                     raise InputError(
-                        f"A sheet of {source.name} spans {height:,} rows by {width:,} columns, past the limit "
-                        f"of {limits.MAX_SHEET_CELLS:,} cells. Clear stray cells, or save it as CSV."
+                        f"A sheet of {source.name} spans {height:,} rows by {width:,} columns, past the "
+                        f"limit of {limits.MAX_SHEET_CELLS:,} cells. Clear stray cells, or save it as CSV."
                     )
 
 

@@ -1,0 +1,1 @@
+"""What can become of a column, and how that is chosen."""

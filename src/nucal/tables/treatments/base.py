@@ -1,0 +1,60 @@
+"""What a treatment is. It is drafted from a sample, then fitted to a tally of every row."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from nucal.arrays import Array, Matrix
+from nucal.tables.cells import Column
+from nucal.tables.spelling import Spelling
+
+
+@dataclass(frozen=True)
+class ColumnReport:
+    """What became of one column."""
+
+    name: str
+    treatment: str
+    detail: str = ""
+
+
+def left_out(name: str, why: str) -> ColumnReport:
+    return ColumnReport(name, "left out", why)
+
+
+@dataclass(frozen=True, eq=False)
+class Treatment(ABC):
+    """Turns one column into features, row by row: no row's features depend on its block."""
+
+    name: str
+
+    is_sparse: ClassVar[bool] = False
+    # Whether fitting needs to see every row, and how many rows to encode at a time.
+    needs_tally: ClassVar[bool] = False
+    most_rows: ClassVar[int] = 2**15
+
+    def tally(self, column: Column) -> tuple[Any, Array | None]:
+        """Return a summary that `+` merges exactly, and a mask of the cells that cannot be read."""
+        return 0, None
+
+    def fitted(self, total: Any) -> Self | ColumnReport:
+        """Return the finished treatment, or why the column is left out after all."""
+        return self
+
+    def spelt(self, spelling: Spelling) -> Self:
+        """Return the same treatment for another table, which writes numbers and dates in its own way."""
+        return self
+
+    @property
+    def row_values(self) -> int:
+        """About how many numbers a row stores."""
+        return len(self.feature_names())
+
+    @abstractmethod
+    def features(self, column: Column, first_row: int) -> Matrix: ...
+
+    @abstractmethod
+    def feature_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def report(self) -> ColumnReport: ...

@@ -79,7 +79,7 @@ def compare(
     draws = check_count("number of random draws", random_draws, least=1)
     n_jobs, folder, models = check_jobs(n_jobs), check_cache(cache), simulation.read_models(model)
     with showing_progress(progress):
-        encoded = encode(X, kernel=kernel)
+        encoded = encode(X, kernel=kernel, encoder=encoder)
         declared = next(filter(None, map(simulation.task_of, models.values())), None)
         labels, task = _read_labels(y, len(encoded.pool), declared if task is None else task)
         models = simulation.for_task(models, task, encoded.kernel)

@@ -65,10 +65,7 @@ class Comparison:
         return pandas.DataFrame({"error": self.errors.ravel()}, index).reset_index()
 
     def __repr__(self) -> str:
-        parts = [setting(self)]
-        for model in self.models:
-            parts += [f"{title}\n{aligned(table)}" for title, table in summary_tables(self, model).items()]
-        return "\n\n".join(parts)
+        return "\n\n".join([setting(self), *(aligned(summary_tables(self, model)) for model in self.models)])
 
     def _place(self, model: str | None) -> int:
         return 0 if model is None else self.models.index(check_name("model", model, self.models))
@@ -106,8 +103,12 @@ def _saved(saving: Saving) -> str:
     return f"{sign}{round(saving.saved):,}"
 
 
-def aligned(table: list[list[str]]) -> str:
-    """Return rows of cells as lines, with the first column to the left and the others to the right."""
+def aligned(tables: dict[str, list[list[str]]]) -> str:
+    """Return tables under their titles, with the first column to the left and the others to the right."""
+    return "\n\n".join(f"{title}\n{_lines(table)}" for title, table in tables.items())
+
+
+def _lines(table: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     cells = ([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for name, *rest in table)
     return "\n".join("  ".join(row).rstrip() for row in cells)

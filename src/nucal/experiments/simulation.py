@@ -12,6 +12,7 @@ from nucal.errors import InputError
 from nucal.experiments.strategies import Strategy
 from nucal.kernels import Kernel
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+from nucal.validation import check_name
 
 TEST_SHARE = 0.35
 
@@ -104,6 +105,25 @@ def read_models(given: Any) -> dict[str, Any]:
                 f"The model {model!r} lacks fit or predict. Use a scikit-learn estimator, or None."
             )
     return {str(name): model for name, model in given.items()}
+
+
+def named_model(name: str, task: str, kernel: Kernel | None) -> tuple[str, Any]:
+    """Return the title and the estimator of a model that the command line can name."""
+    from sklearn import ensemble, linear_model
+
+    from nucal.models.svm import SVM
+
+    classes = task == "classification"
+    forest = ensemble.RandomForestClassifier if classes else ensemble.RandomForestRegressor
+    models = {
+        "ridge": ("kernel ridge", None),
+        "svm": ("SVM", SVM(kernel)),
+        "linear": ("logistic regression", linear_model.LogisticRegression(max_iter=1000))
+        if classes
+        else ("linear ridge", linear_model.RidgeCV(np.logspace(-4, 4, 17))),
+        "forest": ("random forest", forest()),
+    }
+    return models[check_name("model", name, models)]
 
 
 def task_of(model: Any) -> str | None:

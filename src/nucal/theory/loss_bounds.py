@@ -176,7 +176,7 @@ def _second_kernel(X: Any, kernel: Any, first: Bound, pool_labels: Any) -> Bound
 def rademacher_term(
     X: Any, *, regularisation: float, kernel: Any = None, largest_label: float = 1.0, confidence: float = 0.95
 ) -> float:
-    """Return what to add to a bound on the pool's loss to bound the population's (the paper's first footnote).
+    """Return what turns a bound on the pool's loss into one on the population's (the paper's footnote 1).
 
     With that `confidence` over an i.i.d. pool of n rows, every ‖h‖ ≤ Λ has
 

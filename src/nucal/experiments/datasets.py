@@ -1,0 +1,129 @@
+"""Labelled data for experiments: two-class sets from a folder, OpenML or a formula, and arrays' labels."""
+
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nucal.arrays import Array
+from nucal.errors import InputError, listing
+from nucal.experiments.protocol import FEWEST_ROWS, MOST_ROWS, prepare
+from nucal.experiments.published import PUBLISHED, Published
+from nucal.progress import track
+from nucal.tables import limits
+from nucal.tables.reading import read_table
+from nucal.tables.table import Table, fold_name
+from nucal.validation import check_name
+
+
+@dataclass(frozen=True, eq=False)
+class DataSet:
+    name: str
+    X: Array  # Standardised.
+    y: Array  # -1 or 1.
+
+    @classmethod
+    def of(cls, name: str, X: Array, is_positive: Array) -> "DataSet":
+        if len(X) < FEWEST_ROWS:
+            raise InputError(
+                f"{name!r} has {len(X)} rows, and the protocol needs {FEWEST_ROWS} for 50 queries and a "
+                "test set. Use more rows, or nucal compare with smaller budgets."
+            )
+        return cls(name, *prepare(X, np.where(is_positive, 1.0, -1.0)))
+
+    @property
+    def published(self) -> Published | None:
+        """The paper's entry, if this set has the name and the width of one of its twelve."""
+        entry = PUBLISHED.get(self.name)
+        return entry if entry and entry.columns == self.X.any(axis=0).sum() else None
+
+
+def generated(only: Sequence[str] = ()) -> list[DataSet]:
+    """Return ringnorm and twonorm as Breiman (1996) defines them: always the same 1,000 rows of each."""
+    rng, shift = np.random.default_rng(0), 1 / np.sqrt(20)
+    first = np.arange(MOST_ROWS)[:, None] % 2 == 0
+    ring, two = rng.normal(size=(2, MOST_ROWS, 20))
+    sets = {
+        "ringnorm": np.where(first, 2 * ring, ring + shift),
+        "twonorm": two + np.where(first, 2 * shift, -2 * shift),
+    }
+    return [DataSet.of(name, sets[name], first[:, 0]) for name in _chosen(list(sets), only)]
+
+
+def from_folder(folder: Path, only: Sequence[str] = ()) -> list[DataSet]:
+    """Read every CSV file: numbers, and two classes in the column `label`, or else in the last one."""
+    paths = {path.stem: path for path in folder.glob("*.[cC][sS][vV]") if not path.name.startswith(".")}
+    if not paths:
+        found = "holds no .csv file" if folder.is_dir() else "is not a folder"
+        raise InputError(f"{folder} {found}. Give a folder with one CSV file for each data set.")
+    names = [name for name in PUBLISHED if name in paths] + sorted(paths.keys() - PUBLISHED)
+    return [_from_table(name, read_table(paths[name])) for name in _chosen(names, only)]
+
+
+def _from_table(name: str, table: Table) -> DataSet:
+    label = next((column for column in table.columns if fold_name(column) == "label"), table.columns[-1])
+    cure = "The paper's protocol takes numbers and two classes; nucal compare takes any table."
+    features = [column for column in table.columns if column != label]
+    if not features:
+        raise InputError(f"{table.name} has only the column {label!r}. {cure}")
+    X = np.column_stack([table.numbers(column) for column in features])
+    if not np.isfinite(X).all():
+        row, place = np.argwhere(~np.isfinite(X))[0]
+        raise InputError(f"{table.name} has no number in row {row} (from 0) of {features[place]!r}. {cure}")
+    numbers = table.numbers(label)
+    labels = numbers if np.isfinite(numbers).all() else np.char.strip(table.column(label))
+    classes = np.unique(labels).tolist()
+    if len(classes) != 2 or "" in classes:
+        raise InputError(f"The column {label!r} of {table.name} holds {listing(classes)}. {cure}")
+    return DataSet.of(name, X, labels == classes[1])
+
+
+def from_openml(only: Sequence[str] = ()) -> list[DataSet]:
+    """Fetch the paper's sets through scikit-learn, which keeps them in its own cache."""
+    from sklearn.datasets import fetch_openml
+
+    sets = []
+    for name in track(_chosen(list(PUBLISHED), only), "Fetching"):
+        try:
+            fetched = fetch_openml(data_id=PUBLISHED[name].openml_id, as_frame=True, n_retries=1)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot fetch {name!r} from OpenML: {error}. Check the connection, or use --data."
+            ) from error
+        sets.append(_from_frame(name, fetched.data, fetched.target))
+    return sets
+
+
+def _from_frame(name: str, frame: Any, target: Any) -> DataSet:
+    """Number the categories, drop incomplete rows, and set the commonest class against the rest."""
+    for column in frame.select_dtypes("category"):
+        values = frame[column].cat.set_categories(list("AGCT")) if name == "splice" else frame[column]
+        frame = frame.assign(**{column: values.cat.codes.where(values.notna())})
+    commonest = target.value_counts().index
+    kept = frame.notna().all(axis=1) & target.isin(commonest[:2] if name == "vehicles" else commonest)
+    return DataSet.of(name, frame[kept].to_numpy(np.float64), (target[kept] == commonest[0]).to_numpy())
+
+
+def label_array(data: Path, name: str) -> Array:
+    """Return the labels of an array file: the array `name` in the same .npz, or else the .npy file `name`."""
+    cure = "Give --label the name of an array in the same .npz file, or the path of a .npy file."
+    try:
+        if data.is_file() and zipfile.is_zipfile(data):
+            with zipfile.ZipFile(data) as archive:
+                if f"{name}.npy" in archive.namelist():
+                    size = archive.getinfo(f"{name}.npy").file_size
+                    limits.check_unpacked(data.name, data.stat().st_size, size, limits.MAX_ARCHIVE_BYTES)
+                    return np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False)
+        return np.array(np.lib.format.open_memmap(name, mode="r"))
+    except FileNotFoundError:
+        raise InputError(f"{data} is an array, and no labels called {name!r} go with it. {cure}") from None
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read the labels {name!r}: {str(error).rstrip('.')}. {cure}") from error
+
+
+def _chosen(names: list[str], only: Sequence[str]) -> list[str]:
+    wanted = {check_name("data set", name, names) for name in only}
+    return [name for name in names if name in wanted or not only]

@@ -42,8 +42,8 @@ def test_the_ratios_interval_covers_the_truth():
     ("curve", "error", "labels", "relation"),
     [
         ([4, 3, 2, 1], 2, 40, "about"),
-        ([4, 3, 2, 1], 1.5, 40 * 2**0.5, "about"),
-        ([4, 3, 2, 1], 3.5, 10 * 2**0.5, "about"),
+        ([8, 4, 2, 1], 1.6, 50, "about"),
+        ([8, 4, 2, 1], 5, 16, "about"),
         ([4, 3, 2, 1], 0.5, 80, "more than"),
         ([4, 3, 2, 1], 5, 10, "fewer than"),
         ([0, 0, 0, 0], 0, 20, "about"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import datasets, kernel_ridge
@@ -125,6 +126,14 @@ def test_many_rows_are_tuned_on_a_sample_and_fitted_in_full(monkeypatch):
     assert model.score(*problem(1, 200)) > 0.9
 
 
+@pytest.mark.parametrize("unit", [1e-170, 1e160])
+def test_the_unit_of_the_labels_changes_nothing(unit):
+    X, y = problem()
+    assert KernelRidge().fit(X, y * unit).predict(X) / unit == pytest.approx(
+        KernelRidge().fit(X, y).predict(X)
+    )
+
+
 def test_copies_do_not_fool_the_tuning():
     X, y = problem()
     once, twice = KernelRidge().fit(X, y), KernelRidge().fit(np.vstack([X, X]), np.vstack([y, y]))
@@ -157,6 +166,18 @@ def test_a_handful_of_labels_come_back(labels):
     assert KernelRidgeClassifier().fit(X, labels).predict(X).tolist() == labels
 
 
+def test_a_vanishing_regularisation_gives_least_squares():
+    X, y = problem()
+    model = KernelRidge(Linear(), regularisation=1e-300, fit_intercept=False).fit(X, y)
+    assert model.predict(X) == pytest.approx(X @ np.linalg.lstsq(X, y)[0], abs=0.02)
+
+
+def test_too_many_rows_are_refused_at_once(monkeypatch):
+    monkeypatch.setattr("nucal.memory.free_bytes", lambda: 10**9)
+    with pytest.raises(InputError, match="26 GB of memory for 20,000 rows"):
+        KernelRidge().fit(np.arange(20_000.0)[:, None], np.arange(20_000.0))
+
+
 def test_identical_rows_predict_their_mean():
     model = KernelRidge().fit(np.ones((4, 2)), [1, 2, 3, 6])
     assert model.predict([[1, 1], [5, 0]]) == pytest.approx([3, 3])
@@ -178,6 +199,7 @@ def test_identical_rows_predict_their_mean():
         (KernelRidge(Precomputed()), [[0, 1], [1, 0]], [1, 2], "not positive semi-definite"),
         (KernelRidgeClassifier(), [[0], [1]], [0.5, 0.7], "continuous"),
         (KernelRidgeClassifier(), [[0], [1]], ["a", None], "missing"),
+        (KernelRidgeClassifier(), [[0], [1]], pd.Series(["a", None], dtype="string"), "missing"),
     ],
 )
 def test_bad_input_is_named(model, X, y, message):

@@ -8,7 +8,7 @@ from typer import Argument
 
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, kernel_from, reads_table
-from nucal.cli.terminal import print_lines, say
+from nucal.cli.terminal import print_lines, say, write_report
 from nucal.errors import InputError
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def compare(
     from nucal.experiments.simulation import named_model
     from nucal.tables.cluster import connected
     from nucal.tables.export import check_format, write_table
-    from nucal.tables.writing import check_outputs, write_atomically
+    from nucal.tables.writing import check_outputs
 
     check_outputs([output, report], [data, Path(label)], force=force)
     check_format(output)
@@ -100,7 +100,7 @@ def compare(
     if report:
         from nucal.report.compare_page import compare_page
 
-        write_atomically(report, compare_page(result, data.name), force=force)
+        write_report(report, compare_page(result, data.name), force=force)
 
 
 def _items(values: list[str] | None) -> list[str]:

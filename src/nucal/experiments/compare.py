@@ -196,6 +196,7 @@ def _read_budgets(budgets: Any, extra: Any, pool_size: int) -> tuple[Array, Arra
 
 
 def _counts(budgets: Any, pool_size: int) -> list[int]:
+    budgets = budgets.tolist() if isinstance(budgets, np.ndarray) else budgets
     given = budgets if isinstance(budgets, Iterable) and not isinstance(budgets, str) else [budgets]
     sizes = sorted({check_count("budget", size, least=1) for size in given})
     if sizes and sizes[-1] > pool_size:

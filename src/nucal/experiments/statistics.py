@@ -127,7 +127,10 @@ def _labels_needed(error: float, budget: int, sizes: Array, curve: Array) -> flo
     if not curve[-1] < error < curve[0]:
         return np.inf if error < curve[-1] else 0.0
     after = int(np.argmax(curve < error))
-    share = (curve[after - 1] - error) / (curve[after - 1] - curve[after])
+    # Learning curves are near power laws. A straight line would lie above one, and flatter the saving.
+    values = np.array([curve[after - 1], error, curve[after]])
+    start, wanted, end = np.log(values) if values[-1] > 0 else values
+    share = (start - wanted) / (start - end)
     return float(sizes[after - 1] * (sizes[after] / sizes[after - 1]) ** share)
 
 

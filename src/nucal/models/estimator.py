@@ -26,6 +26,10 @@ def as_input_errors() -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(str(error)) from error
+    except TypeError as error:
+        if "value of NA" not in str(error):
+            raise
+        raise InputError("Some labels are missing (pandas.NA). Leave those rows out.") from error
 
 
 def check_classes(y: Array) -> None:

@@ -79,10 +79,10 @@ class RidgePath:
         dual /= (self._precisions(inverse) * self.roots[:, None])[:, :, None]
         return np.asarray(dual)
 
-    def surprise(self, penalties: Array) -> Array:
-        """Return, for each penalty, the marginal likelihood at its best scale, as a squared error."""
+    def surprise(self, penalties: Array, unit: float) -> Array:
+        """Return, for each penalty, the marginal likelihood at its best scale, as a squared error in `unit`s."""
         variances = self.values[:, None] + penalties
-        misfit = (self._projections**2).sum(axis=1) @ (1 / variances)
+        misfit = ((self._projections / unit) ** 2).sum(axis=1) @ (1 / variances)
         return np.asarray(misfit * np.exp(np.log(variances).mean(axis=0)))
 
     def amplitude(self, penalty: float) -> Array:

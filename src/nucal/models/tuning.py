@@ -65,14 +65,16 @@ class Search:
         path = RidgePath(matrix, targets, weights, self.fit_intercept)
         if self.fixed_penalty is None:
             mean = path.values.sum() / len(targets) or path.size or 1.0
-            penalties = np.maximum(self.penalties * mean, 1e-13 * path.size)
+            penalties = self.penalties * mean
         else:
             penalties = np.array([self.fixed_penalty])
+        penalties = np.maximum(penalties, 1e-13 * path.size)  # Any less, and rounding would be fitted.
         if len(targets) < 3:  # Too few to judge by: take the middle of the range.
             return Tuned(kernel, float(penalties[len(penalties) // 2]), path, np.inf)
-        residuals = path.residuals(penalties)
+        unit = float(np.abs(targets).max()) or 1.0  # So that no square overflows or vanishes.
+        residuals = path.residuals(penalties) / unit
         errors = path.weights @ np.einsum("npo,npo->np", residuals, residuals)
-        losses = errors ** (1 - _LIKELIHOOD_SHARE) * path.surprise(penalties) ** _LIKELIHOOD_SHARE
+        losses = errors ** (1 - _LIKELIHOOD_SHARE) * path.surprise(penalties, unit) ** _LIKELIHOOD_SHARE
         if self.fixed_penalty is None:
             losses *= np.exp(_PENALTY_PULL * np.log10(self.penalties / 0.1) ** 2 / len(targets))
         best = int(np.argmax(losses <= losses.min() * (1 + 1e-9)))

@@ -1,5 +1,6 @@
 """The page of a comparison of strategies."""
 
+import math
 from itertools import cycle, product
 from typing import Any
 
@@ -7,7 +8,7 @@ from matplotlib.ticker import NullLocator
 
 from nucal.arrays import Array
 from nucal.experiments.comparison import Comparison, setting, summary_tables
-from nucal.experiments.statistics import mean_curve
+from nucal.experiments.statistics import Saving, mean_curve
 from nucal.report.curves import draw_curve
 from nucal.report.figures import COLOURS, GREY, new_figure, picture, plain
 from nucal.report.frame import render
@@ -17,7 +18,7 @@ def compare_page(result: Comparison, name: str) -> str:
     """Return the page for a comparison on the data called `name`."""
     sections = [
         {
-            "tables": summary_tables(result, model),
+            "tables": summary_tables(result, model) | _savings(result, model),
             "pictures": [
                 picture(
                     _errors(result, model), "Test error, with 95% intervals over the splits. Lower is better."
@@ -33,6 +34,17 @@ def compare_page(result: Comparison, name: str) -> str:
         subtitle=setting(result),
         sections=sections,
     )
+
+
+def _savings(result: Comparison, model: str) -> dict[str, list[list[str]]]:
+    def interval(saving: Saving) -> str:
+        if math.isinf(saving.high):
+            return f"{saving.low:,.0f} or more" if saving.low else "unknown"
+        return f"{saving.low:,.0f} to {saving.high:,.0f}" if saving.low else f"up to {saving.high:,.0f}"
+
+    rows = [[name, *map(interval, result.labels_saved(name, model=model))] for name in result.strategies[1:]]
+    header = ["strategy", *(f"{budget:,} labels" for budget in result.budgets)]
+    return {"Random labels needed for equal error (95% interval)": [header, *rows]} if rows else {}
 
 
 def _errors(result: Comparison, model: str) -> Any:

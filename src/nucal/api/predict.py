@@ -35,6 +35,7 @@ class Prediction:
     predictions: Array  # (n,) classes as they were given, or numbers. The model's, for labelled rows too.
     confidence: Array | None  # (n,) the chance that the class is right. None for regression.
     std: Array | None  # (n,) the standard deviation of a label about the prediction. None for classes.
+    is_of_pool: bool  # False if the rows predicted are those of `on`.
     task: str
     classes: Array | None  # Those that the model has seen, sorted.
     model: Any  # The fitted estimator, which takes encoded features.
@@ -122,6 +123,7 @@ def predict(
         predictions=values if classes is None else classes[values],
         confidence=None if classes is None else spread,
         std=spread if classes is None else None,
+        is_of_pool=other is None,
         task=training.task,
         classes=classes,
         model=fitted.model,
@@ -162,7 +164,8 @@ def _check_holdout(holdout: Any, given: Indices, pool_size: int) -> Indices:
 
 def _training_targets(targets: Targets, held: Array) -> Targets:
     """Return the labels outside the holdout, if a model can be fitted to them."""
-    values, classes = targets.values[~held], targets.classes
+    training = targets.among(targets.known[~held])
+    values, classes = training.values, training.classes
     where = " outside the holdout" if held.any() else ""
     if len(values) < FEWEST_LABELS:
         raise InputError(
@@ -170,17 +173,14 @@ def _training_targets(targets: Targets, held: Array) -> Targets:
             f"{FEWEST_LABELS}. Fill in more labels, or select more rows and label them; 20 make a start."
         )
     if (values == values[0]).all():
-        only = listing(targets.labels[~held][:1].tolist())
+        only = listing(training.labels[:1].tolist())
         kind = "value" if classes is None else "class"
         raise InputError(
             f"All {len(values):,} labels{where} are {only}, and one {kind} "
             "gives a model nothing to tell apart. Select and label more rows, passing these as already "
             "labelled, until another appears; or label a row that you know to differ."
         )
-    if classes is not None:
-        seen, values = np.unique(values, return_inverse=True)
-        classes = classes[seen]
-    return Targets(targets.known[~held], values, classes, targets.reason)
+    return training
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,13 +256,7 @@ def _holdout_score(predicted: Array, targets: Targets, held: Array) -> Score:
 
 
 def _notes(targets: Targets, blanks: int, fitted: Fitted) -> list[str]:
-    notes = []
-    if targets.reason:
-        kind, other = (
-            ("measurements", "classification") if targets.classes is None else ("classes", "regression")
-        )
-        change = "" if "not" in targets.reason.split() else f" If that is wrong, set the task to {other}."
-        notes.append(f"The labels are taken as {kind} ({targets.task}), because {targets.reason}.{change}")
+    notes = [targets.decision] if targets.reason else []
     if blanks:
         notes.append(f"Blank labels, which are still to do, were not trained on: {blanks:,}.")
     if len(targets.values) < _ROUGH_BELOW:

@@ -18,6 +18,7 @@ from nucal.validation import TASKS, check_name
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _PADDED = re.compile(r"0\d+")
 _FEW_CLASSES = 12
+_NOT_NUMBERS = "they are not"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,22 @@ class Targets:
     @property
     def labels(self) -> Array:
         return self.values if self.classes is None else self.classes[self.values]
+
+    @property
+    def decision(self) -> str:
+        """A sentence on the task that was detected."""
+        kind, other = ("measurements", TASKS[0]) if self.classes is None else ("classes", TASKS[1])
+        cure = "" if self.reason.startswith(_NOT_NUMBERS) else f" If that is wrong, set the task to {other}."
+        return f"The labels are taken as {kind} ({self.task}), because {self.reason}.{cure}"
+
+    def among(self, places: Indices) -> "Targets":
+        """Return the labels at these rising places among those given, with only their own classes."""
+        kept = np.isin(self.known, places)
+        values, classes = self.values[kept], self.classes
+        if classes is not None:
+            seen, values = np.unique(values, return_inverse=True)
+            classes = classes[seen]
+        return Targets(np.searchsorted(places, self.known[kept]), values, classes, self.reason)
 
 
 def read_targets(labels: Any, count: int, task: str | None = None) -> Targets:
@@ -95,7 +112,7 @@ def detect_task(labels: Sequence[Any]) -> tuple[str, str]:
             f"{listing(dict.fromkeys(others))}. Correct those or leave them blank, or set the task to "
             "classification if all the labels name classes."
         )
-    return "classification", "they are not all numbers" if len(values) else "they are not numbers"
+    return "classification", f"{_NOT_NUMBERS} {'all numbers' if len(values) else 'numbers'}"
 
 
 def _task_of_numbers(values: Array) -> tuple[str, str]:

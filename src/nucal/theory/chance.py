@@ -1,0 +1,107 @@
+"""Some rows' divergence beside that of rows drawn at random."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nucal.arrays import Array, Indices
+from nucal.kernels.binding import Bound
+from nucal.pools import Pool, sample_rows
+from nucal.progress import track
+from nucal.theory.covariance import CRITERIA, EXACT_ROWS, embed
+
+MOST_ROWS = 2000  # Embedding more than this many rows of a large pool takes minutes.
+
+# Effort is counted in arithmetic, not in seconds, so that every machine draws the same sets.
+_EFFORT_OF_RANKING = 3e10
+_EFFORT_FOR_A_SIZE = 1e9
+_CURVE_POINTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The Nuclear Discrepancy of the first few rows, and that of as many random ones."""
+
+    sizes: Indices
+    values: Array
+    random: Array  # The mean over some random sets.
+    random_low: Array  # Their 10th and 90th percentiles.
+    random_high: Array
+
+
+class Chance:
+    """Embeds `rows` together with spare random rows, from which random sets are then drawn.
+
+    Each such set is as random as any from the whole pool, though two of them overlap more.
+    """
+
+    def __init__(self, bound: Bound, rows: Indices, target: Pool | None, solver: str, seed: int) -> None:
+        self._seed, self._pool_size = seed, len(bound.pool)
+        wanted = max(400, min(2 * len(rows), MOST_ROWS), len(rows))
+        if target is None and solver != "approximate" and self._pool_size <= EXACT_ROWS:
+            wanted = self._pool_size  # The exact embedding holds every row anyway.
+        spare = sample_rows(self._pool_size, wanted, np.random.default_rng([seed, 2]))
+        every = np.concatenate([rows, spare])
+        self.embedding = embed(bound.pool, bound.kernel, every, target=target, solver=solver, seed=seed)
+        self._rough = replace(self.embedding, is_estimate=True)  # Four digits are enough to compare by.
+        self._spare = np.arange(len(rows), len(every))
+        self._drawn: dict[int, Array] = {}
+
+    def percentiles(self, size: int) -> tuple[dict[str, float], int]:
+        """Return the percentage of random sets that beat the first `size` rows, and how many there are."""
+        sets = self._sets(size, _EFFORT_OF_RANKING, least=9, most=50)
+        values = np.array(
+            [
+                [self._rough.divergence(criterion, members) for criterion in CRITERIA]
+                for members in track([np.arange(size), *sets], "Comparing with random rows")
+            ]
+        )
+        self._drawn[size] = values[1:, CRITERIA.index("nuclear")]
+        leads = values[0] - values[1:]
+        ties = np.abs(leads) <= 1e-9 * self.embedding.variances.sum()
+        shares = np.where(ties, 0.5, leads > 0).mean(axis=0)
+        return dict(zip(CRITERIA, (100 * shares).tolist(), strict=True)), len(sets)
+
+    def curve(self, last: int, marks: tuple[int, ...] = ()) -> Curve:
+        """Return the curve for up to `last` rows, with a point at each of `marks`."""
+        sizes = np.unique([*np.geomspace(1, last, _CURVE_POINTS).round(), *marks]).astype(np.intp)
+        drawn = [self._nuclear(size) for size in track(sizes.tolist(), "Drawing the curve")]
+        low, high = np.transpose([np.percentile(values, [10, 90]) for values in drawn])
+        values = self._rough.curve("nuclear", np.arange(last), sizes)
+        return Curve(sizes, values, np.array([values.mean() for values in drawn]), low, high)
+
+    def equivalent(self, size: int) -> tuple[int, bool]:
+        """Return how many random rows do as well on average as the first `size`, and whether it was measured.
+
+        Beyond the sizes that can be measured, it takes the divergence to fall as fast as a mean's error does.
+        """
+        goal = self._rough.divergence("nuclear", np.arange(size)) + 1e-9 * self.embedding.variances.sum()
+        most = len(self._spare)
+        if self._cost(most) > _EFFORT_OF_RANKING:
+            most = min(most, max(2 * size, 400))
+        enough = bool(self._nuclear(size).mean() <= goal)
+        while size != (1 if enough else most):
+            other = max(size * 2 // 3, 1) if enough else min(size * 3 // 2 + 1, most)
+            here, there = self._nuclear(size).mean(), self._nuclear(other).mean()
+            if (there <= goal) != enough:
+                return round(size * (other / size) ** float((here - goal) / (here - there))), True
+            size = other
+        if enough:
+            return 1, True
+        variance = (1 / size - 1 / self._pool_size) * (goal / self._nuclear(size).mean()) ** 2
+        return round(1 / (variance + 1 / self._pool_size)), False
+
+    def _nuclear(self, size: int) -> Array:
+        if size not in self._drawn:
+            sets = self._sets(size, _EFFORT_FOR_A_SIZE, least=3, most=12)
+            self._drawn[size] = np.array([self._rough.divergence("nuclear", members) for members in sets])
+        return self._drawn[size]
+
+    def _sets(self, size: int, effort: float, least: int, most: int) -> list[Indices]:
+        rng = np.random.default_rng([self._seed, 3, size])
+        count = int(np.clip(effort / self._cost(size), least, most))
+        return [rng.choice(self._spare, size, replace=False) for _ in range(count)]
+
+    def _cost(self, size: int) -> float:
+        rank = len(self.embedding.variances)
+        return min(60 * size**2 * (rank + size), 4 * rank**3 + size * rank**2) + 2e4 * rank + 1.0

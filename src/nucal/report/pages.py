@@ -1,0 +1,225 @@
+"""The pages of select, assess and predict, each as the text of one HTML file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nucal.api.assessment import NAMES, Assessment
+from nucal.api.inputs import bind_with_target
+from nucal.api.predict import Prediction
+from nucal.arrays import Indices
+from nucal.kernels import Kernel
+from nucal.kernels.binding import Bound, bind
+from nucal.models.scores import shown
+from nucal.pools import Pool, sample_rows
+from nucal.report import pool_figures as draw
+from nucal.report.figures import Picture
+from nucal.report.frame import render, shortened
+from nucal.report.maps import flatten
+from nucal.selection.result import Selection
+from nucal.tables.encoded import Encoded
+from nucal.tables.table import Table
+from nucal.theory.chance import Chance
+
+_MOST_ROWS = 1000  # Listed, marked on the map, or followed by the curve.
+_MOST_COLUMNS = 24
+_MOST_TREATMENTS = 200
+_MOST_CHARACTERS = 400
+_DOUBTFUL_ROWS = 15
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    sentences: Sequence[str] = ()
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[object]] = ()
+
+
+def selection_page(
+    encoded: Encoded,
+    selection: Selection,
+    *,
+    labelled: Any = (),
+    holdout: Any = (),
+    target: Any = None,
+    table: Table | None = None,
+    source: str = "",
+    seed: int = 0,
+) -> str:
+    """Return the page that shows which rows were picked, and how they compare with random ones."""
+    picks, labelled, holdout = selection.indices, np.asarray(labelled, np.intp), np.asarray(holdout, np.intp)
+    bound, target = bind_with_target(encoded, target)
+    groups = {
+        "labelled": labelled[:_MOST_ROWS],
+        "picked": picks[:_MOST_ROWS],
+        "holdout": holdout[:_MOST_ROWS],
+    }
+    pictures = [draw.pool_map(flatten(bound, np.concatenate(list(groups.values())), seed), groups)]
+    if len(chosen := np.concatenate([labelled, picks])):
+        pictures.append(_measured_curve(bound, chosen, target, seed, len(labelled)))
+    counts = {
+        "rows in the pool": encoded.pool,
+        "picked": picks,
+        "labelled before": labelled,
+        "random holdout": holdout,
+    }
+    tiles = [(f"{len(rows):,}", meaning) for meaning, rows in counts.items() if len(rows)]
+    tiles.append((selection.strategy, f"strategy, by the {selection.solver} solver"))
+    sections = [
+        _listed("Picked rows", picks, table, {"Order": range(1, len(picks) + 1)}, "Most useful first."),
+        _listed("Holdout rows", holdout, table, {}, "Drawn at random, to score the model with."),
+    ]
+    return _page("Rows to label", source, encoded, tiles, pictures, sections)
+
+
+def assessment_page(
+    encoded: Encoded, assessment: Assessment, *, table: Table | None = None, source: str = "", seed: int = 0
+) -> str:
+    """Return the page that shows how well the labelled rows stand for the pool."""
+    found, centres = assessment, np.array([region.row for region in assessment.regions], np.intp)
+    groups = {"labelled": found.rows[:_MOST_ROWS], "least covered": centres}
+    flat = flatten(bind(encoded.kernel, encoded.pool), np.concatenate(list(groups.values())), seed)
+    caption = _curve_caption(found.kernel, found.is_estimate)
+    pictures = [draw.pool_map(flat, groups), draw.divergence_curve(found.curve, len(found.rows), caption)]
+    tiles = [
+        (f"{len(found.rows):,}", f"chosen rows, of {len(encoded.pool):,}"),
+        (
+            f"{found.random_equivalent:,}",
+            "random rows would do as well" + " (extrapolated)" * found.is_extrapolated,
+        ),
+        (f"{found.percentiles['nuclear']:.0f}%", "of random sets of this size do better"),
+    ]
+    divergences = [
+        (name, f"{found.divergences[key]:.4g}", f"{found.percentiles[key]:.0f}% of {found.random_sets}")
+        for key, name in NAMES.items()
+    ]
+    regions = {
+        "Share": [f"{region.share:.1%}" for region in found.regions],
+        "Remoteness": [f"{region.remoteness:.1f}×" for region in found.regions],
+    }
+    about_regions = (
+        "Each row stands for a share of rows that are nearer to it than to any chosen row. Remoteness is "
+        "their squared distance from the chosen rows, against the average."
+    )
+    bounds = [(b.name, f"{b.value:.4g}", "vacuous" if b.is_vacuous else "not vacuous") for b in found.bounds]
+    value = "Estimate" if found.is_estimate else "Value"
+    sections = [
+        Section("Divergences", (), ["Divergence", value, "Random sets that do better"], divergences),
+        Section("What more labels would gain", found.outlook()),
+        _listed("Least covered regions", centres, table, regions, about_regions),
+        Section(
+            "Bounds on the mean squared error", found.bounds.remarks, ["Bound", value, "Verdict"], bounds
+        ),
+        Section("Notes", found.notes),
+        _listed("Chosen rows", found.rows, table, {}),
+    ]
+    return _page("How well the labels cover the pool", source, encoded, tiles, pictures, sections)
+
+
+def prediction_page(
+    encoded: Encoded, prediction: Prediction, *, table: Table | None = None, source: str = "", seed: int = 0
+) -> str:
+    """Return the page that shows the predictions and how far to trust them. `table` is the pool's."""
+    found, bound = prediction, bind(encoded.kernel, encoded.pool)
+    marked = sample_rows(len(found.rows), _MOST_ROWS, np.random.default_rng(seed))
+    pictures = [
+        draw.prediction_map(flatten(bound, found.rows[marked], seed), found, marked),
+        _measured_curve(bound, found.rows, None, seed),
+        draw.certainty(found),
+        draw.left_out_against_labels(found.labels, found.left_out)
+        if found.classes is None
+        else draw.class_shares(found),
+    ]
+    tiles = [(f"{len(found):,}", "rows predicted"), (f"{len(found.rows):,}", "labels trained on")]
+    for score in filter(None, (found.leave_one_out, found.holdout)):
+        metric = "RMSE" if score.metric == "rmse" else score.metric
+        tiles.append((shown(score.metric, score.value), f"{score.method} {metric}"))
+    labels = {"Label": _cells(found.labels, "15g"), "Predicted when left out": _cells(found.left_out)}
+    sections = [
+        Section("How far to trust it", found.summary()),
+        _least_sure(found, table if found.is_of_pool else None),
+        _listed("Labelled rows", found.rows, table, labels),
+    ]
+    return _page("Predictions", source, encoded, tiles, pictures, sections)
+
+
+def _least_sure(found: Prediction, table: Table | None) -> Section:
+    name, values = (
+        ("Confidence", found.confidence) if found.std is None else ("Standard deviation", found.std)
+    )
+    assert values is not None
+    order = np.argsort(values if found.std is None else -values, kind="stable")
+    rows = (order[~np.isin(order, found.rows)] if found.is_of_pool else order)[:_DOUBTFUL_ROWS]
+    extra = {"Prediction": _cells(found.predictions[rows]), name: _cells(values[rows], "2g")}
+    return _listed("Least sure predictions", rows, table, extra)
+
+
+def _cells(values: Any, digits: str = "5g") -> list[str]:
+    return [f"{value:.{digits}}" if isinstance(value, float) else str(value) for value in values.tolist()]
+
+
+def _measured_curve(
+    bound: Bound, rows: Indices, target: Pool | None, seed: int, labelled: int = 0
+) -> Picture:
+    count = min(len(rows), _MOST_ROWS)
+    chance = Chance(bound, rows[:count], target, "auto", seed)
+    caption = _curve_caption(bound.reported, chance.embedding.is_estimate)
+    caption += " It is measured against the target." * (target is not None)
+    caption += f" It follows the first {count:,} rows." * (count < len(rows))
+    return draw.divergence_curve(
+        chance.curve(count, (labelled,) * (0 < labelled < count)), count, caption, labelled
+    )
+
+
+def _curve_caption(kernel: Kernel, is_estimate: bool) -> str:
+    return (
+        f"How far the first rows are from standing for the pool, under the {type(kernel).__name__} kernel"
+        f"{' (estimated from a sample)' * is_estimate}. The band shows the spread of a few random sets."
+    )
+
+
+def _listed(
+    heading: str, rows: Indices, table: Table | None, extra: Mapping[str, Any], *about: str
+) -> Section:
+    """List pool rows with `extra` columns and their own cells."""
+    if not len(rows):
+        return Section(heading)
+    listed, names = rows[:_MOST_ROWS], table.columns if table is not None else ()
+    own = table.cells(listed) if table is not None and names else [[]] * len(listed)
+    cut = [f"The first {_MOST_ROWS:,} of {len(rows):,} rows are listed."] * (len(rows) > _MOST_ROWS)
+    cut += [f"The first {_MOST_COLUMNS} of {len(names):,} columns are shown."] * (len(names) > _MOST_COLUMNS)
+    body = [
+        [shortened(cell, _MOST_CHARACTERS) for cell in (row, *others, *cells[:_MOST_COLUMNS])]
+        for row, cells, *others in zip(listed.tolist(), own, *extra.values(), strict=False)
+    ]
+    header = [shortened(name, 60) for name in ("Row (from 0)", *extra, *names[:_MOST_COLUMNS])]
+    return Section(heading, [*about, *cut], header, body)
+
+
+def _treatment(encoded: Encoded) -> Section:
+    heading, columns = "What became of each column", encoded.columns
+    if not columns:
+        return Section(
+            heading, [f"The pool's {encoded.pool.shape[1]:,} columns of numbers were used as they are."]
+        )
+    cut = [f"The first {_MOST_TREATMENTS} of {len(columns):,} are listed."] * (
+        len(columns) > _MOST_TREATMENTS
+    )
+    rows = [(shortened(c.name, 60), c.treatment, c.detail) for c in columns[:_MOST_TREATMENTS]]
+    return Section(heading, cut, ["Column", "Treatment", "Detail"], rows)
+
+
+def _page(
+    title: str,
+    source: str,
+    encoded: Encoded,
+    tiles: list[tuple[str, str]],
+    pictures: list[Picture],
+    sections: list[Section],
+) -> str:
+    filled = [section for section in (*sections, _treatment(encoded)) if section.sentences or section.rows]
+    content = {"tiles": tiles, "warnings": encoded.warnings, "pictures": pictures, "sections": filled}
+    return render("pool.html", title=title, subtitle=source, **content)

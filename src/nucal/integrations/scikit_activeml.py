@@ -1,0 +1,81 @@
+"""A query strategy for scikit-activeml."""
+
+from typing import Any
+
+import numpy as np
+
+from nucal.api.select import select
+from nucal.arrays import Array, Indices, fingerprints
+from nucal.errors import optional_module
+
+_base = optional_module("skactiveml.base", needed_for="SkactivemlStrategy", extra="skactiveml")
+_utils = optional_module("skactiveml.utils", needed_for="SkactivemlStrategy", extra="skactiveml")
+
+
+class SkactivemlStrategy(_base.SingleAnnotatorPoolQueryStrategy):  # type: ignore[misc, name-defined]
+    """Query the rows that `nucal.select` picks. It needs no classifier, and works from zero labels.
+
+    `strategy`, `task`, `kernel` and `refine` are those of `select`. With `adaptive`, the labels so far
+    guide the picks. `missing_label` and `random_state` are scikit-activeml's; None is the seed 0.
+    """
+
+    def __init__(
+        self,
+        strategy: str = "auto",
+        *,
+        task: str | None = None,
+        kernel: Any = None,
+        refine: bool | int | None = None,
+        adaptive: bool = False,
+        missing_label: Any = np.nan,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(missing_label=missing_label, random_state=random_state)
+        self.strategy = strategy
+        self.task = task
+        self.kernel = kernel
+        self.refine = refine
+        self.adaptive = adaptive
+
+    def query(
+        self, X: Any, y: Any, candidates: Any = None, batch_size: int = 1, return_utilities: bool = False
+    ) -> Any:
+        """Return positions in X, or in `candidates` if those are given as rows of features.
+
+        The utilities only rank the batch: its rows count down to 1, and other candidates have 0.
+        """
+        X, y, candidates, batch_size, return_utilities = self._validate_data(
+            X, y, candidates, batch_size, return_utilities, reset=True
+        )
+        rows, places = self._transform_candidates(candidates, X, y, allow_only_unlabeled=True)
+        known, width = _utils.is_labeled(y, self.missing_label_), len(X)
+        labelled = np.flatnonzero(known)
+        if places is None:  # The candidates come first, and stand in for their unlabelled copies in X.
+            kept = known | ~np.isin(fingerprints(X.astype(float)), fingerprints(rows.astype(float)))
+            X, places, width = np.concatenate([rows, X[kept]]), np.arange(len(rows)), len(rows)
+            labelled = width + np.flatnonzero(known[kept])
+        picks = select(
+            X,
+            batch_size,
+            strategy=self.strategy,
+            task=self.task,
+            kernel=self.kernel,
+            refine=self.refine,
+            labelled=labelled,
+            labels=y[known] if self.adaptive and known.any() else None,
+            candidates=places,
+            seed=self._seed(),
+        ).indices
+        return (picks, _utilities(picks, places, width)) if return_utilities else picks
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state_.randint(2**31))
+        return int(self.random_state or 0)
+
+
+def _utilities(picks: Indices, candidates: Indices, width: int) -> Array:
+    utilities = np.full((len(picks), width), np.nan)
+    utilities[:, candidates] = 0
+    utilities[:, picks] = np.where(np.tri(len(picks), k=-1), np.nan, np.arange(len(picks), 0, -1))
+    return utilities

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import nucal
 from nucal.cli import options
-from nucal.cli.options import TableFlags, flag, reads_table
+from nucal.cli.options import TableFlags, number_flag, reads_table
 from nucal.cli.terminal import print_findings, write_report
 from nucal.errors import InputError
 from nucal.tables.writing import check_outputs
@@ -21,7 +21,8 @@ def assess(
     kernel: options.KernelName = None,
     bandwidth: options.Bandwidth = None,
     regularisation: Annotated[
-        float | None, flag("--regularisation", "R", "Of the kernel ridge model that the bounds are for.")
+        float | None,
+        number_flag("--regularisation", "R", "Of the kernel ridge model that the bounds are for."),
     ] = None,
     solver: options.Solver = "auto",
     seed: options.Seed = 0,

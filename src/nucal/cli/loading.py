@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nucal.cli.options import TableFlags
 from nucal.cli.terminal import say, warn
@@ -16,8 +17,11 @@ from nucal.tables.reading import read_table
 from nucal.tables.table import Table
 from nucal.validation import TASKS, check_name
 
-_MOST_LINES = 25  # With more columns than this, those treated alike share a line.
-_MOST_NAMES = 30
+if TYPE_CHECKING:
+    from nucal.tables.treatments.base import ColumnReport
+
+_MOST_LINES = 15
+_MOST_NAMES = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,23 +95,29 @@ def features(table: Table, flags: TableFlags, kernel: Kernel | None) -> Encoded:
     rows, width = encoded.pool.shape
     if encoded.columns:
         say(f"{table.name}: {rows:,} rows; {len(encoded.columns):,} column(s) give {width:,} feature(s).")
-        say(*_treatments([(column.name, column.treatment, column.detail) for column in encoded.columns]))
+        say(*_treatments(encoded.columns))
     else:
         say(f"{table.name}: {rows:,} rows of {width:,} numbers, used as they are.")
     warn(*encoded.warnings)
     return encoded
 
 
-def _treatments(columns: Sequence[tuple[str, str, str]]) -> list[str]:
-    columns = [(" ".join(name.split()), treatment, detail) for name, treatment, detail in columns]
+def _treatments(columns: "Sequence[ColumnReport]") -> list[str]:
+    """Give each column a line; or if they are many, each treatment."""
+    names = [" ".join(column.name.split()) for column in columns]
+    ways = [f"{c.treatment} ({c.detail})" if c.detail else c.treatment for c in columns]
     if len(columns) <= _MOST_LINES:
-        width = min(max(len(name) for name, _, _ in columns), 30)
-        return [f"  {name:{width}}  {how}{f' ({detail})' if detail else ''}" for name, how, detail in columns]
+        width = min(max(map(len, names)), 30)
+        return [f"  {name:{width}}  {way}" for name, way in zip(names, ways, strict=True)]
+    if len(set(ways)) > 2 * _MOST_LINES:
+        ways = [column.treatment for column in columns]
     alike = defaultdict(list)
-    for name, treatment, _ in columns:
-        alike[treatment].append(name)
-    return [f"  {treatment} ({len(names):,}): {_some(names)}" for treatment, names in alike.items()]
+    for name, way in zip(names, ways, strict=True):
+        alike[way].append(name)
+    return [f"  {way}: {_some(group)}" for way, group in alike.items()]
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= _MOST_NAMES else [*names[:5], "...", names[-1]])
+    if len(names) <= _MOST_NAMES:
+        return ", ".join(names)
+    return f"{', '.join(names[:5])}, ..., {names[-1]} ({len(names):,} columns)"

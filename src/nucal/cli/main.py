@@ -13,8 +13,10 @@ from typer.core import TyperGroup
 
 import nucal
 from nucal.cli.assess import assess
+from nucal.cli.compare import compare
 from nucal.cli.demo import demo
 from nucal.cli.predict import predict
+from nucal.cli.reproduce import reproduce
 from nucal.cli.select import select
 from nucal.cli.terminal import print_lines, say, warn
 from nucal.errors import InputError, MissingExtraError
@@ -83,6 +85,8 @@ app.command()(demo)
 app.command()(select)
 app.command()(predict)
 app.command()(assess)
+app.command()(compare)
+app.command()(reproduce)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -91,6 +95,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status = typer.main.get_command(app).main(arguments, prog_name="nucal", standalone_mode=False)
     except typer.TyperException as error:
         command = context.command_path if (context := getattr(error, "ctx", None)) else "nucal"
-        say(f"Error: {error.format_message()} See {command} --help.", style="red")
+        say(f"Error: {error.format_message()}", style="red")
+        say(f"See {command} --help.")
         return BAD_INPUT
     return int(status or 0)

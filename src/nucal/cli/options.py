@@ -7,7 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from nucal.errors import InputError
 from nucal.tables.options import EncodeOptions, ReadOptions
@@ -17,8 +17,28 @@ if TYPE_CHECKING:
 
 
 def flag(name: str, metavar: str, help: str, *aliases: str) -> Any:
-    """Declare an option that takes a value."""
-    return Option(*aliases, name, metavar=metavar, help=help)
+    """Declare an option that takes a value. The metavar N stands for a whole number."""
+    return Option(*aliases, name, metavar=metavar, help=help, parser=_whole if metavar == "N" else None)
+
+
+def number_flag(name: str, metavar: str, help: str) -> Any:
+    """Declare an option that takes any number."""
+    return Option(name, metavar=metavar, help=help, parser=_number)
+
+
+# Typer's own messages for a bad number do not say what was typed.
+def _whole(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a whole number. Write it in digits alone, as in 50.") from None
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a number. Write it as in 0.5 or 1e-3.") from None
 
 
 PoolFile = Annotated[
@@ -40,7 +60,7 @@ KernelName = Annotated[
 ]
 Bandwidth = Annotated[
     float | None,
-    flag("--bandwidth", "B", "Of the gaussian or laplacian kernel. Taken from the data if not given."),
+    number_flag("--bandwidth", "B", "Of the gaussian or laplacian kernel. Taken from the data if not given."),
 ]
 Solver = Annotated[str, flag("--solver", "NAME", "auto, exact or approximate.")]
 Target = Annotated[

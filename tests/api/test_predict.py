@@ -134,6 +134,12 @@ def test_three_labels_of_any_type_are_enough(model, labels):
     assert all(words in " ".join(result.notes) for words in ["still to do", "so few", "only one label"])
 
 
+@pytest.mark.filterwarnings("error")
+def test_many_classes_with_one_label_each_raise_no_warning():
+    result = nucal.predict(X, range(32), [f"c{row % 17}" for row in range(32)], model=LogisticRegression())
+    assert len(result.classes) == 17
+
+
 def test_the_seed_drives_a_users_model():
     first, second = (nucal.predict(X, ROWS, NAMES[ROWS], model=RandomForestClassifier(3)) for _ in range(2))
     assert first.confidence.tolist() == second.confidence.tolist()

@@ -16,7 +16,7 @@ from nucal.kernels.standard import Radial
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import Calibration, Score, accuracy, rmse
 from nucal.models.svm import SVM, vote, winners
-from nucal.models.verdicts import from_scores, names_for_fitting, verdicts
+from nucal.models.verdicts import fit_to_classes, from_scores, names_for_fitting, verdicts
 from nucal.progress import track
 
 # A model with no formula for leave-one-out is refitted: once for each of a few rows, else for each fold.
@@ -75,11 +75,13 @@ def fit_classifier(model: Any, X: Matrix, codes: Indices, classes: Array, seed: 
         return _calibrated(model, names, codes, left_out, method)
 
     def refit(train: Indices, A: Matrix, B: Matrix) -> tuple[Array, ...]:
-        return _only_class(codes[train], B) or verdicts(clone(model).fit(A, names[codes[train]]), B, names)
+        return _only_class(codes[train], B) or verdicts(
+            fit_to_classes(clone(model), A, names[codes[train]]), B, names
+        )
 
     folds, method = _folds(X, seed)
     results = _left_out(X, folds, get_tags(model).input_tags.pairwise, refit)
-    return _calibrated(model.fit(X, names[codes]), names, codes, results, method)
+    return _calibrated(fit_to_classes(model, X, names[codes]), names, codes, results, method)
 
 
 def fit_tuned_svm(kernel: Kernel, X: Matrix, codes: Indices, classes: Array, seed: int) -> Fitted:
@@ -94,7 +96,7 @@ def fit_tuned_svm(kernel: Kernel, X: Matrix, codes: Indices, classes: Array, see
             trials.append((np.mean(results[0] == codes), SVM(candidate, float(cost)), results))
     _, model, results = max(trials, key=lambda trial: trial[0])
     names = names_for_fitting(classes)
-    return _calibrated(model.fit(X, names[codes]), names, codes, results, method)
+    return _calibrated(fit_to_classes(model, X, names[codes]), names, codes, results, method)
 
 
 def _widths(kernel: Kernel, X: Matrix) -> list[Kernel]:
@@ -120,7 +122,7 @@ class _QuickSVM:
         if only := _only_class(self.codes[train], B):
             return only
         model = SVC(kernel="precomputed", C=self.cost, decision_function_shape="ovo")
-        values = model.fit(A, self.codes[train]).decision_function(B).reshape(len(B), -1)
+        values = fit_to_classes(model, A, self.codes[train]).decision_function(B).reshape(len(B), -1)
         count = len(model.classes_)
         scores, leads = vote(values if count == 2 else -values, count)  # libsvm favours a pair's first.
         return model.classes_[winners(scores)], leads

@@ -1,5 +1,6 @@
 """What any classifier says of a row: its class, and that class's lead over the runner-up."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,13 @@ def fresh_copy(model: Any, seed: int) -> Any:
     copy = clone(model)
     unseeded = [k for k, v in copy.get_params().items() if k.endswith("random_state") and v is None]
     return copy.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+
+
+def fit_to_classes(model: Any, X: Matrix, y: Array) -> Any:
+    """Fit a classifier. With few labels most classes occur once, which is no cause for a warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        return model.fit(X, y)
 
 
 def names_for_fitting(classes: Array) -> Array:

@@ -98,10 +98,14 @@ def sweep(work: Callable[[Any, int], T], step: int, part: Part, span: range) -> 
             yield work(block if count <= step else block[rows], first_row + rows.start)
         first_row += count
     if first_row != span.stop:
-        raise InputError(
-            f"Rows {span.start:,} to {span.stop - 1:,} of the data changed while they were in use. "
-            "Run again on data that stays as it is."
-        )
+        raise _unsteady()
+
+
+def _unsteady() -> InputError:
+    return InputError(
+        "A partition had another number of rows when it was computed again. "
+        "Call .persist() on the collection, or save it as Parquet."
+    )
 
 
 def _pick(take: Callable[[Any, Indices], T], part: Part, rows: Indices) -> Iterator[T]:
@@ -112,6 +116,7 @@ def _pick(take: Callable[[Any, Indices], T], part: Part, rows: Indices) -> Itera
         rows = rows[here:] - block.shape[0]
         if not len(rows):
             return
+    raise _unsteady()
 
 
 def _count(part: Part, _: None) -> Iterator[int]:

@@ -14,6 +14,7 @@ class Scratch:
     def __init__(self) -> None:
         folder = tempfile.mkdtemp(prefix="nucal-")
         self.path = Path(folder, "data")
+        self.path.touch()
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
 
     def append(self, data: bytes | memoryview) -> int:

@@ -14,7 +14,7 @@ from nucal.tables.options import DATE_ORDERS, DECIMAL_MARKS, ReadOptions
 
 _THOUSANDS_OR_FRACTION = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _DAY_AND_MONTH = r"(^|\s)[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}"
-_NUMBER_LIKE = r"^\PL{0,2}\pL{0,2}\PL*\p{Nd}\PL*([eE]\PL*)?[\pL/]{0,10}[23]?\PL?$"
+_NUMBER_LIKE = r"^\s*\S{0,5} ?[0-9０-９]"
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import chain
-from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
@@ -41,7 +40,7 @@ class ArrayTable(Table):
             return ArrayPool(self.data, what)
         count, width = as_numbers(what, self.data).shape
         spans = list(slices(count, PART_VALUES // width))
-        parts = [partial(_mapped_rows, self._source.path, rows) for rows in spans]
+        parts = [partial(_mapped_rows, self._source, rows) for rows in spans]
         return checked_pool(Blocks(parts, [rows.stop - rows.start for rows in spans]), width, what)
 
     @cached_property
@@ -57,8 +56,9 @@ class ArrayTable(Table):
         return matrix_keys(self.pool.take(np.asarray(rows, np.intp)))
 
 
-def _mapped_rows(path: Path, rows: slice) -> list[Array]:
-    return [np.asarray(np.load(path, mmap_mode="r", allow_pickle=False)[rows])]
+def _mapped_rows(source: Source, rows: slice) -> list[Array]:
+    with source.open():
+        return [np.asarray(read_npy(source).data[rows])]
 
 
 @contextmanager

@@ -73,9 +73,9 @@ def _agreement(rows: list[list[str]]) -> float:
 
 
 def _find_separator(text: str) -> str:
-    heads = {mark: Dialect(mark, padded=True).head(text) for mark in _CANDIDATES if mark in text}
-    best = max(heads, key=lambda mark: _agreement(heads[mark]), default=None)
-    if best is not None and not _is_one_column(heads[best], best):
+    marks = [mark for mark in _CANDIDATES if mark in text]
+    best = max(marks, key=lambda mark: _agreement(Dialect(mark, padded=True).head(text)), default=None)
+    if best is not None and not _is_one_column(Dialect(best).head(text), best):
         return best
     spaced = Dialect(" ", padded=True).head(text)
     is_numbers = len(spaced) > 1 and all(possible_marks(cell) for row in spaced[1:] for cell in row[:50])
@@ -84,11 +84,16 @@ def _find_separator(text: str) -> str:
 
 
 def _is_one_column(rows: list[list[str]], mark: str) -> bool:
-    """Tell one column whose cells hold `mark` from a table under a title."""
-    if not rows or len(rows[0]) > 1:
-        return not rows
+    """Tell one column whose cells hold `mark` from a table, which may be ragged or have a title."""
     split = [row for row in rows if len(row) > 1]
-    if all(possible_marks(mark.join(row)) for row in split):
+    if not split:
         return True
-    from_header = rows[rows.index(split[0]) :]
-    return _agreement(from_header) < 0.8 or (len(from_header) < len(rows) / 2 and len(split) < 3)
+    has_title = len(rows[0]) == 1
+    if has_title and all(possible_marks(mark.join(row)) for row in split):
+        return True
+    usual = Counter(map(len, split)).most_common(1)[0][0]
+    from_header = rows[list(map(len, rows)).index(usual) :]
+    is_prose = all(cell.startswith(" ") and not is_value(cell) for row in split for cell in row[1:])
+    if is_prose and mark in ",;":
+        return _agreement(rows) < 0.6 or (has_title and len(rows[0][0].split()) == 1)
+    return has_title and (_agreement(from_header) < 0.8 or len(split) < min(3, len(rows) / 2))

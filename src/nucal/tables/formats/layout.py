@@ -122,7 +122,7 @@ def _is_header(first: Row, body: Sequence[Row]) -> bool:
     typed = [place for place in _value_columns(body) if place < len(first)]
     values = [place for place in typed if is_value(first[place])]
     if not values or any(_is_word(first[place]) for place in typed):
-        return bool(_filled(first)) and not (typed and all(first[i].upper() in ("NAN", "") for i in typed))
+        return not (typed and all(first[place].lower() == "nan" for place in typed))
     names = {place: number for place in values if (number := _number(first[place])) is not None}
     columns = {i: [n for n in map(_number, _below(body, i)) if n is not None] for i in names}
     if len(names) < len(values):  # Dates as names, above numbers.

@@ -56,7 +56,7 @@ def _natural(path: Path) -> list[Any]:
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
     try:
-        with source.path.open("rb") as raw:
+        with source.open() as raw:
             yield parquet.ParquetFile(raw, buffer_size=2**16, pre_buffer=False)
     except (pa.ArrowException, OSError) as error:
         raise damaged(source.name, error) from error

@@ -6,9 +6,10 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import IO, BinaryIO
 
 from nucal.errors import InputError
 from nucal.tables import limits
@@ -24,18 +25,38 @@ class Source:
     path: Path
     scratch: Scratch | None = None  # Set if `path` is our copy, which other machines cannot see.
 
+    stamp: tuple[int, int] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stamp", self._current_stamp())
+
+    def _current_stamp(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def open(self) -> BinaryIO:
+        """Open the file, if it is still as it was at first: large ones are read several times."""
+        if not self.path.exists():
+            raise InputError(
+                f"{self.name} is not found at {str(self.path)!r} any more. "
+                "Leave it in place; Dask workers must see it at the same path."
+            )
+        if self._current_stamp() != self.stamp:
+            raise InputError(f"{self.name} changed while it was in use. Run again when it is complete.")
+        return self.path.open("rb")
+
     @property
     def size(self) -> int:
-        return self.path.stat().st_size
+        return self.stamp[0]
 
     def read(self, start: int, count: int) -> bytes:
-        with self.path.open("rb") as file:
+        with self.open() as file:
             file.seek(start)
             return file.read(count)
 
     def pieces(self) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            yield from iter(partial(file.read, PIECE_BYTES), b"")
+        with self.open() as file:
+            yield from in_pieces(file)
 
     def line_at(self, offset: int) -> int:
         """Return the number, from 1, of the line that holds the byte at `offset`."""
@@ -45,11 +66,7 @@ class Source:
 
     def rewritten(self, pieces: Iterable[bytes]) -> "Source":
         """Return the same source with other content, in a temporary file."""
-        scratch = Scratch()
-        scratch.append(b"")
-        for piece in pieces:
-            scratch.append(piece)
-        return replace(self, path=scratch.path, scratch=scratch)
+        return _copy(self.name, self.suffix, pieces)
 
     @contextmanager
     def archive(self) -> Iterator[zipfile.ZipFile]:
@@ -60,6 +77,17 @@ class Source:
             raise damaged(self.name, error) from error
 
 
+def in_pieces(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, PIECE_BYTES), b"")
+
+
+def _copy(name: str, suffix: str, pieces: Iterable[bytes]) -> Source:
+    scratch = Scratch()
+    for piece in pieces:
+        scratch.append(piece)
+    return Source(name, suffix, scratch.path, scratch)
+
+
 def damaged(name: str, error: BaseException) -> InputError:
     return InputError(f"{name} is damaged or cut short ({str(error)[:200]!r}). Save or copy it again.")
 
@@ -67,14 +95,16 @@ def damaged(name: str, error: BaseException) -> InputError:
 def open_source(path: Path) -> Source:
     """Open a file, a pipe or "-" for standard input, and undo gzip."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    source = Source(repr(str(path)), suffix, path.absolute())
+    name = repr(str(path))
     if str(path) == "-":
-        source = replace(source, name="Standard input")
-        source = source.rewritten(iter(partial(sys.stdin.buffer.read, PIECE_BYTES), b""))
-    elif not path.is_file():
-        if path.is_char_device() and path.name != "stdin":
-            raise InputError(f"{source.name} is a device. Give a file, or - for standard input.")
-        source = source.rewritten(source.pieces())
+        source = _copy("Standard input", suffix, in_pieces(sys.stdin.buffer))
+    elif path.is_file():
+        source = Source(name, suffix, path.absolute())
+    elif path.is_char_device() or path.is_block_device():
+        raise InputError(f"{name} is a device. Give a file, or - for standard input.")
+    else:
+        with path.open("rb") as pipe:
+            source = _copy(name, suffix, in_pieces(pipe))
     if source.read(0, 2) == b"\x1f\x8b":
         source = source.rewritten(_unpacked(source))
     if not source.size:
@@ -85,7 +115,7 @@ def open_source(path: Path) -> Source:
 def _unpacked(source: Source) -> Iterator[bytes]:
     total = 0
     try:
-        with source.path.open("rb") as packed, gzip.open(packed) as file:
+        with source.open() as packed, gzip.open(packed) as file:
             while piece := file.read(PIECE_BYTES):
                 total += len(piece)
                 limits.check_unpacked(source.name, packed.tell(), total, limits.MAX_STREAM_BYTES)

@@ -3,7 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from nucal.tables.blocks import Held
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.grid import grid_table
 from nucal.tables.formats.layout import HEAD_ROWS, find_layout
-from nucal.tables.formats.source import PIECE_BYTES, Source, damaged
+from nucal.tables.formats.source import Source, damaged, in_pieces
 from nucal.tables.options import ReadOptions
 
 Sheet = list[list[Any]]
@@ -27,7 +27,7 @@ _MAIN_SHEET_FACTOR = 5
 def read_workbook(source: Source, options: ReadOptions) -> ColumnTable:
     _check_size(source)
     try:
-        with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with source.open() as file, CalamineWorkbook.from_filelike(file) as book:
             titles = _candidates(book, options.sheet)
             sheets = {t: book.get_sheet_by_name(t).to_python(skip_empty_area=False) for t in titles}
     except CalamineError as error:
@@ -94,7 +94,7 @@ def _check_size(source: Source) -> None:
 def _cell_places(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[list[set[bytes]]]:
     with archive.open(member) as file:
         tail = b""
-        for piece in iter(partial(file.read, PIECE_BYTES), b""):
+        for piece in in_pieces(file):
             if found := _FILLED_CELL.findall(tail + piece):
                 yield [set(half) for half in zip(*found, strict=True)]
             tail = piece[-500:]

@@ -57,8 +57,12 @@ class Chooser:
             return number.drafted(sample)
         if not len(filled):
             return left_out(name, "empty")
-        found = None if role else self._typed(name, sample, filled, spelling)
-        return found or self._worded(name, sample, is_category=bool(role))
+        found = self._typed(name, sample, filled, spelling)
+        if self.precomputed and not isinstance(found, Number | Boolean | Vector):
+            return left_out(name, "not part of the matrix")
+        if role and isinstance(found, Number):
+            return Category(name).drafted(sample)
+        return found or self._worded(name, sample)
 
     def _typed(
         self, name: str, sample: Column, filled: Column, spelling: Spelling
@@ -110,7 +114,7 @@ class Chooser:
         is_dense = np.ptp(values) < 1.2 * self.table_rows
         return names.names_a_row(name) or (bool(is_dense) and names.names_a_counter(name))
 
-    def _worded(self, name: str, sample: Column, *, is_category: bool = False) -> Treatment | ColumnReport:
+    def _worded(self, name: str, sample: Column) -> Treatment | ColumnReport:
         counts = count_values(sample)
         del counts[""]
         distinct, share = len(counts), len(counts) / max(counts.total(), 1)
@@ -119,7 +123,7 @@ class Chooser:
         if names.names_an_id(name) and share > 0.5 and distinct > 2:
             return left_out(name, LOOKS_LIKE_ID)
         is_varied = (words >= 1.5 and share > 0.5 and distinct > _FEW_VALUES) or (words >= 3 and share > 0.5)
-        is_long = (words >= 3 and distinct > _MANY_VALUES) or (words >= 6 and not is_category)
+        is_long = (words >= 3 and distinct > _MANY_VALUES) or words >= 6
         if distinct > 1 and (is_varied or is_long):
             return self._text(name, sample)
         has_digits = all(any(map(str.isdigit, text)) for text in counts)

@@ -40,7 +40,7 @@ class Range:
 
     @classmethod
     def of(cls, sample: Array, *, fenced: bool) -> "Range":
-        values = np.sort(np.clip(sample[~np.isnan(sample)], -_LARGEST, _LARGEST))
+        values = np.sort(np.clip(sample[~np.isnan(sample)], -1e306, 1e306))
         if not len(values):
             return cls()
         centre = values[len(values) // 2]
@@ -48,11 +48,13 @@ class Range:
         step = gaps[len(gaps) // 2] if len(gaps) else 1.0
         if not fenced or len(values) < _FEWEST_TO_JUDGE:
             return cls(centre, step)
-        low, high = values[_tail(values)], values[-1 - _tail(values)]
-        if not (is_nearly_constant := bool(low == high)) and 2 * len(gaps) > len(values):
+        tail = max(len(values) // 20, 1)
+        low, high = values[tail], values[-1 - tail]
+        is_nearly_constant = bool(low == high)
+        if not is_nearly_constant and 2 * len(gaps) > len(values):
             reach = WILD_RANGES * (high - low)
         elif len(gaps) > 2:  # Mostly one value, such as zero: the others are judged among themselves.
-            reach = WILD_RANGES * max(gaps[-1 - _tail(gaps)], high - low)
+            reach = WILD_RANGES * max(gaps[-1 - max(len(gaps) // 10, 1)], high - low)
         else:
             return cls(centre, step, is_nearly_constant=is_nearly_constant)
         below, above = ((edge - centre) / step for edge in (low - reach, high + reach))
@@ -61,10 +63,6 @@ class Range:
     def steps(self, values: Array) -> Array:
         with np.errstate(over="ignore"):
             return np.asarray((values - self.centre) / self.step)
-
-
-def _tail(values: Array) -> int:
-    return max(len(values) // 20, 1)
 
 
 @dataclass(frozen=True, eq=False)

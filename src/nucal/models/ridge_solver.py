@@ -80,7 +80,7 @@ class RidgePath:
         return np.asarray(dual)
 
     def surprise(self, penalties: Array, unit: float) -> Array:
-        """Return, for each penalty, the marginal likelihood at its best scale, as a squared error in `unit`s."""
+        """Return each penalty's marginal likelihood at its best scale, as a squared error in `unit`s."""
         variances = self.values[:, None] + penalties
         misfit = ((self._projections / unit) ** 2).sum(axis=1) @ (1 / variances)
         return np.asarray(misfit * np.exp(np.log(variances).mean(axis=0)))

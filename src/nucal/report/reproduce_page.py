@@ -62,6 +62,7 @@ def error_decomposition(outcomes: Sequence[Outcome]) -> Any:
     """Return Figures 2 and 5. Negative contributions are stacked below zero."""
     figure, panels = _panels(outcomes, "contribution to the error")
     for axes, outcome in zip(panels, outcomes, strict=True):
+        axes.use_sticky_edges = False  # Else a stacked bar can touch the top.
         above, below = np.zeros((2, len(DECOMPOSED_AT)))
         means = outcome.contributions.mean(axis=0).T
         for group, heights, colour in zip(EIGENVALUE_GROUPS, means, _SHADES, strict=True):
@@ -69,7 +70,6 @@ def error_decomposition(outcomes: Sequence[Outcome]) -> Any:
             axes.bar(list(map(str, DECOMPOSED_AT)), heights, bottom=bottom, color=colour, label=f"EV {group}")
             above, below = above + heights.clip(min=0), below + heights.clip(max=0)
         axes.axhline(0, color=GREY, linewidth=1)
-        axes.use_sticky_edges = False
     return _with_legend(figure, panels)
 
 

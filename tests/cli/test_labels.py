@@ -45,7 +45,7 @@ def test_a_label_outranks_the_marker_which_outranks_a_blank(gather):
 
 
 def test_spellings_are_merged_with_a_note(values, gather):
-    assert values(["Cat", "cat ", "cat", "é", "E\u0301", "é"]) == ["cat"] * 3 + ["é"] * 3
+    assert values(["Cat", "cat ", "cat", "é", "E\u0301", "é\u200b"]) == ["cat"] * 3 + ["é"] * 3
     assert "'Cat', 'cat ', 'cat' as 'cat'" in gather("mine.csv", id="id").notes[0]
     assert values(["1", "1.0", "1", "0"]) == ["1", "1", "1", "0"]
 
@@ -96,10 +96,18 @@ def test_a_truly_ambiguous_number_asks_for_the_flag(values):
     assert values(labels, task="classification") == labels
 
 
-@pytest.mark.parametrize("slip", ["n/a", "3.5kg", "1.2.3"])
+@pytest.mark.parametrize("slip", ["#DIV/0!", "3.5kg", "1.2.3"])
 def test_a_slip_among_measurements_does_not_turn_them_into_classes(slip, values):
-    with pytest.raises(InputError, match=slip):
+    with pytest.raises(InputError, match=f"{slip}.*id 'p005'"):
         values(["1.5", "2.5", "3.25", "4.5", "0.1", slip])
+
+
+def test_among_measurements_na_is_a_blank(pool, values, gather):
+    assert values(["1.5", "NA", "2.5", "nan"]) == [1.5, None, 2.5, None]
+    write("pool.csv", [{**row, "size": i + 0.5 if i < 3 else "NA"} for i, row in enumerate(pool[0])])
+    found = gather("size")
+    assert (found.covered.tolist(), found.unlabellable.tolist()) == ([0, 1, 2], [])
+    assert found.notes == ("Took 37 measurement(s) given as NA or the like for blanks.",)
 
 
 def test_the_pools_reading_flags_do_not_spoil_the_labels(gather):

@@ -1,5 +1,7 @@
 """A label lands on its own row, or the command stops."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from cli_tools import fill, points, positions, read, shuffled, write
@@ -132,10 +134,24 @@ def test_sorting_only_some_columns_is_caught(left_behind, labelled, refused):
     assert "only some columns are sorted" in refused("predict pool.csv --labels picks.csv")
 
 
+def test_row_numbers_that_traded_places_are_pointed_out(labelled, gather):
+    picks = read("picks.csv")
+    write("picks.csv", [{**a, "nucal_row": b["nucal_row"]} for a, b in zip(picks, picks[::-1], strict=True)])
+    found = gather("picks.csv")
+    assert by_id(found, labelled[0]) == typed()
+    assert "sorted without the rest" in found.notes[0]
+
+
+@pytest.mark.parametrize("title", ["My labels,\n,\n", "Details,Values\n"])
+def test_a_title_above_ids_and_labels_is_skipped(title, pool, gather):
+    Path("mine.csv").write_text(f"{title}id,size\np001,1.5\np002,2.5\n")
+    assert gather("mine.csv", id="id").values == {1: 1.5, 2: 2.5}
+
+
 def test_label_and_key_are_all_that_is_needed(labelled, gather):
     picks = read("picks.csv")
     write(
-        "bare.csv", [{" Nucal_Key": r["nucal_key"].upper(), "NUCAL_LABEL": r["nucal_label"]} for r in picks]
+        "bare.csv", [{" Nucal Key": r["nucal_key"].upper(), "NUCAL_LABEL": r["nucal_label"]} for r in picks]
     )
     assert by_id(gather("bare.csv"), labelled[0]) == typed()
 
@@ -182,5 +198,6 @@ def test_an_unclear_column_of_labels_is_not_guessed(pool, gather):
     write("mine.csv", [{"id": "p001", "verdict": "a", "by": "me"}])
     with pytest.raises(InputError, match="Name that column nucal_label"):
         gather("mine.csv", id="id")
-    write("mine.csv", [{"id": "p001", "label": "a", "by": "me"}])
-    assert gather("mine.csv", id="id").values == {1: "a"}
+    for others in ({"label": "a", "by": "me"}, {"verdict": "a", "Remarks": "unsure", "x": "1"}):
+        write("mine.csv", [{"id": "p001", **others}])
+        assert gather("mine.csv", id="id").values == {1: "a"}

@@ -13,7 +13,7 @@ from nucal.errors import InputError, unknown_name
 from nucal.tables.labels_files import Entry, LabelFile, read_label_file
 from nucal.tables.labels_matching import match_by_id, match_by_key
 from nucal.tables.labels_merging import Vote, merge
-from nucal.tables.labels_values import read_labels
+from nucal.tables.labels_values import read_labels, trimmed
 from nucal.tables.options import ReadOptions
 from nucal.tables.picks import CANNOT_LABEL, KEY
 from nucal.tables.table import Table, fold_name
@@ -70,7 +70,7 @@ def gather_labels(
     for number, file in enumerate(files, start=len(columns)):
         votes += [Vote(rows[e], e.label, number, e.where) for e in file.entries if e in rows and e.label.text]
     merged = merge([vote for vote in votes if vote.label.text != CANNOT_LABEL], task)
-    unlabellable = {vote.row for vote in votes} - merged.values.keys()
+    unlabellable = {vote.row for vote in votes if vote.label.text == CANNOT_LABEL} - merged.values.keys()
     holdout = {row for entry, row in rows.items() if entry.is_holdout} - unlabellable
     covered = {*rows.values(), *merged.values} - holdout - unlabellable
     return Labels(
@@ -89,11 +89,13 @@ def _rising(rows: Iterable[int]) -> Indices:
 
 
 def _in_column(pool: Table, name: str, source: int, options: ReadOptions) -> list[Vote]:
-    filled = {row: cell for row, cell in enumerate(pool.column(name)) if cell.strip()}
+    filled = {row: cell for row, cell in enumerate(pool.column(name)) if trimmed(cell)}
     nearby = chain.from_iterable(pool.cells(range(min(len(pool), 50))))
     labels = read_labels(f"Column {name!r}", list(filled.values()), pool.separator, options.decimal, nearby)
-    where = f"column {name!r}"
-    return [Vote(row, label, source, where) for row, label in zip(filled, labels, strict=True)]
+    return [
+        Vote(row, label, source, f"row {row} in column {name!r}")
+        for row, label in zip(filled, labels, strict=True)
+    ]
 
 
 def _match(
@@ -105,9 +107,9 @@ def _match(
     taken: set[int],
 ) -> tuple[dict[Entry, int], list[str]]:
     rows = match_by_key(pool, files, unkeyed, ignored, taken)
-    moved = sum(entry.position not in (None, row) for entry, row in rows.items())
-    notes = [f"The pool's order has changed: {moved:,} row(s) were found again by {KEY}."] if moved else []
+    notes = []
     for file in files:
+        notes += _moves(file, rows)
         if id is not None and (left := [entry for entry in file.entries if entry.id and entry not in rows]):
             by_id = match_by_id(pool, id, left)
             rows |= by_id
@@ -120,6 +122,19 @@ def _match(
         if gone:
             notes.append(f"Unlabelled in {file.name}, and no longer in the pool: {_named(gone)}.")
     return rows, notes
+
+
+def _moves(file: LabelFile, rows: dict[Entry, int]) -> list[str]:
+    moved = [(e.position, rows[e]) for e in file.entries if e in rows and e.position not in (None, rows[e])]
+    if not moved:
+        return []
+    note = f"{len(moved):,} row(s) of {file.name} have moved in the pool, and were found again by {KEY}."
+    if {old for old, _ in moved} == {new for _, new in moved}:
+        note += (
+            " They have only traded places with each other. Unless you moved them, some of that file's "
+            "columns were sorted without the rest, and its labels are beside the wrong keys: undo that sort."
+        )
+    return [note]
 
 
 def _named(entries: list[Entry]) -> str:

@@ -2,24 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from nucal.errors import InputError, listing
+from nucal.errors import InputError
 from nucal.tables import keys, labelstudio
 from nucal.tables.export import unescape
 from nucal.tables.formats.source import Source, damaged, open_source
 from nucal.tables.formats.unicode import as_utf8
+from nucal.tables.labels_columns import LabelColumns, find_columns, loosely
 from nucal.tables.labels_values import Label, read_labels
 from nucal.tables.labelstudio import Record
 from nucal.tables.options import ReadOptions
 from nucal.tables.picks import HOLDOUT, KEY, LABEL, ROW, own_headings, read_yes_no
 from nucal.tables.reading import read_table
-from nucal.tables.table import Table, fold_name
+from nucal.tables.table import Table, distinct_names
 
+_MOST_TITLE_ROWS = 20
 _JSON_LIST = re.compile(rb"[\xef\xbb\xbf\xfe\xff\s]*\[\s*[{\]]")
 _WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0{1,2})?|([0-9]{1,3}(?:[., '\xa0][0-9]{3}){1,5})")
 _ANY_KEY = re.compile(r"k([0-9])[0-9a-z]{8,}")
@@ -78,24 +79,40 @@ def _read(path: Path, source: Source, pool: Table, id: str | None, options: Read
     if is_json := bool(_JSON_LIST.match(source.read(0, 4096).replace(b"\0", b""))):
         records, notes = _json_records(source, options)
     else:
-        table = read_table(path if path.is_file() else source.path, replace(options, decimal=None))
-        names = [unescape(column) for column in table.columns]
-        records = [dict(zip(names, row, strict=True)) for row in table.cells(range(len(table)))]
-        notes, separator = table.notes, table.separator
+        readable = path if path.is_file() else source.path  # A stream has been read already, into a copy.
+        records, notes, separator = _table_records(readable, id, replace(options, decimal=None))
     headings = own_headings(pool)
     if labelstudio.is_task_list(records):
         records = labelstudio.from_tasks(name, records)
     elif labelstudio.is_flat_export(records[0].keys() - headings.values()):
         records = labelstudio.from_flat_export(name, records, set(headings.values()), not is_json)
     rows = [{column: _text(value) for column, value in record.items()} for record in records]
-    columns = _find_columns(name, rows, headings, id)
-    if fold_name(columns.label) != LABEL:
+    columns = find_columns(name, list(dict.fromkeys(chain.from_iterable(rows))), headings, id)
+    if loosely(columns.label) != LABEL:
         notes = (*notes, f"The labels of {name} were read from its column {columns.label!r}.")
     typed = [unescape(row.get(columns.label, "")) for row in rows]
     context = (cell for row in rows for column, cell in row.items() if column != columns.label)
     labels = read_labels(name, typed, separator, options.decimal, context)
     entries = (_entry(name, *line, columns) for line in zip(count(1), rows, labels))
     return LabelFile(name, [entry for entry in entries if entry], notes)
+
+
+def _table_records(
+    path: Path, id: str | None, options: ReadOptions
+) -> tuple[list[Record], tuple[str, ...], str | None]:
+    """Return the rows, the reader's notes and the separator."""
+    wanted = {KEY, loosely(id or KEY)}
+    table = read_table(path, options)
+    header, rows, notes = list(table.columns), table.cells(range(len(table))), table.notes
+    if wanted.isdisjoint(map(loosely, header)):  # The title of a narrow table can pass for its header.
+        bare = read_table(path, replace(options, header=False))
+        grid = bare.cells(range(len(bare)))
+        for place, row in enumerate(grid[:-1][:_MOST_TITLE_ROWS]):
+            if wanted.intersection(map(loosely, row)):
+                header, rows, notes = row, grid[place + 1 :], bare.notes
+                break
+    names = distinct_names(map(unescape, header))
+    return [dict(zip(names, row, strict=True)) for row in rows], notes, table.separator
 
 
 def _json_records(source: Source, options: ReadOptions) -> tuple[list[Record], tuple[str, ...]]:
@@ -115,36 +132,7 @@ def _text(value: Any) -> str:
     return "" if value is None or value != value else json.dumps(value, ensure_ascii=False)
 
 
-@dataclass(frozen=True)
-class _Columns:
-    """A file's own spelling of each heading, or "" if it lacks that column."""
-
-    label: str
-    key: str
-    id: str
-    row: str
-    holdout: str
-    own: dict[str, str]  # By their names in the pool.
-
-
-def _find_columns(
-    file: str, rows: list[dict[str, str]], headings: dict[str, str], id: str | None
-) -> _Columns:
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    spellings = {fold_name(name): name for name in reversed(names)} | {name: name for name in names}
-
-    def find(heading: str) -> str:
-        return spellings.get(heading) or spellings.get(fold_name(heading), "")
-
-    id_column = "" if id is None else find(headings.get(id, id))
-    if not (find(KEY) or id_column):
-        raise _nothing_to_match_by(file, names, id)
-    label = find(LABEL) or _users_label_column(file, names, id_column, headings.values())
-    own = {name: find(heading) for name, heading in headings.items() if find(heading) not in ("", label)}
-    return _Columns(label, find(KEY), id_column, find(ROW), find(HOLDOUT), own)
-
-
-def _entry(file: str, number: int, row: dict[str, str], label: Label, columns: _Columns) -> Entry | None:
+def _entry(file: str, number: int, row: dict[str, str], label: Label, columns: LabelColumns) -> Entry | None:
     key, id, position, mark = (
         row.get(name, "").strip() if name else ""
         for name in (columns.key, columns.id, columns.row, columns.holdout)
@@ -164,32 +152,6 @@ def whole_number(cell: str) -> int | None:
     """Read a row number, however a spreadsheet has formatted it."""
     found = _WHOLE.fullmatch(cell)
     return int(found[1] or re.sub(r"\D", "", found[2])) if found else None
-
-
-def _nothing_to_match_by(file: str, names: list[str], id: str | None) -> InputError:
-    lacks = f"no {KEY} column" if id is None else f"neither {KEY} nor {id!r} as a column"
-    by_position = (
-        f" If the pool's rows have not moved, --id {ROW} matches by position." if ROW in names else ""
-    )
-    return InputError(
-        f"{file} has {lacks}, so its labels cannot be matched to rows. It has {listing(names, 8)}. "
-        f"Use a file that nucal select wrote, or name a column of ids in both files with --id.{by_position}"
-    )
-
-
-def _users_label_column(file: str, names: list[str], id_column: str, own: Iterable[str]) -> str:
-    others = [name for name in names if name != id_column and not fold_name(name).startswith("nucal_")]
-    in_pool = set(map(fold_name, own))
-    guesses = [[name for name in others if fold_name(name) not in in_pool]]
-    if not any(fold_name(name) == KEY for name in names):  # In picks, a pool's own `label` is not ours.
-        guesses = [others, [name for name in others if fold_name(name) == "label"], *guesses]
-    for guess in guesses:
-        if len(guess) == 1:
-            return guess[0]
-    raise InputError(
-        f"Cannot tell which column of {file} holds the labels: it has {listing(names, 8)}. "
-        f"Name that column {LABEL}."
-    )
 
 
 def _checked_key(where: str, key: str, row_id: str) -> str:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from nucal.errors import InputError, listing
-from nucal.models.targets import read_targets
-from nucal.tables.labels_values import Label
+from nucal.models.targets import Targets, read_targets
+from nucal.tables.labels_values import Label, trimmed
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)[.,]00?")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")  # As `Label.plain` writes one.
 _LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>"}
 
 
@@ -34,24 +35,40 @@ class Merged:
 
 def merge(votes: list[Vote], task: str | None) -> Merged:
     """Average measurements, and require classes to agree. The order of `votes` makes no difference."""
-    if not votes:
-        return Merged({}, task, "", [])
     votes = sorted(votes, key=lambda vote: (vote.row, vote.label.typed))
     counted = _without_copies(votes)
-    targets = read_targets([vote.label.plain for vote in counted], len(counted), task)
-    if targets.classes is not None:
-        spellings, notes = _spellings(counted, votes)
-        return Merged(_agreed(votes, spellings, task), targets.task, targets.reason, notes)
+    # Among measurements NA can only mean that there is none. Among classes it is a name like any other.
+    present = [vote for vote in counted if vote.label.text.casefold() not in _LIKE_MISSING]
+    targets = _targets(present, task)
+    if targets.classes is None:
+        absent = len(counted) - len(present)
+        notes = [f"Took {absent:,} measurement(s) given as NA or the like for blanks."] if absent else []
+        return _averaged(votes, present, targets, notes)
+    if not votes:
+        return Merged({}, task, "", [])
+    spellings, notes = _spellings(counted, votes)
+    reason = targets.reason if len(present) == len(counted) else _targets(counted, task).reason
+    return Merged(_agreed(votes, spellings, task), targets.task, reason, notes)
+
+
+def _targets(votes: list[Vote], task: str | None) -> Targets:
+    try:
+        return read_targets([vote.label.plain for vote in votes], len(votes), task)
+    except InputError as error:
+        slip = next((vote for vote in votes if not _NUMBER.fullmatch(vote.label.plain)), None)
+        raise InputError(f"{error} The first is at {slip.where}." if slip else str(error)) from error
+
+
+def _averaged(votes: list[Vote], counted: list[Vote], targets: Targets, notes: list[str]) -> Merged:
     if doubt := next((vote.label.doubt for vote in votes if vote.label.doubt), None):
         raise InputError(doubt)
     measured = defaultdict(list)
     for vote, value in zip(counted, targets.values.tolist(), strict=True):
         measured[vote.row].append(value)
-    repeated = [row for row, values in measured.items() if len(values) > 1]
-    notes = [f"Averaged the repeated measurements of row {listing(repeated)}."] if repeated else []
-    return Merged(
-        {row: fmean(values) for row, values in measured.items()}, targets.task, targets.reason, notes
-    )
+    if repeated := [row for row, values in measured.items() if len(values) > 1]:
+        notes = [*notes, f"Averaged the repeated measurements of row {listing(repeated)}."]
+    means = {row: fmean(values) for row, values in measured.items()}
+    return Merged(means, targets.task, targets.reason, notes)
 
 
 def _without_copies(votes: list[Vote]) -> list[Vote]:
@@ -83,7 +100,7 @@ def _spellings(counted: list[Vote], votes: list[Vote]) -> tuple[dict[str, str], 
     typed: dict[str, dict[str, None]] = defaultdict(dict)
     for label in dict.fromkeys(vote.label for vote in votes):
         typed[_class_of(label)][label.typed] = None
-    chosen = {name: max(map(str.strip, ways), key=uses.__getitem__) for name, ways in typed.items()}
+    chosen = {name: max(map(trimmed, ways), key=uses.__getitem__) for name, ways in typed.items()}
     merged = [f"{listing(ways)} as {chosen[name]!r}" for name, ways in typed.items() if len(ways) > 1]
     notes = []
     if merged:
@@ -110,7 +127,7 @@ def _agreed(votes: list[Vote], spellings: dict[str, str], task: str | None) -> d
         first = list(said[disputed[0]].values())
         claims = " and ".join(f"{vote.label.text!r} ({vote.where})" for vote in first[:4])
         others = f" So has row {listing(disputed[1:])}." if disputed[1:] else ""
-        could_average = task is None and all(re.fullmatch(r"[-+0-9.e]+", vote.label.plain) for vote in first)
+        could_average = task is None and all(_NUMBER.fullmatch(vote.label.plain) for vote in first)
         average = " If they are measurements, --task regression averages them." if could_average else ""
         raise InputError(
             f"Row {disputed[0]} of the pool has conflicting labels: {claims}.{others} "

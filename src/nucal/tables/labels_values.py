@@ -15,14 +15,19 @@ class Label:
 
     @property
     def text(self) -> str:
-        return self.typed.strip()
+        return trimmed(self.typed)
+
+
+def trimmed(cell: str) -> str:
+    """Return a cell without the spaces around it, be they visible or not."""
+    return cell.strip().strip("\0\u200b\u2060\ufeff").strip()
 
 
 def read_labels(
     source: str, cells: list[str], separator: str | None, decimal: str | None, context: Iterable[str] = ()
 ) -> list[Label]:
     """Read one column of labels. `context` is the file's other cells, which may show its decimal mark."""
-    texts = list(dict.fromkeys(cell.strip() for cell in cells))
+    texts = list(dict.fromkeys(map(trimmed, cells)))
     unclear = [text for text in texts if possible_marks(text) == ".,"]
     mark = _decimal_mark(texts, unclear[0], separator, decimal, context) if unclear else "."
     doubt = None
@@ -36,7 +41,7 @@ def read_labels(
     if len(units) > 1 and not (len(units - {""}) == 1 and is_currency(max(units))):  # As in 1st, 2nd, 3.
         numbers = {text: found for text, found in numbers.items() if not found[1]}
     plain = {text: repr(value) for text, (value, _) in numbers.items() if not text.isdigit()}
-    labels = {cell: Label(cell, plain.get(cell.strip(), cell.strip()), doubt) for cell in set(cells)}
+    labels = {cell: Label(cell, plain.get(trimmed(cell), trimmed(cell)), doubt) for cell in set(cells)}
     return [labels[cell] for cell in cells]
 
 

@@ -32,7 +32,7 @@ def is_task_list(records: list[Record]) -> bool:
 
 def is_flat_export(names: Collection[str]) -> bool:
     """Recognise JSON-MIN and CSV by their fields."""
-    return "annotator" in names and ("annotation_id" in names or "lead_time" in names)
+    return sum(name in names for name in ("annotator", "annotation_id", "lead_time")) >= 2
 
 
 def from_tasks(file: str, tasks: list[Record]) -> list[Record]:

@@ -1,0 +1,174 @@
+import errno
+import io
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+import typer
+from cli_tools import write
+
+import nucal
+from nucal.cli.main import app
+from nucal.errors import optional_module
+
+COMMANDS = typer.main.get_command(app).commands
+MANUAL = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+
+
+def failing_with(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def test_help_loads_no_heavy_package():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "nucal", "--help"], capture_output=True)
+    loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.decode().splitlines()}
+    assert (done.returncode, b"select" in done.stdout) == (0, True)
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "scipy", "pandas", "pyarrow", "sklearn", "matplotlib", "rich"}
+
+
+def test_version(run):
+    assert run("--version").out == f"nucal {nucal.__version__}\n"
+
+
+def test_no_command_lists_the_commands(run):
+    assert "select" in run("", status=2).err
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_flag_is_documented(name, run):
+    sections = {part.split("\n")[0]: part for part in MANUAL.split("\n## ")}
+    text = sections[f"nucal {name}"]
+    flags = [flag for p in COMMANDS[name].params for flag in (*p.opts, *p.secondary_opts) if flag[0] == "-"]
+    if "--ignore" in flags:
+        text += sections["Reading a table"]
+    assert [flag for flag in flags if f"`{flag}`" not in text and f"`{flag} " not in text] == []
+    assert f"Usage: nucal {name}" in run(f"{name} --help").out
+
+
+def test_the_help_names_every_strategy_and_kernel(run):
+    from nucal.kernels.binding import KERNELS
+    from nucal.selection.strategies import STRATEGIES
+
+    text = run("select --help").out
+    assert [name for name in (*STRATEGIES, *KERNELS) if name not in text or name not in MANUAL] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("selekt", "No such command"),
+        ("select pool.csv", "--budget"),
+        ("select pool.csv --budget 2.5", "2.5"),
+        ("select pool.csv --budget 2 --bandwidth 1,5", "'1,5' is not a number"),
+        ("select pool.csv --budget 2 --budgie", "No such option"),
+        ("select pool.csv --budget -1", "budget is -1"),
+        ("select pool.csv --budget 41", "only 40 are left"),
+        ("select pool.csv --budget 2 --holdout -1", "holdout is -1"),
+        ("select pool.csv --budget 30 --holdout 11", "add up to 40 or less"),
+        ("select pool.csv --budget 2 --seed -1", "seed is -1"),
+        ("select pool.csv --budget 2 --strategy nuclar", "Did you mean 'nuclear'"),
+        ("select pool.csv --budget 2 --task regresion", "Did you mean 'regression'"),
+        ("select pool.csv --budget 2 --kernel linear --bandwidth 1", "no bandwidth"),
+        ("select pool.csv --budget 2 --bandwidth 0", "bandwidth is 0"),
+        ("select pool.csv --budget 2 --ignore z", "Unknown column 'z'"),
+        ("select pool.csv --budget 2 --candidates x", "yes, true or 1"),
+        ("select pool.csv --budget 2 --adaptive", "Add --labels"),
+        ("select pool.csv --budget 2 --labels idd", "Did you mean 'id'"),
+        ("select pool.csv --budget 2 --labels gone.csv", "no file of labels 'gone.csv'"),
+        ("select gone.csv --budget 2", "gone.csv"),
+        ("select - --budget 2 --labels -", "only once"),
+        ("predict pool.csv", "--labels"),
+        ("predict pool.csv --labels id --model svn", "Did you mean 'svm'"),
+        ("predict pool.csv --labels id -o a.json", "End its name"),
+    ],
+)
+def test_bad_input_gets_one_message(line, message, pool, refused):
+    assert message in refused(line)
+
+
+def test_outputs_are_checked_before_the_pool_is_read(refused):
+    Path("old.html").write_text("old")
+    for command in ("select --budget 1", "predict --labels a", "assess --labels a"):
+        assert "already exists" in refused(f"{command} gone.csv --report old.html")
+    assert Path("old.html").read_text() == "old"
+
+
+def test_labels_are_not_overwritten_unless_forced(labelled, run, refused):
+    before = Path("picks.csv").read_bytes()
+    assert "is an input" in refused("select pool.csv --budget 2 --labels picks.csv -o picks.csv")
+    assert "already exists" in refused("select pool.csv --budget 2 -o picks.csv")
+    assert "is an input" in refused("predict pool.csv --labels picks.csv -o pool.csv")
+    assert Path("picks.csv").read_bytes() == before
+    run("select pool.csv --budget 2 -o picks.csv --force")
+    assert Path("picks.csv").read_bytes() != before
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (KeyboardInterrupt(), 130, "Interrupted"),
+        (PermissionError(errno.EACCES, "Permission denied", "a.csv"), 2, "a.csv: Permission denied"),
+        (MemoryError(), 1, "Out of memory"),
+        (EOFError("oops"), 1, "a fault in nucal"),
+    ],
+)
+def test_failures_have_their_status(error, status, message, pool, run, monkeypatch):
+    monkeypatch.setattr(nucal, "select", failing_with(error), raising=False)
+    said = run("select pool.csv --budget 2 -o picks.csv", status).err
+    assert message in said
+    assert ("Traceback" in said) == isinstance(error, EOFError)
+    assert not Path("picks.csv").exists()
+
+
+def test_a_missing_extra_says_how_to_get_it(pool, refused, monkeypatch):
+    def select(*_, **__):
+        optional_module("not_installed", needed_for="This", extra="dask")
+
+    monkeypatch.setattr(nucal, "select", select, raising=False)
+    assert 'pip install ".[dask]"' in refused("select pool.csv --budget 2")
+
+
+@pytest.mark.filterwarnings("default")
+def test_warnings_are_plain_remarks(pool, run, monkeypatch):
+    def select(*arguments, real=nucal.select, **options):
+        warnings.warn("Mind this.", stacklevel=1)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(nucal, "select", select, raising=False)
+    assert "Warning: Mind this." in run("select pool.csv --budget 2").err.splitlines()
+
+
+def test_a_closed_pipe_is_no_error_and_the_report_is_still_written(pool, run, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert "Error" not in run("select pool.csv --budget 2 --report a.html").err
+    assert Path("a.html").exists()
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_a_terminal_obeys_nothing_in_a_table(run, monkeypatch):
+    hostile = "[bold]a[/nope]:smile:\x1b]0;title\x07\x9b2J"
+    write("pool.csv", [{hostile: f"{hostile}{row % 3}", "x": row * row} for row in range(30)])
+    out, err = Terminal(), Terminal()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", out)
+        patch.setattr(sys, "stderr", err)
+        patch.setenv("TERM", "dumb")
+        run("select pool.csv --budget 2 --header --separator ,")
+        run("select pool.csv --budget 2 '--[/x]\x1b[2J'", status=2)
+    for shown in (out.getvalue(), err.getvalue()):
+        assert r"[bold]a[/nope]:smile:\x1b]0;title\x07\x9b2J" in shown
+        assert not set(shown) & set("\x1b\x07\x9b")

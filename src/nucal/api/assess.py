@@ -1,5 +1,6 @@
 """How well the labelled rows stand for the pool, and whether more are worth having."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,12 @@ from nucal.progress import showing_progress
 from nucal.tables.encoded import encode
 from nucal.theory import regions
 from nucal.theory.bound_results import Bounds
-from nucal.theory.chance import MOST_ROWS, Chance
+from nucal.theory.chance import MOST_ROWS, Chance, Curve
 from nucal.theory.covariance import CRITERIA, EXACT_ROWS, Embedding
 from nucal.theory.loss_bounds import bounds_from
 from nucal.validation import SOLVERS, check_count, check_name, check_positive, check_rows
 
-_MOST_FURTHER = 300
+_MOST_FURTHER = 200
 _FORECAST_ROWS = 3000
 _FEWEST_FOR_A_TREND = 10
 _HALVES = 6
@@ -77,11 +78,12 @@ def assess(
         divergences = _divergences(chance.embedding, np.arange(len(rows)))
         percentiles, sets = chance.percentiles(len(rows))
         equivalent, measured = chance.equivalent(len(rows))
-        steps = sorted({-(-len(further) // part) for part in (4, 2, 1)} - {0})
-        curve = chance.curve(len(rows) + len(further), tuple(len(rows) + step for step in (0, *steps)))
-        now, *later = curve.values[np.searchsorted(curve.sizes, len(rows) + np.array([0, *steps]))].tolist()
+        curve, gains = _forecast(chance, len(rows), len(further))
 
         X = bound.pool.take(rows[targets.known] if targets.known.size else rows)
+        # A model is fitted to the rows that have labels, so its bounds rest on those rows' divergences.
+        fitted = _divergences(chance.embedding, targets.known) if X.shape[0] < len(rows) else divergences
+        bounds = _bounds(fitted, bound.kernel, X, targets, regularisation)
         # The trend is that of `predict`, which tunes any bandwidth that was left open.
         tunable = as_kernel(encoded.kernel) if bound.pool is encoded.pool else bound.kernel
         return Assessment(
@@ -92,11 +94,9 @@ def assess(
             random_equivalent=equivalent,
             is_extrapolated=not measured,
             regions=uncovered,
-            gains=tuple(
-                Gain(s, v, 1 - v / now if now > 0 else 0.0) for s, v in zip(steps, later, strict=True)
-            ),
+            gains=gains,
             trend=_trend(tunable, X, targets, seed),
-            bounds=_bounds(chance.embedding, divergences, bound.kernel, X, targets, regularisation),
+            bounds=replace(bounds, is_estimate=chance.embedding.is_estimate),
             curve=curve,
             kernel=bound.reported,
             is_estimate=chance.embedding.is_estimate or rows is not given,
@@ -131,21 +131,25 @@ def _further_rows(bound: Bound, rows: Indices, target: Pool | None, seed: int) -
     return every[picks.indices]
 
 
+def _forecast(chance: Chance, count: int, further: int) -> tuple[Curve, tuple[Gain, ...]]:
+    steps = sorted({-(-further // part) for part in (4, 2, 1)} - {0})
+    marks = tuple(count + step for step in (0, *steps))
+    curve = chance.curve(count + further, marks)
+    now, *later = curve.values[np.searchsorted(curve.sizes, marks)].tolist()
+    return curve, tuple(
+        Gain(s, v, 1 - v / now if now > 0 else 0.0) for s, v in zip(steps, later, strict=True)
+    )
+
+
 def _bounds(
-    embedding: Embedding,
-    divergences: dict[str, float],
-    kernel: Kernel,
-    X: Matrix,
-    targets: Targets,
-    regularisation: float | None,
+    divergences: dict[str, float], kernel: Kernel, X: Matrix, targets: Targets, regularisation: float | None
 ) -> Bounds:
-    """A model is fitted to the rows that have labels, so its bounds rest on those rows' divergences."""
     values: Array | None = None
     if targets.known.size:
-        divergences, values = _divergences(embedding, targets.known), targets.values
+        values = targets.values
         if targets.classes is not None:
             values = np.where(values[:, None] == np.arange(len(targets.classes)), 1.0, -1.0)
-    return bounds_from(divergences, kernel, X, values, regularisation, is_estimate=embedding.is_estimate)
+    return bounds_from(divergences, kernel, X, values, regularisation)
 
 
 def _trend(kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Trend | None:

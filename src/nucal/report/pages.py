@@ -23,7 +23,8 @@ from nucal.tables.encoded import Encoded
 from nucal.tables.table import Table
 from nucal.theory.chance import Chance
 
-_MOST_ROWS = 1000  # Listed, marked on the map, or followed by the curve.
+_MOST_ROWS = 1000  # Listed, or marked on the map.
+_CURVE_ROWS = 500
 _MOST_COLUMNS = 24
 _MOST_TREATMENTS = 200
 _MOST_CHARACTERS = 400
@@ -164,7 +165,7 @@ def _cells(values: Any, digits: str = "5g") -> list[str]:
 def _measured_curve(
     bound: Bound, rows: Indices, target: Pool | None, seed: int, labelled: int = 0
 ) -> Picture:
-    count = min(len(rows), _MOST_ROWS)
+    count = min(len(rows), _CURVE_ROWS)
     chance = Chance(bound, rows[:count], target, "auto", seed)
     caption = _curve_caption(bound.reported, chance.embedding.is_estimate)
     caption += " It is measured against the target." * (target is not None)

@@ -13,8 +13,9 @@ from nucal.theory.covariance import CRITERIA, EXACT_ROWS, embed
 MOST_ROWS = 2000  # Embedding more than this many rows of a large pool takes minutes.
 
 # Effort is counted in arithmetic, not in seconds, so that every machine draws the same sets.
-_EFFORT_OF_RANKING = 3e10
+_EFFORT_OF_RANKING = 1e11
 _EFFORT_FOR_A_SIZE = 1e9
+_COSTLY = 2e10  # Sets that cost more than this are large, and so differ little: one will do.
 _CURVE_POINTS = 12
 
 
@@ -37,7 +38,7 @@ class Chance:
 
     def __init__(self, bound: Bound, rows: Indices, target: Pool | None, solver: str, seed: int) -> None:
         self._seed, self._pool_size = seed, len(bound.pool)
-        wanted = max(400, min(2 * len(rows), MOST_ROWS), len(rows))
+        wanted = max(400, len(rows) + min(len(rows), 300))
         if target is None and solver != "approximate" and self._pool_size <= EXACT_ROWS:
             wanted = self._pool_size  # The exact embedding holds every row anyway.
         spare = sample_rows(self._pool_size, wanted, np.random.default_rng([seed, 2]))
@@ -49,7 +50,7 @@ class Chance:
 
     def percentiles(self, size: int) -> tuple[dict[str, float], int]:
         """Return the percentage of random sets that beat the first `size` rows, and how many there are."""
-        sets = self._sets(size, _EFFORT_OF_RANKING, least=9, most=50)
+        sets = self._sets(size, _EFFORT_OF_RANKING, least=5, most=40)
         values = np.array(
             [
                 [self._rough.divergence(criterion, members) for criterion in CRITERIA]
@@ -77,7 +78,7 @@ class Chance:
         """
         goal = self._rough.divergence("nuclear", np.arange(size)) + 1e-9 * self.embedding.variances.sum()
         most = len(self._spare)
-        if self._cost(most) > _EFFORT_OF_RANKING:
+        if self._cost(most) > _COSTLY:
             most = min(most, max(2 * size, 400))
         enough = bool(self._nuclear(size).mean() <= goal)
         while size != (1 if enough else most):
@@ -93,7 +94,7 @@ class Chance:
 
     def _nuclear(self, size: int) -> Array:
         if size not in self._drawn:
-            sets = self._sets(size, _EFFORT_FOR_A_SIZE, least=3, most=12)
+            sets = self._sets(size, _EFFORT_FOR_A_SIZE, least=3 if self._cost(size) < _COSTLY else 1, most=12)
             self._drawn[size] = np.array([self._rough.divergence("nuclear", members) for members in sets])
         return self._drawn[size]
 

@@ -1,6 +1,7 @@
 """Large tables, made small by cutting them into tiny blocks and sampling few of their rows."""
 
 import os
+import socket
 from functools import partial
 
 import dask.array as da
@@ -161,3 +162,12 @@ def test_a_worker_killed_midway_changes_nothing(address, sources, tmp_path):
 def test_an_empty_address_is_refused():
     with pytest.raises(InputError, match="address is empty"), cluster.connected(""):
         pass
+
+
+def test_an_address_with_no_scheduler_is_refused(monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(InputError, match="No Dask scheduler answers"), cluster.connected(address):
+            pass

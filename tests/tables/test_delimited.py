@@ -49,6 +49,7 @@ SAME_TABLE = {
     "group names": "Who,What,\n" + CLEAN,
     "units": CLEAN.replace("code\n", "code\n,kg,-\n"),
     "totals": CLEAN + "Total,8.0,\n",
+    "footnote": CLEAN + "Source: the shop\n",
     "code fence": "```csv\n" + CLEAN + "```\n",
     "joined files": CLEAN.replace("Al,", "name,size,code\nAl,"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -108,6 +109,8 @@ def test_a_file_with_no_header_keeps_its_first_row(read, text):
         ("400,402,404,406\n" + "0.1,0.2,0.3,0.4\n0.2,0.1,0.5,0.3\n" * 3, ["400", "402", "404", "406"]),
         ("name,2019,2020\n" + "a,3,4\nb,5,7\n" * 3, ["name", "2019", "2020"]),
         ("question,answer\nwhy,because\nhow,so\n", ["question", "answer"]),
+        ("# a b\n1.5 2\n3 4\n", ["a", "b"]),
+        ("name,city,,\nx,a,k,m\ny,b,k,n\n", ["name", "city", "column_3", "column_4"]),
         ("Na,K\n1,2\n3,4\n", ["Na", "K"]),
         ("# of rooms,price\n1,2\n3,4\n", ["# of rooms", "price"]),
         ("text\nhello, you\nbye\nwell, well, well\nso\n", ["text"]),
@@ -123,8 +126,14 @@ def test_headers_of_every_kind(read, text, columns):
 
 def test_rows_that_only_resemble_units_or_totals_stay(read):
     assert len(read("name,size\nAl,unknown\nBo,2\nCy,3\nDi,4\nEd,5\n")) == 5
+    assert len(read("a,b,c\nx,,\n1,2,3\n4,5,6\n")) == 3
     assert len(read("a,b\nNA,NA\n1,2\n3,4\n")) == 3
     assert len(read("word,count\nthe,90\nof,50\nsum,3\n")) == 3
+
+
+def test_a_single_column_under_a_title_or_with_no_clear_header(read):
+    assert contents(read("My report\n\nvalue\n1\n2\n")) == [["value"], ["1"], ["2"]]
+    assert "--no-header" in read("I lost my card today\nWhere is my refund\n").notes[0]
 
 
 def test_options_overrule_what_is_told_from_the_file(read):
@@ -197,13 +206,13 @@ def test_what_is_no_table_is_refused(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("size", [1500, 50_000])
+@pytest.mark.parametrize("cell", ["x" * 1500, "x" * 50_000, '"' + "x\n" * 25_000 + '"'], ids=len)
 @pytest.mark.parametrize("rows_before", [0, 500])
-def test_a_cell_over_the_limit_is_refused(read, monkeypatch, size, rows_before):
+def test_a_cell_over_the_limit_is_refused(read, monkeypatch, cell, rows_before):
     monkeypatch.setattr(limits, "MAX_CELL_BYTES", 1000)
     monkeypatch.setattr(delimited, "PART_BYTES", 1000)
     with pytest.raises(InputError, match="over the limit"):
-        read("a,b\n" + "1,y\n" * rows_before + "1," + "x" * size + "\n2,y\n")
+        read("a,b\n" + "1,y\n" * rows_before + "1," + cell + "\n2,y\n")
 
 
 def test_a_file_that_unpacks_too_far_is_refused(read, monkeypatch):

@@ -73,6 +73,11 @@ def test_a_lone_value_in_a_constant_column_does_not_swamp_the_distance():
     assert features(pd.DataFrame({"x": np.arange(2000) == 7}).astype(int)).max() == pytest.approx(10)
 
 
+@pytest.mark.parametrize("rows", [1, 9])
+def test_a_table_of_identical_rows_is_still_a_pool(rows):
+    assert features(pd.DataFrame({"a": [3] * rows, "b": "x"})).tolist() == [[0]] * rows
+
+
 def test_missing_cells_get_the_mean():
     frame = pd.DataFrame({"x": ["1", "n/a", "3", "", "#DIV/0!"], "ok": [True, None, False, True, True]})
     assert encode(frame).warnings == ()
@@ -184,6 +189,10 @@ def test_vectors_are_not_rescaled_by_dimension(tmp_path):
 def test_missing_vectors_get_the_mean_and_uneven_ones_are_refused():
     vectors = [[1, 2], None, [3, None], [2, 4]]
     assert features(pd.DataFrame({"v": vectors})).tolist() == [[1, 2], [2, 3], [3, 3], [2, 4]]
+    assert features(pd.DataFrame({"v": [np.array([[1, 2]]), np.array([[3, 4]])]})).tolist() == [
+        [1, 2],
+        [3, 4],
+    ]
     with pytest.raises(InputError, match="vectors of 2 numbers, but has 3 at row 4"):
         features(pd.DataFrame({"v": [*vectors, [1, 2, 3]]}))
 

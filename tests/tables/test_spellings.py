@@ -63,7 +63,7 @@ def test_times_durations_and_impossible_dates():
         172801,
         -3600,
     ]
-    assert [read_date(text) for text in ("2023-02-29", "13/13/2020", "5 Foo 2020", "")] == [None] * 4
+    assert [read_date(text) for text in ("2023-02-29", "13/13/2020", "5 Foo 2020", "1.2.10")] == [None] * 4
 
 
 @pytest.fixture

@@ -28,6 +28,10 @@ MISSING_WORDS = (
     *("", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n"),
     *("-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
+_LIST_MARKS = str.maketrans("[],", "   ")
+# Made once: converting them costs more than the operations that use them.
+_MISSING_SET = pa.array(MISSING_WORDS, TEXT)
+_BLANK, _NULL, _FALSE = pa.scalar("", TEXT), pa.scalar(None, TEXT), pa.scalar(False)
 
 
 def is_text(column: Column) -> bool:
@@ -116,25 +120,31 @@ def as_text(column: Column) -> Column:
         whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 1e16))
         digits = pc.if_else(whole, column, None).cast(pa.int64(), safe=False).cast(TEXT)
         column = pc.coalesce(digits, pc.if_else(pc.is_nan(column), None, column).cast(TEXT))
-    return column.cast(TEXT).fill_null("")
+    return column.cast(TEXT).fill_null(_BLANK)
 
 
 def flags(column: Column) -> Array:
-    return np.asarray(column.fill_null(False).to_numpy(zero_copy_only=False))
+    return np.asarray(column.fill_null(_FALSE).to_numpy(zero_copy_only=False))
+
+
+def filled(column: Column) -> Column:
+    """Return the cells that are not missing."""
+    missing = is_missing(column)
+    return column.filter(pa.array(~missing)) if missing.any() else column
 
 
 def is_blank(column: Column) -> Array:
     if not is_text(column):
         return flags(pc.is_null(column, nan_is_null=True))
-    return flags(pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), ""))
+    return flags(pc.equal(pc.utf8_trim_whitespace(column.fill_null(_BLANK)), _BLANK))
 
 
 def is_missing(column: Column) -> Array:
     """Mark the cells that are blank, or that say in words that they have no value."""
     if not is_text(column):
         return is_blank(column)
-    words = pc.utf8_lower(pc.utf8_trim_whitespace(column.fill_null("")))
-    return flags(pc.is_in(words, pa.array(MISSING_WORDS, TEXT)))
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(column.fill_null(_BLANK)))
+    return flags(pc.is_in(words, _MISSING_SET))
 
 
 def each_distinct(column: Column, read: Callable[[str], Any], dtype: Any = object) -> Array:
@@ -146,12 +156,14 @@ def each_distinct(column: Column, read: Callable[[str], Any], dtype: Any = objec
 
 def _cast(column: Column, kind: Any) -> Column | None:
     """Cast text in bulk, or return None. Arrow is slow to fail, so a few cells go first."""
-    for cells in (column[:8], column):
-        try:
-            cast = pc.if_else(pc.equal(cells, ""), None, cells).cast(kind)
-        except pa.ArrowInvalid:
-            return None
-    return cast
+    if (blank := pc.equal(column, _BLANK)).true_count:
+        column = pc.if_else(blank, _NULL, column)
+    try:
+        if len(column) > 1000:
+            column[:8].cast(kind)
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        return None
 
 
 def plain_numbers(column: Column, decimal: str = ".") -> Array | None:
@@ -198,11 +210,11 @@ def as_dates(column: Column, order: str) -> Array:
 
 
 def read_vector(text: str) -> list[float] | None:
-    """Read "[1, 2]", or "[1 2]" as NumPy prints it."""
+    """Read "[1, 2]", or "[1 2]" as NumPy prints it. Nested lists are flattened."""
     text = text.strip()
     if text.startswith("[") and text.endswith("]"):
         with suppress(ValueError):
-            return [float(item) for item in text[1:-1].replace(",", " ").replace("null", "nan").split()]
+            return [float(item) for item in text.translate(_LIST_MARKS).replace("null", "nan").split()]
     return None
 
 

@@ -139,7 +139,7 @@ def _only_column(block: Block, _first_row: int) -> Column:
 def _holds_vectors(column: Column) -> bool:
     if not cells.is_text(column):
         return cells.is_list(column)
-    filled = column.filter(~cells.is_missing(column))
+    filled = cells.filled(column)
     return bool(len(filled)) and all(cells.read_vector(text.as_py()) for text in filled)
 
 

@@ -19,7 +19,9 @@ _DATES = [
     re.compile(rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{day}(?:(?:t|,? +){_CLOCK})?", re.ASCII)
     for day in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
-        r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark)(?P<year>\d{4}|\d\d)",
+        # The look-ahead keeps out versions and codes such as 1.2.10.
+        r"(?=\d+/|\d\d.\d\d.|\S*\d{4})(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark)"
+        r"(?P<year>\d{4}|\d\d)",
         r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /](?P<month>[a-z]{3,9})[.,]?[- /](?P<year>\d{4}|\d\d)",
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
         r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from nucal.errors import InputError, listing
 from nucal.pools import sample_rows
@@ -14,7 +13,7 @@ from nucal.tables.columnar import ColumnTable
 from nucal.tables.options import EncodeOptions
 from nucal.tables.plan import Plan, tally
 from nucal.tables.treatments import names
-from nucal.tables.treatments.base import ColumnReport, Treatment, left_out
+from nucal.tables.treatments.base import ColumnReport, Constant, Treatment, left_out
 from nucal.tables.treatments.choosing import Chooser
 from nucal.tables.treatments.quantities import Number
 from nucal.tables.treatments.sentences import Sentence
@@ -45,6 +44,8 @@ def fit(table: ColumnTable, options: EncodeOptions, *, raw: bool = False, precom
     drafts = [draft for draft in outcomes.values() if isinstance(draft, Treatment) and draft.needs_tally]
     totals, warnings = tally(table, drafts)
     outcomes |= {draft.name: draft.fitted(totals[draft.name]) for draft in drafts}
+    if all(outcomes[n] in (left_out(n, "constant"), left_out(n, "empty")) for n in samples):
+        outcomes |= {name: Constant(name) for name in list(samples)[:1]}
     ordered = [outcomes[name] for name in table.columns]
     if options.scale and not raw and sum(isinstance(outcome, Treatment) for outcome in ordered) > 1:
         ordered = [item.beside_others() if isinstance(item, Vector) else item for item in ordered]
@@ -71,7 +72,7 @@ def _samples(table: ColumnTable, columns: Sequence[str]) -> dict[str, Column]:
     """Draw rows by position alone. Of a column that is nearly empty there, fetch every filled cell."""
     size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // max(len(columns), 1), _FEWEST_SAMPLE_ROWS))
     samples = table.take(sample_rows(len(table), size, np.random.default_rng(0)), columns)
-    scarce = [name for name in columns if (~cells.is_missing(samples[name])).sum() < _FEWEST_FILLED]
+    scarce = [name for name in columns if len(cells.filled(samples[name])) < _FEWEST_FILLED]
     if scarce and size < len(table):
         blocks = list(table.map(_filled_cells, scarce))
         for place, name in enumerate(scarce):
@@ -81,8 +82,7 @@ def _samples(table: ColumnTable, columns: Sequence[str]) -> dict[str, Column]:
 
 
 def _filled_cells(block: cells.Block, _first_row: int) -> list[Column]:
-    columns = (cells.column_of(block, name) for name in block.column_names)
-    return [column.filter(pa.array(~cells.is_missing(column))) for column in columns]
+    return [cells.filled(cells.column_of(block, name)) for name in block.column_names]
 
 
 def _require_features(

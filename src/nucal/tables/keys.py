@@ -21,6 +21,7 @@ from nucal.tables.table import fold_name
 VERSION = "k1"
 _DIGITS = 20
 _EMPTY = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>"})
+_PLAIN = re.compile(r"-?[0-9]{1,20}\.[0-9]{1,20}")
 _WHOLE = re.compile(r"([-+]?)0*([1-9][0-9]*)(?:[.,]0)?")
 
 
@@ -61,6 +62,8 @@ def canonical(text: str, decimal: str, order: str) -> str:
     text = text.strip()
     if whole := _WHOLE.fullmatch(text):  # Kept apart, as a float would round a long id.
         return whole[1].strip("+") + whole[2]
+    if decimal == "." and _PLAIN.fullmatch(text):  # A short cut for the commonest cell.
+        return _canonical_number(float(text))
     if (number := read_number(text, decimal)) and math.isfinite(number[0]):
         return _canonical_number(number[0]) + number[1]
     if (seconds := read_date(text, order)) is not None:

@@ -74,7 +74,7 @@ def gather_evidence(block: cells.Block, _first_row: int) -> dict[str, Evidence]:
 
 
 def _evidence(column: cells.Column) -> Evidence:
-    column = column.filter(~cells.is_missing(column))
+    column = cells.filled(column)
     found = Evidence(len(column))
     for mark in ".,":
         if cells.plain_numbers(column, mark) is not None:

@@ -23,6 +23,7 @@ from nucal.tables.options import ReadOptions
 PART_BYTES = 2**23
 HELD_BYTES = 2**25  # A file up to this size is parsed once, and kept in memory.
 _HEAD_BYTES = 2**17
+_OPEN_TO_THE_END = re.compile(rb'[^"]*+(?:""[^"]*+)*"?\Z')
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
@@ -43,7 +44,9 @@ def read_delimited(source: Source, options: ReadOptions) -> ColumnTable:
     layout, width = _with_width(layout, rows[layout.first_data_row :])
     offsets = [*(offset for _, offset in head), len(text)]
     start += len(text[: offsets[layout.first_data_row]].encode())
-    parts = [_Part(source, dialect, width, span, regular) for span, regular in spans(source, start, dialect)]
+    parts = [
+        _Part(source, dialect, width, span, regular) for span, regular in spans(source, start, dialect, width)
+    ]
     return grid_table(
         source.name,
         parts,
@@ -83,6 +86,8 @@ def _with_width(layout: Layout, body: list[list[str]]) -> tuple[Layout, int]:
     usual = max(widths, key=lambda width: (widths[width], width), default=1)
     if layout.header is None:
         return layout, usual
+    if layout.header[0] == "#" and len(layout.header) == usual + 1:  # As numpy.savetxt writes it.
+        return replace(layout, header=layout.header[1:]), usual
     named = len(layout.header)
     if set(widths) == {named + 1} and named > 1 and widths[usual] > 1:
         rows = [row for row in body if len(row) == usual]
@@ -92,12 +97,16 @@ def _with_width(layout: Layout, body: list[list[str]]) -> tuple[Layout, int]:
     return layout, named
 
 
-def spans(source: Source, start: int, dialect: Dialect | None = None) -> Iterator[tuple[range, bool]]:
+def spans(
+    source: Source, start: int, dialect: Dialect | None = None, width: int = 1
+) -> Iterator[tuple[range, bool]]:
     """Cut at line ends outside quotes. Also say whether each span's quotes are all regular."""
     size = source.size
+    # Each column of each part has a fixed cost, so the parts of a wide table are larger.
+    wanted = PART_BYTES * min(max(width // 128, 1), 8)
     while start < size:
-        window = source.read(start, PART_BYTES + 2 * limits.MAX_CELL_BYTES)
-        end, regular = _line_end(window, PART_BYTES), True
+        window = source.read(start, wanted + 2 * limits.MAX_CELL_BYTES)
+        end, regular = _line_end(window, wanted), True
         for quote in dialect.opening_quote.finditer(window) if dialect else ():
             if quote.start() >= end:
                 break
@@ -105,8 +114,12 @@ def spans(source: Source, start: int, dialect: Dialect | None = None) -> Iterato
                 end = _line_end(window, quote.end())
             if quote[2] != b"":
                 regular = False
+                if start + len(window) < size and _OPEN_TO_THE_END.match(window, quote.end()):
+                    raise limits.cell_too_long(
+                        source.name, f"on line {source.line_at(start + quote.start()):,}"
+                    )
         if end == len(window) and start + end < size:
-            raise limits.cell_too_long(source.name, f"near line {source.line_at(start + PART_BYTES):,}")
+            raise limits.cell_too_long(source.name, f"near line {source.line_at(start + wanted):,}")
         yield range(start, start + end), regular and not (dialect and dialect.padded and b'"' in window)
         start += end
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nucal.errors import InputError
 from nucal.tables import cells, limits
 from nucal.tables.blocks import Blocks, Held, Part, count_rows, is_dask, later
 from nucal.tables.columnar import ColumnTable, checked_block
@@ -47,7 +48,12 @@ def _as_arrow(frame: Any) -> cells.Block:
         return pa.table([_from_pandas(series) for _, series in frame.items()], names)
     if hasattr(frame, "collect"):  # A lazy polars frame.
         frame = frame.collect()
-    return frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
+    try:
+        return frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
+    except cells.NOT_ARROW as error:
+        raise InputError(
+            f"{NAME} has a type that Arrow cannot hold ({error}). Cast such columns to numbers or text."
+        ) from error
 
 
 def _from_pandas(series: Any) -> cells.Column:

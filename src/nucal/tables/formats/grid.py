@@ -52,7 +52,7 @@ def grid_table(
     if kept and (footer := kept[-1][1].footer):
         notes.append(footer)
         sizes[-1] -= 1
-    if short := sum(summary.short_rows for summary in found) - bool(kept and footer and "```" in footer):
+    if (short := sum(summary.short_rows for summary in found)) > bool(kept and footer):
         notes.append(f"{short:,} row(s) of {name} end early. Their last cells count as empty.")
     if repeats := sum(summary.repeated_headers for summary in found):
         notes.append(f"Skipped {repeats:,} repeat(s) of the header in {name}.")

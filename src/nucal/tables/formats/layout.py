@@ -17,6 +17,7 @@ HEAD_ROWS = 100  # How many filled rows are enough to judge by.
 _MOST_TITLE_ROWS = 40
 _JUDGED_COLUMNS = 200
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totaal|totale|somme|suma", re.IGNORECASE)
+_FOOTNOTE = re.compile(r"(sources?|notes?|exported|generated)\b[^:]{0,10}: |# ", re.IGNORECASE)
 _NO_UNIT = re.compile(r"-?|\[.*\]|\(.*\)")
 
 Row = Sequence[str]
@@ -36,7 +37,7 @@ def find_layout(name: str, rows: Sequence[Row], options: ReadOptions) -> Layout:
         raise InputError(f"{name} is empty: it has 0 rows of data. Give it at least one row.")
     grid = [[cell.strip() for cell in rows[i][:_JUDGED_COLUMNS]] for i in places]
     notes = []
-    start = 0 if options.skip_rows is not None else _count_titles(grid)
+    start = 0 if options.skip_rows is not None else _count_titles(grid) or _has_lone_title(grid, places)
     if start:
         notes.append(
             f"Skipped {places[start]} row(s) above the table in {name}, starting with "
@@ -47,7 +48,8 @@ def find_layout(name: str, rows: Sequence[Row], options: ReadOptions) -> Layout:
         if options.header is None:
             notes.append(f"The first row of {name} was read as data. If it names the columns, use --header.")
         return Layout(None, places[start], notes)
-    if options.header is None and all(map(is_value, filter(None, first))):
+    is_sentence = len(first) == 1 and len(first[0].split()) > 3
+    if options.header is None and (is_sentence or all(map(is_value, filter(None, first)))):
         notes.append(f"The first row of {name} was read as column names. If it is data, use --no-header.")
     if options.header is None and body and _is_units(body[0], body[1:]):
         notes.append(
@@ -93,6 +95,14 @@ def _count_titles(grid: Sequence[Row]) -> int:
     return min(_MOST_TITLE_ROWS, len(grid) - 1)
 
 
+def _has_lone_title(grid: Sequence[Row], places: Sequence[int]) -> int:
+    """Above a single column, only a blank row sets a title apart from the header."""
+    if len(grid) < 3 or max(map(_filled, grid)) > 1:
+        return 0
+    is_apart = places[1] - places[0] > 1 == places[2] - places[1]
+    return int(is_apart and all(any(map(_is_word, row)) for row in grid[:2]))
+
+
 def _is_title(row: Row, rest: Sequence[Row], full: int) -> bool:
     count = _filled(row)
     is_comment = row[0].startswith("# ") and (count < full or ": " in row[0])
@@ -104,7 +114,8 @@ def _is_title(row: Row, rest: Sequence[Row], full: int) -> bool:
         return True
     for place, later in enumerate(rest[:_MOST_TITLE_ROWS]):
         if _filled(later) > count and _filled(later) >= full - 1:
-            if not all(map(_is_word, filter(None, later))):
+            recurs = any(cell in _below(rest[place + 1 :], i) for i, cell in enumerate(later))
+            if recurs or not all(map(_is_word, filter(None, later))):
                 return False
             typed = _value_columns(rest[place + 1 :])
             is_above_names = any(i < len(later) and later[i] for i in typed) and not _is_units(
@@ -151,18 +162,18 @@ def _is_units(row: Row, body: Sequence[Row]) -> bool:
     units = [cell for place, cell in enumerate(row) if place in typed]
     return (
         len(row) > 1
-        and any(cell == "-" or _is_word(cell) for cell in units)
+        and 3 * sum(cell == "-" or _is_word(cell) for cell in units) > len(units)
         and all(len(cell) <= 12 and not read_number(cell) and not is_value(cell) for cell in units)
         and all(_NO_UNIT.fullmatch(cell) for place, cell in enumerate(row) if place not in typed)
     )
 
 
 def footer_note(name: str, block: cells.Block) -> str | None:
-    """Return a note if the last row of the last block is a row of totals or the end of a code fence."""
-    last = [cells.as_text(cells.column_of(block[-1:], n))[0].as_py().strip() for n in block.column_names]
+    """Return a note if the last row of the last block holds totals, a footnote or the end of a code fence."""
+    last = [cells.spell(column[-1].as_py()).strip() for column in block.columns]
     label, *others = [cell for cell in last if cell]
-    if label == "```" and not others:
-        return f"Skipped the closing ``` in {name}."
+    if not others and (label == "```" or (len(last) > 1 and label == last[0] and _FOOTNOTE.match(label))):
+        return f"Skipped the last row of {name}, which is no data ({label[:40]!r})."
     if not (_TOTAL.fullmatch(label.rstrip(": ")) and all(map(read_number, others))):
         return None
     for title in block.column_names:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from nucal.arrays import Array, Matrix
 from nucal.tables.cells import Column
 from nucal.tables.spelling import Spelling
@@ -58,3 +60,16 @@ class Treatment(ABC):
 
     @abstractmethod
     def report(self) -> ColumnReport: ...
+
+
+class Constant(Treatment):
+    """The one feature of a table whose rows are all alike."""
+
+    def features(self, column: Column, first_row: int) -> Matrix:
+        return np.zeros((len(column), 1))
+
+    def feature_names(self) -> list[str]:
+        return [self.name]
+
+    def report(self) -> ColumnReport:
+        return ColumnReport(self.name, "constant", "kept, as no column tells the rows apart")

@@ -67,7 +67,7 @@ class Category(Treatment):
 
     def fitted(self, total: Counter[str]) -> Self | ColumnReport:
         if len(total) == 1:
-            return left_out(self.name, "constant")
+            return left_out(self.name, "empty" if "" in total else "constant")
         values = commonest(total, MOST_CATEGORIES)
         others = total.total() - total[""] - sum(total[value] for value in values)
         return replace(self, values=values, others=others, missing=total[""])

@@ -43,13 +43,11 @@ class Chooser:
         """`role` is the option that names the column, or "category type" if a frame says so."""
         if role == "smiles":
             return Molecule(name)
-        if cells.is_blank(sample).all():
-            return left_out(name, "empty")
         if role == "text":
             return self._text(name, sample)
         if role == "categorical":
             return Category(name).drafted(sample)
-        filled = sample.filter(~cells.is_missing(sample))
+        filled = cells.filled(sample)
         if role == "numeric":
             number = self._number(name, filled, spelling)
             if np.isnan(number.values(filled)).all():
@@ -70,13 +68,15 @@ class Chooser:
         """Return the treatment for vectors, booleans, numbers or dates, if the column holds those."""
         if cells.is_list(filled):
             return Vector.of(name, sample)
+        if cells.plain_numbers(filled, spelling.decimal) is not None:
+            return self._numbered(name, sample, filled, spelling)
         trial = filled.take(np.arange(0, len(filled), len(filled) // _TRIAL_CELLS + 1))
-        texts = [] if cells.is_numeric(filled) else cells.as_text(trial).to_pylist()
+        texts = cells.as_text(trial).to_pylist()
         if 2 * sum(cells.read_vector(text) is not None for text in texts) > len(trial):
             return Vector.of(name, sample)
-        if texts and _is_boolean(filled, 1 if self.raw else 2):
+        if _is_boolean(filled, 1 if self.raw else 2):
             return Boolean(name, scale=False, keep_constant=self.raw).drafted(sample)
-        if not texts or 2 * sum(bool(read_number(text)) for text in texts) > len(texts):
+        if 2 * sum(bool(read_number(text)) for text in texts) > len(texts):
             return self._numbered(name, sample, filled, spelling)
         if np.isfinite(cells.as_dates(trial, spelling.order)).mean() > 0.7:
             return Date(name, spelling=spelling).drafted(sample)
@@ -97,8 +97,8 @@ class Chooser:
         values = cells.as_numbers(filled, spelling.decimal, number.unit)
         values = values[~np.isnan(values)]
         distinct = len(np.unique(values))
-        share = 1.0 if cells.plain_numbers(filled) is not None else len(values) / len(filled)
-        if share < (0.5 if distinct > _FEW_VALUES else 0.9):
+        is_mixed = len(values) / len(filled) < (0.5 if distinct > _FEW_VALUES else 0.9)
+        if is_mixed and cells.plain_numbers(filled) is None:
             return None
         if len(values) and (values == np.round(values)).all():
             if _is_code(filled, values) or names.names_an_id(name):
@@ -120,7 +120,7 @@ class Chooser:
         distinct, share = len(counts), len(counts) / max(counts.total(), 1)
         words = sum(n * (text.count(" ") + 1 + len(UNSPACED.findall(text)) / 2) for text, n in counts.items())
         words /= max(counts.total(), 1)
-        if names.names_an_id(name) and share > 0.5 and distinct > 2:
+        if names.names_an_id(name) and share > 0.5 and distinct > 1:
             return left_out(name, LOOKS_LIKE_ID)
         is_varied = (words >= 1.5 and share > 0.5 and distinct > _FEW_VALUES) or (words >= 3 and share > 0.5)
         is_long = (words >= 3 and distinct > _MANY_VALUES) or words >= 6

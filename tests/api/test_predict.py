@@ -140,6 +140,13 @@ def test_many_classes_with_one_label_each_raise_no_warning():
     assert len(result.classes) == 17
 
 
+def test_a_users_model_takes_sparse_rows_with_wide_indices():
+    wide = sparse.csr_array(X)
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    expected = SVC().fit(X[ROWS], NAMES[ROWS]).predict(X)
+    assert nucal.predict(wide, ROWS, NAMES[ROWS], model=SVC()).predictions.tolist() == expected.tolist()
+
+
 def test_the_seed_drives_a_users_model():
     first, second = (nucal.predict(X, ROWS, NAMES[ROWS], model=RandomForestClassifier(3)) for _ in range(2))
     assert first.confidence.tolist() == second.confidence.tolist()
@@ -155,6 +162,7 @@ def test_the_seed_drives_a_users_model():
         (list("abab"), {"holdout": [9]}, "row 9, which is not among"),
         (list("abab"), {"model": "svn"}, "Did you mean 'svm'"),
         (list("abab"), {"model": SVC}, "Call it"),
+        (list("abab"), {"model": SVC(C=-1)}, "SVC failed on the encoded features of the 4"),
         (list("abab"), {"model": 3}, "not a scikit-learn estimator"),
         (list("abab"), {"model": SVC(), "task": "regression"}, "SVC is for classification"),
         (list("abab"), {"on": X[:, :2]}, "2 columns"),

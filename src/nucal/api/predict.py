@@ -1,5 +1,7 @@
 """From a few labels to a prediction for every row."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +19,7 @@ from nucal.models.fitting import Fitted, fit_classifier, fit_regressor, fit_tune
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import Score, accuracy, rmse
 from nucal.models.targets import Targets, read_targets
-from nucal.models.verdicts import fresh_copy
+from nucal.models.verdicts import fresh_copy, narrow_indices
 from nucal.pools import Pool
 from nucal.progress import showing_progress, track
 from nucal.tables.encoded import encode
@@ -112,7 +114,8 @@ def predict(
         view = _View.of(encoded.pool, chosen, labelled[~held], model, training.task, other is not None)
 
         features = view.pool.take(labelled)
-        fitted = _fit(model, view.kernel, view.of_block(features[np.flatnonzero(~held)]), training, seed)
+        with _blaming(model, len(training.values)):
+            fitted = _fit(model, view.kernel, view.of_block(features[np.flatnonzero(~held)]), training, seed)
         blocks = (view.pool if other is None else other).map(partial(_predict_block, fitted, view.columns))
         values, spread = map(np.concatenate, zip(*track(blocks, "Predicting"), strict=True))
     score = None
@@ -213,13 +216,27 @@ class _View:
 
 
 def _narrowed(block: Matrix, columns: Indices | None) -> Matrix:
-    return block if columns is None else block[:, columns]
+    return narrow_indices(block if columns is None else block[:, columns])
 
 
 def _predict_block(
     fitted: Fitted, columns: Indices | None, block: Matrix, _start: int
 ) -> tuple[Array, Array]:
     return fitted(_narrowed(block, columns))
+
+
+@contextmanager
+def _blaming(model: Any, count: int) -> Iterator[None]:
+    """Report what a user's estimator refuses as bad input."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if isinstance(model, str) or isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"{type(model).__name__} failed on the encoded features of the {count:,} labelled rows, or with "
+            f"some left out ({error}). Change its settings, label more rows, or leave `model` out."
+        ) from error
 
 
 def _fit(model: Any, kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Fitted:

@@ -79,6 +79,8 @@ def label_list(labels: Any, count: int) -> list[Any]:
         raise InputError(f"`labels` is of type {type(labels).__name__}. {wanted}.")
     if np.ma.isMaskedArray(labels):
         labels = labels.tolist()
+    elif hasattr(labels, "to_list"):  # As an array, a series of whole numbers with gaps would turn to floats.
+        labels = labels.to_list()
     values = np.asarray(labels, dtype=object)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]

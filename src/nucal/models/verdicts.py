@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 from nucal.arrays import Array, Indices, Matrix
@@ -22,6 +23,11 @@ def fresh_copy(model: Any, seed: int) -> Any:
     return copy.set_params(**dict.fromkeys(unseeded, seed % 2**32))
 
 
+def narrow_indices(X: Matrix) -> Matrix:
+    """Return sparse rows with 32-bit indices if those will do, as most of scikit-learn takes no others."""
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape) if sparse.issparse(X) else X
+
+
 def fit_to_classes(model: Any, X: Matrix, y: Array) -> Any:
     """Fit a classifier. With few labels most classes occur once, which is no cause for a warning."""
     with warnings.catch_warnings():
@@ -32,7 +38,7 @@ def fit_to_classes(model: Any, X: Matrix, y: Array) -> Any:
 def names_for_fitting(classes: Array) -> Array:
     """Return the classes if scikit-learn takes them, so that `class_weight` works; else their numbers."""
     plain = classes.dtype.kind in "biu" or all(isinstance(name, str) for name in classes)
-    whole = classes.dtype.kind == "f" and (classes % 1 == 0).all()
+    whole = classes.dtype.kind == "f" and all(name.is_integer() for name in classes.tolist())
     return classes if plain or whole else np.arange(len(classes))
 
 

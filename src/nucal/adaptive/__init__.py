@@ -1,1 +1,18 @@
-"""Learners that look at labels."""
+"""Learners that look at labels: one ask-and-tell `Learner`, and the strategies that it can follow."""
+
+from nucal.adaptive.hypotheses import separators, thresholds
+from nucal.adaptive.learner import Learner
+from nucal.adaptive.strategies import Rounds, Strategy, Uncertainty
+from nucal.adaptive.version_space import ContradictionError, Inference, VersionSpace
+
+__all__ = [
+    "ContradictionError",
+    "Inference",
+    "Learner",
+    "Rounds",
+    "Strategy",
+    "Uncertainty",
+    "VersionSpace",
+    "separators",
+    "thresholds",
+]

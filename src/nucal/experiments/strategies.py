@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nucal.adaptive.hypotheses import split_separators
+from nucal.adaptive.strategies import Uncertainty
 from nucal.api.select import select
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError, listing
@@ -30,9 +32,19 @@ def _adaptive(X: Matrix, budget: int, *, labels: Array, **options: Any) -> Indic
     return select(X, budget, labels=labels if len(labels) else None, **options).indices
 
 
+def _for_classes(
+    name: str, X: Matrix, budget: int, *, task: str, kernel: Kernel | None, **given: Any
+) -> Indices:
+    if task != "classification":
+        raise InputError(f"The strategy {name!r} needs classes, but the task is {task}. Use 'adaptive'.")
+    return (Uncertainty(kernel=kernel) if name == "uncertainty" else split_separators)(X, budget, **given)
+
+
 # Each is called as a user's strategy is, with `task` and `kernel` besides.
 LABEL_DRIVEN: dict[str, Callable[..., Any]] = {
     "adaptive": _adaptive,
+    "uncertainty": partial(_for_classes, "uncertainty"),
+    "version-space": partial(_for_classes, "version-space"),
 }
 
 

@@ -1,0 +1,155 @@
+"""What a label-driven strategy is, and the two that rest on a fitted model."""
+
+import numbers
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from nucal.arrays import Array, Indices, Matrix
+from nucal.errors import InputError
+from nucal.kernels.binding import bind
+from nucal.models.svm import SVM
+from nucal.models.targets import label_list, read_targets
+from nucal.models.verdicts import fit_to_classes, fresh_copy, leads, names_for_fitting, narrow_indices
+from nucal.tables.encoded import Encoded, encode
+from nucal.validation import TASKS, check_budget, check_count, check_name, check_rows
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """All that a strategy may go by."""
+
+    encoded: Encoded
+    rows: Indices  # Those asked for or told so far.
+    labels: list[Any]  # One for each; blank while it is still to do.
+    candidates: Indices | None
+    seed: int
+
+    @property
+    def free(self) -> Indices:
+        """The rows that may be picked, rising."""
+        allowed = np.arange(len(self.encoded.pool)) if self.candidates is None else self.candidates
+        return np.setdiff1d(allowed, self.rows)
+
+    def drawn(self, count: int, among: Indices) -> Indices:
+        return np.random.default_rng([self.seed, len(self.rows)]).choice(among, count, replace=False)
+
+
+class Strategy(ABC):
+    """A rule for the next rows to label, given the labels so far. It keeps no state of its own."""
+
+    def __call__(
+        self, X: Any, budget: int, *, labelled: Any = None, labels: Any = None, seed: int = 0
+    ) -> Indices:
+        """Return `budget` new positions in X, as `nucal.compare` asks of a strategy.
+
+        If fewer rows are worth asking for, random ones make up the number.
+        """
+        encoded = self._encode(X)
+        rows = check_rows("labelled", labelled, len(encoded.pool))
+        given = [None] * len(rows) if labels is None else label_list(labels, len(rows))
+        history = History(encoded, rows, given, None, check_count("seed", seed))
+        budget = check_budget(budget, len(encoded.pool) - len(rows))
+        self._check(history)
+        picks = self._pick(history, budget) if budget else rows[:0]
+        return np.append(picks, history.drawn(budget - len(picks), np.setdiff1d(history.free, picks)))
+
+    def _encode(self, data: Any) -> Encoded:
+        is_flat = isinstance(data, list | tuple | range) and all(isinstance(x, numbers.Real) for x in data)
+        if is_flat or (isinstance(data, np.ndarray) and data.ndim == 1):
+            data = np.reshape(data, (-1, 1))  # The values that thresholds are laid over.
+        return encode(data, kernel=getattr(self, "kernel", None))
+
+    @abstractmethod
+    def _pick(self, history: History, budget: int) -> Indices:
+        """Return at most `budget` free rows, best first. At least that many are free, and it is positive."""
+
+    @abstractmethod
+    def _check(self, history: History) -> None:
+        """Refuse a pool or labels that this strategy cannot take."""
+
+    def _is_settled(self, history: History) -> bool:
+        """Tell whether no free row could teach anything."""
+        return False
+
+
+@dataclass(frozen=True)
+class Rounds(Strategy):
+    """nucal's own selection, guided by the labels so far, as in `nucal.select(..., labels=...)`."""
+
+    _: KW_ONLY
+    task: str | None = None
+    kernel: Any = None
+
+    def __post_init__(self) -> None:
+        if self.task is not None:
+            check_name("task", self.task, TASKS)
+
+    def _check(self, history: History) -> None:
+        read_targets(history.labels, len(history.rows), self.task)
+
+    def _pick(self, history: History, budget: int) -> Indices:
+        from nucal.adaptive.rounds import pick
+
+        return pick(
+            history.encoded.pool,
+            budget,
+            labelled=history.rows,
+            labels=history.labels,
+            task=self.task,
+            kernel=history.encoded.kernel,
+            candidates=history.candidates,
+            seed=history.seed,
+        )
+
+
+@dataclass(frozen=True)
+class Uncertainty(Strategy):
+    """Ask for the rows whose two likeliest classes are closest; at random until two classes are seen.
+
+    `model` is any scikit-learn classifier with `predict_proba` or `decision_function`. By default it is
+    `SVM(kernel, C=10)`, with any open bandwidth taken from the pool.
+    """
+
+    model: Any = None
+    _: KW_ONLY
+    kernel: Any = None
+
+    def __post_init__(self) -> None:
+        if self.model is None:
+            return
+        if self.kernel is not None:
+            raise InputError("`kernel` is for the default SVM. Leave it out, or give it to your model.")
+        model = fresh_copy(self.model, 0)
+        if not (
+            is_classifier(model) and any(hasattr(model, m) for m in ("predict_proba", "decision_function"))
+        ):
+            raise InputError(
+                f"{type(model).__name__} gives no scores for classes. "
+                "Use a classifier with predict_proba or decision_function."
+            )
+
+    def _check(self, history: History) -> None:
+        read_targets(history.labels, len(history.rows), "classification")
+
+    def _pick(self, history: History, budget: int) -> Indices:
+        targets, free = read_targets(history.labels, len(history.rows), "classification"), history.free
+        if targets.classes is None or len(targets.classes) < 2:
+            return history.drawn(budget, free)
+        if self.model is None:
+            bound = bind(history.encoded.kernel, history.encoded.pool)
+            pool, model = bound.pool, SVM(bound.kernel, C=10.0)
+        else:
+            pool, model = history.encoded.pool, fresh_copy(self.model, history.seed)
+        labels = names_for_fitting(targets.classes)[targets.values]
+        fit_to_classes(model, narrow_indices(pool.take(history.rows[targets.known])), labels)
+        gaps = np.concatenate(list(pool.map(partial(_leads_of_block, model))))[free]
+        return free[np.argsort(gaps.round(10), kind="stable")[:budget]]  # Ties go to the lowest row.
+
+
+def _leads_of_block(model: Any, block: Matrix, _start: int) -> Array:
+    return leads(model, narrow_indices(block))

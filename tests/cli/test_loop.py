@@ -25,7 +25,7 @@ def test_two_rounds_on_text(run):
     fill("second.csv", truth)
     assert len({*positions(read("first.csv")), *positions(read("second.csv"))}) == 38
 
-    outcome = run("predict pool.csv --labels first.csv --labels second.csv")
+    outcome = run("predict pool.csv --labels first.csv second.csv")
     assert positions(outcome.rows) == list(range(150))
     assert np.mean(np.array(column(outcome.rows)) == truth) > 0.95
     assert all(0 <= float(cell) <= 1 for cell in column(outcome.rows, "nucal_confidence"))
@@ -90,7 +90,9 @@ def test_only_adaptive_passes_the_labels_on(labelled, run, monkeypatch):
     monkeypatch.setattr(nucal, "select", select, raising=False)
     run("select pool.csv --budget 2 --labels picks.csv")
     run("select pool.csv --budget 2 --labels picks.csv --adaptive")
-    assert calls[0]["labels"] is None
+    fill("picks.csv", [""] * 40)
+    assert "nothing to go by" in run("select --labels picks.csv pool.csv --budget 2 --adaptive").err
+    assert calls[0]["labels"] is calls[2]["labels"] is None
     assert calls[1]["labels"] == [labelled[1][row] for row in calls[1]["labelled"]]
 
 

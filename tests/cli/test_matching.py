@@ -30,7 +30,7 @@ def test_labels_follow_their_rows_through_any_change_to_the_pool(seed, pool, run
     write("picks.csv", shuffled(read("picks.csv"), seed))
     kept = [row for row in rows if rng.random() > 0.04]
     edited = [{**row, "x": "99"} if rng.random() < 0.04 else row for row in kept]
-    lookalikes = [{**row, "id": row["id"] + "b"} for row in rows[::2]]
+    lookalikes = [{**row, "id": row["id"] + suffix} for row in rows[::2] for suffix in "bc"]
     changed = shuffled(edited + lookalikes, seed)
     write("pool.csv", changed)
     for id, findable in ((None, [row for row in edited if row in rows]), ("id", kept)):
@@ -39,6 +39,12 @@ def test_labels_follow_their_rows_through_any_change_to_the_pool(seed, pool, run
                 gather("picks.csv", id=id)
         else:
             assert by_id(gather("picks.csv", id=id), changed) == typed()
+
+
+def test_renumbered_ids_are_not_followed(labelled, refused):
+    rows = labelled[0]
+    write("pool.csv", [{**row, "id": old["id"]} for row, old in zip(shuffled(rows), rows, strict=True)])
+    assert "renumbered" in refused("predict pool.csv --labels picks.csv --id id")
 
 
 def test_rows_that_are_gone_are_named(labelled, refused):

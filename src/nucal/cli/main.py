@@ -28,9 +28,11 @@ INTERRUPTED = 130
 
 
 class _Commands(TyperGroup):
-    """Catches a command's errors before Typer can give them a meaning of its own."""
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _one_labels_flag_each(args))
 
     def invoke(self, ctx: Any) -> Any:
+        """Catch a command's errors before Typer can give them a meaning of its own."""
         try:
             with showing_progress(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: warn(str(message))
@@ -41,6 +43,22 @@ class _Commands(TyperGroup):
             message, status = _explained(error)
             say(message, style="red")
             raise typer.Exit(status) from error
+
+
+def _one_labels_flag_each(words: list[str]) -> list[str]:
+    """Let --labels take several files at once, as round*.csv gives, if the pool has been named before."""
+    if len(words) < 2 or _is_flag(words[1]):
+        return words
+    spread: list[str] = []
+    for word in words:
+        if spread[-2:-1] == ["--labels"] and not _is_flag(word):
+            spread.append("--labels")
+        spread.append(word)
+    return spread
+
+
+def _is_flag(word: str) -> bool:
+    return word.startswith("-") and word != "-"
 
 
 def _explained(error: BaseException) -> tuple[str, int]:

@@ -78,6 +78,9 @@ def select(
         plan = plan_round(table, known, allowed, loaded.unkeyed, budget=budget, holdout=holdout, seed=seed)
         target_rows = None if target is None else loading.read_rows(target, flags)
         encoded = loading.features(table, loaded.flags, chosen_kernel)
+        if adaptive and not known.values:
+            say("No label is filled in yet, so --adaptive has nothing to go by.")
+            adaptive = False
         if adaptive:
             loading.explain_task(known)
         selection = nucal.select(

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import islice
 
 from nucal.errors import InputError, listing
@@ -103,8 +103,8 @@ def _refuse_partial_sort(pool: Table, file: LabelFile, rows: dict[Entry, int]) -
         return
     columns = dict(zip(pool.columns, zip(*pool.cells([rows[e] for e in entries]), strict=True), strict=True))
     for name in entries[0].shown:
-        in_file = [unescape(entry.shown[name]).strip() for entry in entries]
-        in_pool = [unescape(cell).strip() for cell in columns[name]]
+        in_file = [_as_compared(entry.shown[name]) for entry in entries]
+        in_pool = list(map(_as_compared, columns[name]))
         if in_file != in_pool and sorted(in_file) == sorted(in_pool):
             raise InputError(
                 f"In {file.name}, column {name!r} is not in the same order as {KEY}, as happens when only "
@@ -135,13 +135,34 @@ def match_by_id(pool: Table, id: str, entries: list[Entry]) -> dict[Entry, int]:
             )
         if rows:
             found[entry] = rows[0]
+    _refuse_renumbering(pool, id, {entry: row for entry, row in found.items() if entry.key})
     return found
 
 
-def _rows_by(ids: Iterable[str]) -> dict[str, list[int]]:
+def _refuse_renumbering(pool: Table, id: str, edited: dict[Entry, int]) -> None:
+    """A row that seems edited is not, if its old cells are still in the pool under one other id."""
+    names = [name for name in next(iter(edited)).shown if name != id] if edited else []
+    if not names:
+        return
+    holders = _rows_by(zip(*(map(_as_compared, pool.column(name)) for name in names), strict=True))
+    for entry, row in edited.items():
+        rows = holders.get(tuple(_as_compared(entry.shown[name]) for name in names), [])
+        if len(rows) == 1 and rows != [row]:
+            raise InputError(
+                f"The {entry.where} now belongs to row {row} of the pool, but the cells that were labelled "
+                f"are in row {rows[0]}: column {id!r} seems to have been renumbered. Restore the ids; or, "
+                f"if they are right, delete {KEY} from that file to match by id alone."
+            )
+
+
+def _as_compared(cell: str) -> str:
+    return unescape(cell).strip()
+
+
+def _rows_by(values: Iterable[Hashable]) -> dict[Hashable, list[int]]:
     rows = defaultdict(list)
-    for row, cell in enumerate(ids):
-        rows[cell].append(row)
+    for row, value in enumerate(values):
+        rows[value].append(row)
     return rows
 
 

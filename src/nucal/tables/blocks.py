@@ -1,5 +1,6 @@
 """Rows kept in parts, and the one piece of code that sweeps a part, here or on a Dask worker."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -76,7 +77,10 @@ def run(
     if not runs_on_dask(parts, portable):
         results: Iterable[Iterable[T]] = map(job, parts, arguments)
     elif client := cluster.current_client():
-        results = _as_they_finish(client.compute(tasks(partial(_listed, job), parts, arguments)))
+        with warnings.catch_warnings():
+            # A job may carry some megabytes of picks or landmarks. They travel once, as they must.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            results = _as_they_finish(client.compute(tasks(partial(_listed, job), parts, arguments)))
     else:
         results = _dask().compute(*tasks(partial(_listed, job), parts, arguments))
     return (item for result in results for item in result)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from nucal.errors import InputError
-from nucal.tables import cells, limits
+from nucal.tables import cells, cluster, limits
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.dialect import NO_SEPARATOR, Dialect, find_dialect
 from nucal.tables.formats.grid import SHORT_ROWS, grid_table
@@ -21,7 +21,7 @@ from nucal.tables.formats.source import Source
 from nucal.tables.options import ReadOptions
 
 PART_BYTES = 2**23
-HELD_BYTES = 2**25  # A file up to this size is parsed once, and kept in memory.
+HELD_BYTES = 2**25
 _HEAD_BYTES = 2**17
 _OPEN_TO_THE_END = re.compile(rb'[^"]*+(?:""[^"]*+)*"?\Z')
 _LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -52,10 +52,15 @@ def read_delimited(source: Source, options: ReadOptions) -> ColumnTable:
         parts,
         layout,
         options,
-        hold=source.size <= HELD_BYTES,
+        hold=is_held(source),
         portable=source.scratch is None,
         separator=None if dialect.separator == NO_SEPARATOR else dialect.separator,
     )
+
+
+def is_held(source: Source) -> bool:
+    """Tell whether to keep the parsed file in memory. Workers that can read it for themselves do."""
+    return source.size <= HELD_BYTES and not (source.scratch is None and cluster.is_connected())
 
 
 def _enough(rows: list[list[str]]) -> int:

@@ -42,10 +42,9 @@ def grid_table(
 ) -> ColumnTable:
     """Each part yields one block, with columns "0", "1" and so on. With `hold`, they stay in memory."""
     header = [title.strip() for title in layout.header or []]
+    portable = portable and not hold
     summarise = partial(_summarise, name, header, hold)
-    found = list(
-        track(run(summarise, parts, [None] * len(parts), portable and not hold), "Reading", len(parts))
-    )
+    found = list(track(run(summarise, parts, [None] * len(parts), portable), "Reading", len(parts)))
     kept = [(part, summary) for part, summary in zip(parts, found, strict=True) if summary.rows]
     sizes = [summary.rows for _, summary in kept]
     notes = list(layout.notes)
@@ -66,7 +65,7 @@ def grid_table(
         Held([finish(summary.block, size)]) if hold else partial(_reloaded, part, header, finish, size)
         for (part, summary), size in zip(kept, sizes, strict=True)
     ]
-    blocks = Blocks(loaders, sizes, portable or hold)
+    blocks = Blocks(loaders, sizes, portable)
     return ColumnTable(name, names, blocks, options, notes=notes, separator=separator)
 
 

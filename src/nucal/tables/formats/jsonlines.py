@@ -35,16 +35,12 @@ def read_json(source: Source, options: ReadOptions) -> ColumnTable:
         parts = [partial(_read_array, source)]
     else:
         parts = [partial(_read_lines, source, span) for span, _ in delimited.spans(source, 0)]
-    hold = is_array or source.size <= delimited.HELD_BYTES
-    portable = source.scratch is None
-    found = list(
-        track(run(_summarise, parts, [hold] * len(parts), portable and not hold), "Reading", len(parts))
-    )
+    hold = is_array or delimited.is_held(source)
+    portable = source.scratch is None and not hold
+    found = list(track(run(_summarise, parts, [hold] * len(parts), portable), "Reading", len(parts)))
     names = list(dict.fromkeys(name for _, columns, _ in found for name in columns))
     parts = [held or part for part, (_, _, held) in zip(parts, found, strict=True)]
-    return ColumnTable(
-        source.name, names, Blocks(parts, [size for size, _, _ in found], portable or hold), options
-    )
+    return ColumnTable(source.name, names, Blocks(parts, [size for size, _, _ in found], portable), options)
 
 
 def _summarise(part: Part, hold: bool) -> Iterator[tuple[int, list[str], Part | None]]:

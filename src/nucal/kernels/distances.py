@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from nucal.arrays import Array, Matrix, distinct_rows, inner_products, slices, squared_norms, stack
+from nucal.arrays import Array, Indices, Matrix, distinct_rows, inner_products, slices, squared_norms, stack
 from nucal.errors import InputError
 from nucal.pools import Pool, sample_rows
 
@@ -41,6 +41,12 @@ def squared_distances(X: Matrix, Y: Matrix) -> Array:
         for part in slices(len(i), 2**22 // X.shape[1]):
             block[i[part], j[part]] = squared_norms(X[i[part] + rows.start] - Y[j[part]])
     return distances
+
+
+def nearest_rows(X: Matrix, Y: Matrix) -> Indices:
+    """Return the position of the row of Y that is nearest to each row of X, in bounded memory."""
+    blocks = slices(X.shape[0], max(2**23 // Y.shape[0], 512))
+    return np.concatenate([squared_distances(X[rows], Y).argmin(axis=1) for rows in blocks])
 
 
 def manhattan_distances(X: Matrix, Y: Matrix) -> Array:

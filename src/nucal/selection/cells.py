@@ -1,39 +1,56 @@
 """Cutting a problem into cells of nearby rows, each solved alone, so that the cost is linear in the budget."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix
+from nucal.kernels.distances import nearest_rows
 from nucal.parallel import in_threads
 from nucal.progress import track
 from nucal.selection.baselines import coordinates
+from nucal.selection.planner import CellLimits
 from nucal.selection.search import Problem
 
-_FITTED_ROWS = 1000
+_FITTED_ROWS = 500
 _LANDMARKS = 256
+_GUIDES = 2000
 
 
-def solve_in_cells(
-    problem: Problem, solve: Callable[[Problem], Indices], most_rows: int, most_members: int
-) -> Indices:
-    """Solve cells of at most so many rows, and so many picks and labelled rows. Return the picks, merged."""
+def cut(problem: Problem, limits: CellLimits, among: Indices | None = None) -> list[Indices]:
+    """Return cells of points, or of those `among`, each within the limits."""
     points, members = problem.points, len(problem.labelled) + problem.budget
-    if len(points) <= most_rows and members <= most_members:
-        return solve(problem)
-    cells = _cut(coordinates(points, _LANDMARKS), points.weights * members / most_members, most_rows)
+    among = np.arange(len(points)) if among is None else among
+    loads = points.weights * members / limits.members
+    if len(among) <= limits.rows + len(problem.labelled) // 4 and loads[among].sum() <= 1 + 1e-9:
+        return [among]
+    space = coordinates(points, _LANDMARKS)
+    eligible = np.isin(among, np.concatenate([problem.labelled, problem.candidates]))
+    if eligible.mean() > 0.9 or not eligible.any():
+        return _halve(space, among, loads, limits.rows)
+    # Rows that can only be stood for, such as a target's, follow the nearest row that can stand for them.
+    options, followers = among[eligible], among[~eligible]
+    guides = options[:: len(options) // _GUIDES + 1]
+    leaders = guides[nearest_rows(space[followers], space[guides])]
+    loads = loads + np.bincount(leaders, loads[followers], len(loads))
+    cells = _halve(space, options, loads, limits.rows // 2)
+    crowds = (followers[np.isin(leaders, cell)] for cell in cells)
+    return [np.union1d(cell, crowd) for cell, crowd in zip(cells, crowds, strict=True)]
+
+
+def solve_cells(problem: Problem, cells: list[Indices], solve: Callable[[Problem], Indices]) -> Indices:
+    """Share the budget out by mass, solve each cell alone, and merge the picks, most useful first."""
+    points = problem.points
     cell_of, place = np.empty((2, len(points)), np.intp)
     for number, cell in enumerate(cells):
         cell_of[cell], place[cell] = number, np.arange(len(cell))
     labelled = _grouped(cell_of[problem.labelled], len(cells))
     candidates = _grouped(cell_of[problem.candidates], len(cells))
     masses = np.bincount(cell_of, points.weights)
-    turns = apportion(
-        masses, [len(rows) for rows in labelled], [len(rows) for rows in candidates], problem.budget
-    )
+    turns = apportion(masses, list(map(len, labelled)), list(map(len, candidates)), problem.budget)
 
     def solve_cell(number: int) -> Indices:
         cell, own = cells[number], candidates[number]
@@ -46,9 +63,12 @@ def solve_in_cells(
         )
         return own[solve(part)]
 
-    busy = np.unique(turns).tolist()
+    busy = sorted(np.unique(turns).tolist(), key=lambda number: -len(cells[number]))
+    solved: Iterator[Indices] = map(solve_cell, busy)
+    if sum(len(cells[number]) for number in busy[1:]) > 500:  # Else one cell is better off with every thread.
+        solved = track(in_threads(solve_cell, busy), "Picking", len(busy))
     picks = np.empty(problem.budget, np.intp)
-    for found, number in zip(track(in_threads(solve_cell, busy), "Picking", len(busy)), busy, strict=True):
+    for found, number in zip(solved, busy, strict=True):
         picks[turns == number] = found
     return picks
 
@@ -74,16 +94,16 @@ def _grouped(groups: Indices, count: int) -> list[Indices]:
     return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups, minlength=count))[:-1])
 
 
-def _cut(space: Matrix, loads: Array, most_rows: int) -> list[Indices]:
+def _halve(space: Matrix, among: Indices, loads: Array, most_rows: int) -> list[Indices]:
     """Halve the rows until each part has at most `most_rows` and a load of at most one."""
-    cells, pending = [], [np.arange(space.shape[0])]
+    cells, pending = [], [among]
     while pending:
         rows = pending.pop()
         if len(rows) <= most_rows and (loads[rows].sum() <= 1 or len(rows) < 8):
             cells.append(np.sort(rows))
         else:
-            order, cut = _two_means(space[rows])
-            pending += [rows[order[:cut]], rows[order[cut:]]]
+            order, middle = _two_means(space[rows])
+            pending += [rows[order[:middle]], rows[order[middle:]]]
     return cells
 
 
@@ -106,5 +126,5 @@ def _two_means(X: Matrix) -> tuple[Indices, int]:
         above = contrast > 0
         middle = (along[above].mean() + along[~above].mean()) / 2 if above.any() and not above.all() else 0.0
     positions = X @ direction - origin @ direction
-    cut = np.clip(np.count_nonzero(positions <= middle), count // 4, count - count // 4)
-    return np.argsort(positions, kind="stable"), int(cut)
+    first = np.clip(np.count_nonzero(positions <= middle), count // 4, count - count // 4)
+    return np.argsort(positions, kind="stable"), int(first)

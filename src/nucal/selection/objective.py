@@ -8,25 +8,29 @@ from nucal.pools import sample_rows
 from nucal.selection.coverage import coverage_curve
 from nucal.selection.points import Points
 from nucal.selection.request import Request
-from nucal.selection.variance import variance_curve
+from nucal.selection.variance import NOISE, variance_curve
 from nucal.theory.covariance import CRITERIA, EXACT_ROWS, Embedding, embed
 
 _ESTIMATED_SIZES = 60
 _ESTIMATE_ROWS = 8000
 
 
-def exact_curve(criterion: str, points: Points, members: Indices, labelled: int) -> Array:
+def exact_curve(
+    criterion: str, points: Points, members: Indices, labelled: int, noise: float = NOISE
+) -> Array:
     """Return the criterion of members[:size] for each size above `labelled`."""
     if criterion in CRITERIA and (criterion != "mmd" or len(points) <= EXACT_ROWS):
         embedding = Embedding(points.spectrum.features[members], points.spectrum.variances)
         return embedding.curve(criterion, np.arange(len(members)), range(labelled + 1, len(members) + 1))
-    cross = gram(points.kernel, points.rows[members], points.rows)
     if criterion == "mmd":
-        return _mmd_curve(points, cross**2, members)[labelled:]
-    return _other_curve(criterion, cross, cross[:, members], points.weights, points.diagonal)[labelled:]
+        return _mmd_curve(points, members)[labelled:]
+    cross = points.gram[members]
+    return _other_curve(criterion, cross, cross[:, members], points.weights, points.diagonal, noise)[
+        labelled:
+    ]
 
 
-def estimated_curve(criterion: str, request: Request, picks: Indices) -> Array:
+def estimated_curve(criterion: str, request: Request, picks: Indices, noise: float = NOISE) -> Array:
     """Estimate the criterion after each pick, on rows drawn apart from those that the picks were fitted to."""
     members, labelled = np.concatenate([request.labelled, picks]), len(request.labelled)
     if criterion not in CRITERIA:
@@ -34,7 +38,7 @@ def estimated_curve(criterion: str, request: Request, picks: Indices) -> Array:
         X = population.take(sample_rows(len(population), _ESTIMATE_ROWS, request.rng(1)))
         cross, block = gram(request.kernel, chosen, X), gram(request.kernel, chosen)
         weights = np.full(X.shape[0], 1 / X.shape[0])
-        return _other_curve(criterion, cross, block, weights, diagonal(request.kernel, X))[labelled:]
+        return _other_curve(criterion, cross, block, weights, diagonal(request.kernel, X), noise)[labelled:]
     embedding = embed(
         request.pool, request.kernel, members, target=request.target, solver="approximate", seed=request.seed
     )
@@ -46,16 +50,18 @@ def estimated_curve(criterion: str, request: Request, picks: Indices) -> Array:
     return np.asarray(np.interp(np.log(sizes), np.log(knots), values))
 
 
-def _other_curve(criterion: str, cross: Array, block: Array, weights: Array, lengths: Array) -> Array:
+def _other_curve(
+    criterion: str, cross: Array, block: Array, weights: Array, lengths: Array, noise: float
+) -> Array:
     scale = float(weights @ lengths)
     if criterion == "coverage":
         return coverage_curve(cross, weights, scale)
-    return variance_curve(cross, block, weights, scale)
+    return variance_curve(cross, block, weights, scale, noise)
 
 
-def _mmd_curve(points: Points, squares: Array, members: Indices) -> Array:
+def _mmd_curve(points: Points, members: Indices) -> Array:
     """Equation 17, which needs no n x n matrix."""
-    weights = points.weights
+    weights, squares = points.weights, gram(points.kernel, points.rows[members], points.rows) ** 2
     pool_term = sum(
         weights[rows] @ gram(points.kernel, points.rows[rows], points.rows) ** 2 @ weights
         for rows in slices(len(points), 2**23 // len(points))

@@ -12,6 +12,7 @@ from nucal.selection.request import Request
 from nucal.theory.covariance import EXACT_ROWS, exact_bytes
 
 SAMPLE_ROWS = 4000
+AUTO_ROWS = 3000  # The default strategy is exact up to here, and draws at least so many rows beyond.
 ROWS_PER_PICK = 20
 RANK = 1024
 
@@ -33,9 +34,9 @@ def is_exact(request: Request, strategy: str, solver: str, most_rows: int = EXAC
     return rows <= most_rows and _operations(strategy, rows, request) <= _EXACT_OPERATIONS and fits(needed)
 
 
-def sample_size(request: Request) -> int:
+def sample_size(request: Request, least: int = SAMPLE_ROWS) -> int:
     """Return how many rows an approximate solver draws: a pick stands for some tens of them."""
-    return max(SAMPLE_ROWS, ROWS_PER_PICK * request.budget + min(4 * len(request.labelled), 50_000))
+    return max(least, ROWS_PER_PICK * request.budget + min(4 * len(request.labelled), 50_000))
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class CellLimits:
     rows: int
     members: int
     rank: int | None = None
+
+
+AUTO_CELLS = CellLimits(AUTO_ROWS, 400)
 
 
 def cell_limits(strategy: str, points: Points, members: int, refined: bool) -> CellLimits:

@@ -1,6 +1,6 @@
 """The distinct rows that a criterion sees, each with its share of the pool."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +54,12 @@ class Points:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    def given(self, matrix: Array) -> "Points":
+        """Return these points with a Gram matrix that was made some other way."""
+        points = replace(self)
+        points.__dict__.update(gram=matrix, diagonal=matrix.diagonal())
+        return points
 
     @cached_property
     def gram(self) -> Array:

@@ -5,11 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from nucal.arrays import Array, Indices, distinct_rows, stack
+from nucal.arrays import Array, Indices, Matrix, distinct_rows, stack
 from nucal.kernels import Kernel
+from nucal.kernels.distances import nearest_rows
 from nucal.pools import Pool, sample_rows
 from nucal.selection.points import Points
 from nucal.selection.search import Problem
+
+_SEARCHED = 50_000
+_SOUGHT = 2001
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,8 @@ def gather(
     free = drawn[request.is_free(drawn)] if target is None else np.empty(0, np.intp)
     if len(free) < (wanted := min(request.remaining, size // 2 if size else request.remaining)):
         free = np.union1d(free, request.free_rows(sample_rows(request.remaining, size or wanted, rng)))
+    if target is not None and size and len(free) < request.remaining:
+        free = np.union1d(free, _nearest_free_rows(request, target.take(drawn[:: size // _SOUGHT + 1])))
     if extra is not None:
         free = np.union1d(free, extra)
 
@@ -87,3 +93,9 @@ def gather(
     points = Points(X if len(first) == X.shape[0] else X[first], request.kernel, weights)
     labelled, candidates = (point_of[np.searchsorted(fetched, rows)] for rows in (request.labelled, free))
     return Problem(points, labelled, candidates, request.budget), free
+
+
+def _nearest_free_rows(request: Request, sought: Matrix) -> Indices:
+    """A target may resemble only a sliver of the pool, so look for its like in a far larger sample."""
+    searched = request.free_rows(sample_rows(request.remaining, _SEARCHED, request.rng(3)))
+    return searched[nearest_rows(sought, request.pool.take(searched))]

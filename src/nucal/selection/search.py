@@ -1,6 +1,7 @@
 """The one greedy loop and the one swap loop, and what they ask of a criterion."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +44,9 @@ class Search(ABC):
         self.members[slot] = option
 
 
+Criterion = Callable[[Points, Indices, int], Search]
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Pick `budget` of the candidates. Copies of a row are the same point, listed once for each."""
@@ -56,7 +60,7 @@ class Problem:
 class Picking:
     """A search, with the account of which candidates are taken. Picks are positions among the candidates."""
 
-    def __init__(self, problem: Problem, criterion: type[Search]) -> None:
+    def __init__(self, problem: Problem, criterion: Criterion) -> None:
         options, option_of = np.unique(
             np.concatenate([problem.labelled, problem.candidates]), return_inverse=True
         )
@@ -113,7 +117,7 @@ class Picking:
 
 
 def solve(
-    problem: Problem, criterion: type[Search], sweeps: int = 0, order_by: type[Search] | None = None
+    problem: Problem, criterion: Criterion, sweeps: int = 0, order_by: Criterion | None = None
 ) -> Indices:
     """Return positions among the candidates, most useful first: the greedy's, after `sweeps` of swaps."""
     picking = Picking(problem, criterion)

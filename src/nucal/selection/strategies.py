@@ -9,7 +9,7 @@ import numpy as np
 from nucal.arrays import Indices
 from nucal.kernels import Kernel
 from nucal.selection.baselines import kennard_stone, nearest_to_centres
-from nucal.selection.cells import solve_in_cells
+from nucal.selection.cells import cut, solve_cells
 from nucal.selection.coverage import Coverage
 from nucal.selection.discrepancy import Discrepancy
 from nucal.selection.mmd import MMD
@@ -72,6 +72,6 @@ def _run_approximate(request: Request, strategy: str, sweeps: int, reported: Ker
         return solve(cell, SEARCHES[strategy], sweeps)
 
     problem = replace(problem, points=replace(problem.points, rank=limits.rank))
-    picks = rows[solve_in_cells(problem, solve_cell, limits.rows, limits.members)]
+    picks = rows[solve_cells(problem, cut(problem, limits), solve_cell)]
     curve = None if strategy in BASELINES else partial(estimated_curve, strategy, request, picks.copy())
     return Selection(picks, strategy, reported, "approximate", bool(sweeps), curve)

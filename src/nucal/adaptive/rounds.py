@@ -1,0 +1,136 @@
+"""Rounds of our own selection that use the labels so far.
+
+For classes, each row counts by the chance that the model gets it wrong. For measurements, columns count
+by how much the labels depend on them. The default strategy then runs on the pool so reweighted.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_softmax, softmax
+
+from nucal.adaptive.relevance import column_relevance
+from nucal.arrays import Array, Indices, Matrix, slices
+from nucal.kernels import Kernel
+from nucal.kernels.binding import bind
+from nucal.models.ridge import KernelRidgeClassifier
+from nucal.models.targets import Targets, read_targets
+from nucal.pools import Pool
+from nucal.selection.auto import SWEEPS, Gather, run_auto
+from nucal.selection.request import Request, gather
+from nucal.selection.result import Selection
+from nucal.selection.search import Problem
+
+_FEWEST_LABELS = 5
+_OVERSAMPLING = 8
+_MOST_SCORED = 50_000
+_SETTLED_CLASS = (
+    10  # With fewer labels than this in the usual class, the model's doubts are only half heeded.
+)
+_POWER = 1.0
+
+
+def run_round(
+    request: Request,
+    labels: Any,
+    *,
+    task: str | None,
+    given_kernel: Kernel | None,
+    sweeps: int = SWEEPS,
+    solver: str = "auto",
+) -> Selection:
+    """Run one round. `labels` has one entry for each labelled row; blank ones are still to do."""
+    targets = read_targets(labels, len(request.labelled), task)
+    fetch: Gather = gather
+    if len(targets.known) >= _FEWEST_LABELS:
+        task = targets.task
+        X = request.pool.take(request.labelled[targets.known])
+        if np.ptp(targets.values) == 0:
+            pass  # One class or one value says nothing about where to look.
+        elif targets.classes is not None:
+            kernel = None if given_kernel is None else request.kernel
+            fetch = partial(_gather_doubtful, _doubt(X, targets, kernel))
+        elif given_kernel is None and not sparse.issparse(X):
+            fetch = partial(_gather_rescaled, X, targets.values)
+    return run_auto(request, task=task, given_kernel=given_kernel, sweeps=sweeps, solver=solver, fetch=fetch)
+
+
+def pick(
+    pool: Pool,
+    budget: int,
+    *,
+    labelled: Indices,
+    labels: Any,
+    task: str | None = None,
+    kernel: Kernel | None = None,
+    candidates: Indices | None = None,
+    seed: int = 0,
+) -> Indices:
+    """Return the picks of `run_round`, for arguments that are checked but not yet bound."""
+    bound = bind(kernel, pool)
+    request = Request(bound.pool, bound.kernel, budget, labelled, candidates, seed=seed)
+    return run_round(request, labels, task=task, given_kernel=kernel and bound.reported).indices
+
+
+def _doubt(X: Matrix, targets: Targets, kernel: Kernel | None) -> Callable[[Matrix], Array]:
+    """Return a function that weighs rows by their chance of being misclassified."""
+    model = KernelRidgeClassifier(kernel=kernel).fit(X, targets.values)
+    counts = np.bincount(targets.values)[targets.values]
+    left_out = _by_class(np.nan_to_num(model.leave_one_out_))[counts > 1]
+    truth = np.arange(len(left_out)), targets.values[counts > 1]
+
+    def surprise(sharpness: float) -> float:  # Floored, so that one wrong label cannot flatten the rest.
+        return -float(np.logaddexp(log_softmax(sharpness * left_out, axis=1)[truth], -9).sum())
+
+    sharpness = min(2 ** np.arange(0, 6, 0.5), key=surprise)
+    power = _POWER * min(1.0, len(counts) / len(model.classes_) / _SETTLED_CLASS)
+
+    def weigh(rows: Matrix) -> Array:
+        scores = np.concatenate([model.decision_function(rows[part]) for part in slices(rows.shape[0], 4096)])
+        return np.asarray((1 + 1e-6 - softmax(sharpness * _by_class(scores), axis=1).max(axis=1)) ** power)
+
+    return weigh
+
+
+def _by_class(scores: Array) -> Array:
+    return scores if scores.ndim == 2 else np.column_stack([-scores, scores])
+
+
+def _gather_doubtful(
+    weigh: Callable[[Matrix], Array], request: Request, size: int | None, extra: Indices | None
+) -> tuple[Problem, Indices]:
+    """Weigh the rows by doubt. On a large pool, score a larger sample and keep mostly the doubtful rows."""
+    problem, rows = gather(request, size and max(size, min(_OVERSAMPLING * size, _MOST_SCORED)), extra)
+    points = problem.points
+    doubts = weigh(points.rows)
+    weights, kept = points.weights * doubts, np.ones(len(points), bool)
+    if size and np.count_nonzero(weights) > size:
+        # Priority sampling: a kept row stands for the rows like it that were dropped.
+        luck = 1 / (1 - request.rng(4).random(len(points)))
+        threshold = np.partition(weights * luck, -size - 1)[-size - 1]
+        kept = weights * luck > threshold
+        weights = np.maximum(weights, threshold) * kept
+        fresh = np.setdiff1d(problem.candidates, problem.labelled)
+        kept[problem.labelled] = kept[fresh[np.argsort(-(doubts * luck)[fresh])[: size // 2]]] = True
+        kept[problem.candidates[: problem.budget]] |= (
+            len(fresh) < problem.budget
+        )  # Copies must make up the rest.
+    place, open_ = np.cumsum(kept) - 1, kept[problem.candidates]
+    points = replace(points, rows=points.rows[np.flatnonzero(kept)], weights=weights[kept] / weights.sum())
+    return Problem(points, place[problem.labelled], place[problem.candidates[open_]], problem.budget), rows[
+        open_
+    ]
+
+
+def _gather_rescaled(
+    X: Matrix, values: Array, request: Request, size: int | None, extra: Indices | None
+) -> tuple[Problem, Indices]:
+    """Stretch the columns that the labels depend on, and shrink the others."""
+    problem, rows = gather(request, size, extra)
+    points = problem.points
+    scales = column_relevance(X, values, points.rows)
+    return replace(problem, points=replace(points, rows=points.rows * scales)), rows

@@ -1,0 +1,88 @@
+"""What the default strategy minimises for each task. docs/benchmarks.md has the measurements behind them."""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from nucal.arrays import Array, Indices, Matrix, slices
+from nucal.kernels import Kernel
+from nucal.kernels.distances import squared_distances
+from nucal.kernels.standard import decay
+from nucal.kernels.structure import Structure, structure_matrix
+from nucal.selection.blend import Blend
+from nucal.selection.coverage import Coverage
+from nucal.selection.points import Points
+from nucal.selection.safeguards import reach_every_cluster
+from nucal.selection.search import Criterion, Problem, solve
+from nucal.selection.variance import NOISE, Variance
+
+_SCALE_SHARES = (0.59, 0.29, 0.09, 0.03)
+
+
+@dataclass(frozen=True)
+class Multiscale(Kernel):
+    """A mean of Gaussians at 2, 1, 1/2 and 1/4 times `median`: mostly a smooth trend, with some detail."""
+
+    median: float
+
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        matrix = squared_distances(X, Y)
+        for rows in slices(len(matrix), 2**15 // matrix.shape[1]):
+            gaussian = decay(matrix[rows].copy(), 8 * self.median**2)
+            np.multiply(gaussian, _SCALE_SHARES[0], out=matrix[rows])
+            for share in _SCALE_SHARES[1:]:
+                gaussian *= gaussian
+                gaussian *= gaussian  # The fourth power has half the bandwidth.
+                matrix[rows] += share * gaussian
+        return matrix
+
+    def _diagonal(self, X: Matrix) -> Array:
+        return np.ones(X.shape[0])
+
+
+@dataclass(frozen=True)
+class Term:
+    weight: float
+    criterion: str  # "coverage" or "variance"
+    kernel: Kernel
+    noise: float = NOISE
+
+    @property
+    def search(self) -> Criterion:
+        return Coverage if self.criterion == "coverage" else partial(Variance, noise=self.noise)
+
+    def on(self, points: Points) -> Points:
+        """Return the same rows under this term's kernel."""
+        own = replace(points, kernel=self.kernel)
+        return own.given(structure_matrix(own.rows, own.weights)) if self.kernel == Structure() else own
+
+
+@dataclass(frozen=True)
+class Recipe:
+    terms: tuple[Term, ...]
+
+    @property
+    def name(self) -> str:
+        return "+".join(term.criterion for term in self.terms)
+
+    @property
+    def kernel(self) -> Kernel:
+        return reduce(add, (term.kernel for term in self.terms))
+
+    def solve(self, problem: Problem, sweeps: int) -> Indices:
+        terms = [(term.weight, term.search, term.on(problem.points)) for term in self.terms]
+        problem = replace(problem, points=terms[-1][2])
+        return reach_every_cluster(problem, solve(problem, partial(Blend, terms), sweeps))
+
+
+def recipe_for(task: str | None, kernel: Kernel | None, median: float) -> Recipe:
+    """Return the recipe for a task, on the caller's kernel if there is one."""
+    if kernel is not None:
+        return Recipe((Term(1, "coverage" if task == "classification" else "variance", kernel),))
+    classes = Term(1, "coverage", Structure())
+    trends = Term(1, "variance", Multiscale(median), noise=0.02)
+    if task is None:
+        return Recipe((classes, replace(trends, weight=4)))
+    return Recipe((classes if task == "classification" else trends,))

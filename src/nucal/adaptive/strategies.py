@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from nucal.adaptive.rounds import pick
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
 from nucal.kernels.binding import bind
@@ -93,8 +94,6 @@ class Rounds(Strategy):
         read_targets(history.labels, len(history.rows), self.task)
 
     def _pick(self, history: History, budget: int) -> Indices:
-        from nucal.adaptive.rounds import pick
-
         return pick(
             history.encoded.pool,
             budget,

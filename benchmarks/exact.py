@@ -45,9 +45,8 @@ def side_by_side(X):
     mmd, theirs, ours = (
         best_time(f, 100) for f in (partial(select, "mmd"), form, partial(Gaussian(BANDWIDTH), X))
     )
-    print(
-        f"  mmd: {mmd * 1e3:.1f} ms, {mmd / theirs:.1f} times scikit-learn's kernel matrix, {mmd / ours:.1f} times ours"
-    )
+    print(f"  mmd: {mmd * 1e3:.1f} ms")
+    print(f"    {mmd / theirs:.1f} times scikit-learn's kernel matrix, {mmd / ours:.1f} times ours")
 
 
 def larger(strategy):
@@ -65,9 +64,8 @@ def main(folder):
         seconds, peak = time_and_memory(larger, strategy)
         print(f"200 of 3,000, {strategy}: {seconds:.1f} s, {peak / 1e9:.2f} GB")
     command = [Path(sys.executable).with_name("nucal"), "--help"]
-    print(
-        f"nucal --help: {best_time(partial(subprocess.run, command, capture_output=True, check=True), 10):.2f} s"
-    )
+    seconds = best_time(partial(subprocess.run, command, capture_output=True, check=True), 10)
+    print(f"nucal --help: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def nearest_to_centres(X, budget, seed, classes=None):
 
 @dataclass(frozen=True)
 class Peer:
-    """A peer as a strategy. A greedy one runs once, to `longest`, and smaller budgets take its first picks."""
+    """A peer as a strategy. A greedy one runs once, to `longest`; smaller budgets take its first picks."""
 
     choose: Callable
     classes: int | None = None

@@ -44,7 +44,7 @@ def divergence(
     they are scaled to sum to one. `target` takes the pool's place in the first mean.
 
     Exact up to 4,000 rows, in O(n³) time. Beyond that, or with `solver="approximate"`, it is estimated
-    from a sample drawn with `seed`.
+    from a sample drawn with `seed`. The estimate tends to be a few per cent low.
     """
     check_name("criterion", criterion, CRITERIA)
     check_name("solver", solver, SOLVERS)

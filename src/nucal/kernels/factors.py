@@ -10,7 +10,7 @@ _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 def pivoted_cholesky(matrix: Array, tolerance: float = 8 * _ROUNDING) -> tuple[Array, Indices]:
-    """Return (F, pivots) with F Fᵀ = matrix to `tolerance` of its largest entry, and F[pivots] lower triangular."""
+    """Return (F, pivots): F Fᵀ = matrix to `tolerance` of its largest entry, and F[pivots] is triangular."""
     factor, order, rank, _ = lapack.dpstrf(
         matrix, tol=tolerance * max(matrix.diagonal().max(), 0), lower=True
     )

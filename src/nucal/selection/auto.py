@@ -96,7 +96,7 @@ def _digests(block: Matrix, _first_row: int) -> Array:
 
 
 def _set_strays_apart(problem: Problem, cells: list[Indices], radius: float) -> tuple[Problem, list[Indices]]:
-    """Move strays to cells of their own, where they count for half, so that they get no more than their share."""
+    """Move strays to cells of their own, at half weight, so that they get no more than their share."""
     points, share = problem.points, 1 / max(len(problem.labelled) + problem.budget, 1)
     marks = [strays(points.rows[cell], points.weights[cell], radius, share) for cell in cells]
     apart = np.sort(np.concatenate([cell[mark] for cell, mark in zip(cells, marks, strict=True)]))

@@ -60,7 +60,7 @@ def kennard_stone(problem: Problem, _seed: int) -> Indices:
 
 
 def nearest_to_centres(problem: Problem, seed: int) -> Indices:
-    """Make a cluster for each labelled row and pick; take the row nearest each large, unlabelled one's centre."""
+    """Make a cluster for each labelled row and pick, and take the middle rows of large, unlabelled ones."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 

@@ -1,4 +1,4 @@
-"""Cutting a problem into cells of nearby rows, each solved alone, so that the cost is linear in the budget."""
+"""Cutting a problem into cells of nearby rows, each solved alone, for a cost linear in the budget."""
 
 import heapq
 from collections.abc import Callable, Iterator

@@ -11,7 +11,7 @@ _KEPT_MATRIX_POINTS = 2000
 
 
 class MMD(Search):
-    """Minimise ‖M‖_F. One pass gives each option's mean of k² over the pool; a pick then costs one row of k²."""
+    """Minimise ‖M‖_F. One pass gives each option's mean of k² over the pool; a pick costs one row of k²."""
 
     def __init__(self, points: Points, options: Indices, size: int) -> None:
         super().__init__(points, options, size)

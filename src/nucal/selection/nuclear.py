@@ -97,7 +97,7 @@ class Nuclear(Search):
 
 
 class RoughNuclear(Search):
-    """For the approximate solver's refinement: one coarse rule, and every member at its final weight throughout."""
+    """For approximate refinement: one coarse rule, and every member at its final weight throughout."""
 
     def __init__(self, points: Points, options: Indices, size: int) -> None:
         super().__init__(points, options, size)

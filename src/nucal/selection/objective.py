@@ -31,7 +31,7 @@ def exact_curve(
 
 
 def estimated_curve(criterion: str, request: Request, picks: Indices, noise: float = NOISE) -> Array:
-    """Estimate the criterion after each pick, on rows drawn apart from those that the picks were fitted to."""
+    """Estimate the criterion after each pick, on a sample other than the one that gave the picks."""
     members, labelled = np.concatenate([request.labelled, picks]), len(request.labelled)
     if criterion not in CRITERIA:
         population, chosen = request.population, request.pool.take(members)

@@ -22,7 +22,7 @@ class Selection:
 
     @cached_property
     def objective(self) -> Array | None:
-        """The criterion after each pick, lower being better, or None for a baseline. Computed on first use."""
+        """The criterion after each pick (lower is better), or None for a baseline. Computed on first use."""
         curve = self._curve
         values = None if curve is None else curve()
         object.__setattr__(self, "_curve", None)  # It holds on to rows of the pool.

@@ -1,4 +1,4 @@
-"""What the default strategy adds to its criteria: outliers take few picks, and no distinct cluster gets none."""
+"""The default strategy's safeguards: outliers take few picks, and every distinct cluster gets one."""
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -13,12 +13,10 @@ _SCOUTS = 64
 
 
 def strays(X: Matrix, weights: Array, radius: float, pick_share: float) -> Array:
-    """Mark rows with hardly any of the pool within `radius`: under five rows, and under half a pick's share."""
+    """Mark rows that have within `radius` fewer than five rows, and less than half a pick's share."""
     lonely = weights > 0
-    for others in (
-        slice(None, None, len(weights) // _SCOUTS + 1),
-        slice(None),
-    ):  # A few rows clear nearly all.
+    scouts = slice(None, None, len(weights) // _SCOUTS + 1)  # These few rows clear nearly all.
+    for others in (scouts, slice(None)):
         suspects = np.flatnonzero(lonely)
         for part in slices(len(suspects), 2**22 // len(weights[others])):
             near = squared_distances(X[suspects[part]], X[others]) <= radius**2

@@ -1,0 +1,89 @@
+"""What the label-saving benchmarks share: splits, models, and geometric means with intervals."""
+
+import hashlib
+import pickle
+from pathlib import Path
+
+import numpy as np
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LogisticRegression
+
+import nucal
+
+BUDGETS = (20, 50, 100, 300)
+MOST_POOL_ROWS = 2000
+MODELS = {"classification": ("ridge", "logistic"), "regression": ("ridge", "forest")}
+CACHE = Path(__file__).with_name(".cache")
+
+
+def budgets_for(data, budgets=BUDGETS):
+    pool_rows = min(0.65 * len(data.y), MOST_POOL_ROWS)
+    return [budget for budget in budgets if budget <= 0.72 * pool_rows]
+
+
+def compare(data, strategies, repeats, budgets=BUDGETS, **options):
+    """Run `nucal.compare` with kernel ridge and a model that is not ours."""
+    if data.task == "classification":  # C follows the features' scale, so that one rule suits every set.
+        other = LogisticRegression(C=100 / data.X.var(axis=0).sum(), tol=1e-3)
+    else:
+        other = RandomForestRegressor(50)
+    options = {"random_draws": 3, "extra_budgets": (), "n_jobs": -1, **options}
+    return nucal.compare(
+        data.X,
+        data.y,
+        strategies=strategies,
+        budgets=budgets_for(data, budgets),
+        repeats=repeats,
+        task=data.task,
+        model=dict(zip(MODELS[data.task], (None, other), strict=True)),
+        max_pool=MOST_POOL_ROWS,
+        max_test=1500,
+        **options,
+    )
+
+
+def remembered(name, data, folders, work):
+    """Return work(), from disk unless the data or nucal's source in `folders` has changed since."""
+    key = hashlib.sha256(data.X.tobytes() + data.y.tobytes())
+    for folder in folders:
+        for source in sorted(Path(nucal.__file__).with_name(folder).glob("*.py")):
+            key.update(source.read_bytes())
+    path = CACHE / f"{data.name}-{name}-{key.hexdigest()[:16]}.pickle"
+    if not path.exists():
+        CACHE.mkdir(exist_ok=True)
+        path.write_bytes(pickle.dumps(work()))
+    return pickle.loads(path.read_bytes())
+
+
+def errors_by_name(comparison):
+    """Return each strategy's errors, of shape (models, splits, budgets)."""
+    return dict(zip(comparison.strategies, comparison.errors.swapaxes(0, 1), strict=True))
+
+
+def ratio(sets, name, model, against="random"):
+    """Return the geometric mean, over sets and budgets, of one mean error over another, and its 95% interval.
+
+    `sets` holds a result of `errors_by_name` for each. The interval resamples the splits within each set.
+    """
+    rng, logs = np.random.default_rng(0), []
+    for errors in sets:
+        splits = errors[name].shape[1]
+        draws = np.vstack([np.arange(splits), rng.integers(splits, size=(2000, splits))])
+        ours, theirs = (errors[key][model][draws].mean(axis=1) + 1e-12 for key in (name, against))
+        logs.append(np.log(ours / theirs))
+    means = np.exp(np.hstack(logs).mean(axis=1))
+    return means[0], *np.quantile(means[1:], [0.025, 0.975])
+
+
+def shown(value, low, high):
+    return f"{value:.3f} ({low:.3f}–{high:.3f})"
+
+
+def print_table(title, header, rows):
+    print(f"\n{title}\n")
+    for cells in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def no_task(X, budget, *, labelled, labels, seed):
+    return nucal.select(X, budget, seed=seed).indices

@@ -1,0 +1,75 @@
+"""Rounds of selection that heed the labels so far."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import approx_fprime
+
+import nucal
+from nucal.adaptive.relevance import column_relevance, negative_log_posterior
+from nucal.kernels import Precomputed
+from nucal.selection import auto
+
+rng = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(("rows", "form"), [(380, np.asarray), (380, sparse.csr_array), (20_000, np.asarray)])
+def test_picks_gather_at_the_border_between_classes(monkeypatch, rows, form):
+    monkeypatch.setattr(auto, "AUTO_ROWS", 400)
+    X = np.random.default_rng(1).uniform(-1, 1, size=(rows, 2))
+    labelled, labels = np.arange(40), np.where(X[:40, 0] > 0, "right", "left")
+    heeding = nucal.select(form(X), 15, labelled=labelled, labels=labels)
+    assert heeding.solver == ("exact" if rows < 400 else "approximate")
+    assert heeding.indices.min() >= 40
+    assert np.abs(X[heeding.indices, 0]).mean() < 0.25  # Evenly spread picks give 0.5.
+    assert np.ptp(X[heeding.indices, 1]) > 1.5
+
+
+@pytest.mark.parametrize("labels", [["a"] * 8, [None] * 8, ["a", "b", *[None] * 6]])
+def test_labels_that_say_nothing_leave_the_picks_as_they_were(labels):
+    X = np.random.default_rng(2).normal(size=(80, 3))
+    options = {"labelled": range(8), "task": "classification"}
+    assert (
+        nucal.select(X, 5, labels=labels, **options).indices.tolist()
+        == nucal.select(X, 5, **options).indices.tolist()
+    )
+
+
+@pytest.mark.parametrize("labels", [list("abcdefgh"), [0.1, 2.5, 3.2, None, 0.7, 1.1, 5.5, 9.1]])
+def test_rounds_take_a_gram_matrix_candidates_and_blank_labels(labels):
+    X = np.random.default_rng(3).normal(size=(50, 3))
+    options = {"kernel": Precomputed(), "labelled": range(8), "labels": labels, "candidates": range(5, 12)}
+    assert sorted(nucal.select(X @ X.T, 4, **options).indices) == [8, 9, 10, 11]
+
+
+def test_relevance_finds_the_columns_that_matter():
+    X = np.random.default_rng(4).normal(size=(80, 6))
+    scales = column_relevance(X, np.sin(2 * X[:, 1]) + X[:, 4] ** 2, X)
+    assert sorted(np.argsort(scales)[-2:]) == [1, 4]
+    assert (X * scales).var(axis=0).sum() == pytest.approx(X.var(axis=0).sum())
+
+
+def test_measurements_change_the_picks():
+    X = np.random.default_rng(4).normal(size=(200, 6))
+    heeding = nucal.select(X, 10, labelled=range(40), labels=np.sin(2 * X[:40, 1]))
+    blind = nucal.select(X, 10, labelled=range(40), task="regression")
+    assert heeding.strategy == "variance"
+    assert X[heeding.indices, 1].std() > X[blind.indices, 1].std()
+
+
+def test_the_gradient_of_the_posterior_is_its_slope():
+    X, y, logs = rng.normal(size=(25, 3)), rng.normal(size=25), rng.normal(size=5) / 2
+    slopes = approx_fprime(logs, lambda at: negative_log_posterior(at, X, y)[0], 1e-7)
+    assert negative_log_posterior(logs, X, y)[1] == pytest.approx(slopes, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"labelled": [1, 2], "labels": ["a"]}, "1 .*2"),
+        ({"labelled": [1], "labels": ["a"], "strategy": "nuclear"}, "never looks at labels"),
+    ],
+)
+def test_bad_labels_are_refused(options, message):
+    with pytest.raises(nucal.InputError, match=message):
+        nucal.select(np.eye(5), 1, **options)

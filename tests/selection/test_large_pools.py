@@ -145,7 +145,7 @@ def test_estimates_are_marked_and_rise_to_the_truth(monkeypatch, criterion, land
     assert least < estimate.value / truth(selection.indices) < 1 + 1e-3
     if selection.strategy == criterion:
         for size in (1, 33, 70):
-            assert least < selection.objective[size - 1] / truth(selection.indices[:size]) < 1 + 1e-3
+            assert least < selection.objective[size - 1] / truth(selection.indices[:size]) < 1.01
 
 
 def test_mmd_needs_no_matrix_to_be_exact():

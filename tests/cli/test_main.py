@@ -107,7 +107,44 @@ def test_labels_are_not_overwritten_unless_forced(labelled, run, refused):
     assert "is an input" in refused("predict pool.csv --labels picks.csv -o pool.csv")
     assert Path("picks.csv").read_bytes() == before
     run("select pool.csv --budget 2 -o picks.csv --force")
-    assert Path("picks.csv").read_bytes() != before
+    assert Path("picks.csv").read_bytes() != before == Path("picks.csv.bak").read_bytes()
+
+
+def test_force_loses_neither_an_input_nor_labels(labelled, run, refused):
+    pool, expected = Path("pool.csv").read_bytes(), run("predict pool.csv --labels picks.csv").out
+    assert "holds labels" in refused("select pool.csv --budget 2 -o picks.csv")
+    Path("picks.csv.bak").write_text("older")
+    assert "picks.csv.bak2" in run("select pool.csv --budget 2 --labels picks.csv -o picks.csv --force").err
+    assert run("predict pool.csv --labels picks.csv.bak2").out == expected
+    run("predict pool.csv --labels picks.csv.bak2 -o pool.csv --force")
+    assert (Path("pool.csv.bak").read_bytes(), Path("picks.csv.bak").read_text()) == (pool, "older")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.json"])
+def test_force_keeps_no_copy_of_what_can_be_made_again(name, labelled, run):
+    for budget in (2, 3):
+        run(f"select pool.csv --budget {budget} -o {name} --force")
+        run(f"predict pool.csv --labels picks.csv --bandwidth {budget} -o predictions.csv --force")
+    assert not list(Path().glob("*.bak*"))
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        '[{"data": {"nucal_key": "k"}, "annotations": [{"result": []}]}]',
+        '[{"nucal_key": "k", "annotator": 1, "choice": "a"}]',
+        '[{"id": "p001", "Label": "a"}]',
+    ],
+)
+def test_force_keeps_labels_in_other_forms(export, pool, run):
+    Path("a.json").write_text(export)
+    run("select pool.csv --budget 2 -o a.json --force")
+    assert Path("a.json.bak").read_text() == export
+
+
+def test_a_report_is_not_written_under_the_name_of_a_table(pool, refused):
+    for name in ("picks.csv", "-"):
+        assert ".html" in refused(f"select pool.csv --budget 2 --report {name}")
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from typing import Annotated
 import nucal
 from nucal.cli import options
 from nucal.cli.options import TableFlags, number_flag, reads_table
-from nucal.cli.terminal import print_findings, write_report
+from nucal.cli.outputs import Outputs
+from nucal.cli.terminal import print_findings
 from nucal.errors import InputError
-from nucal.tables.writing import check_outputs
 
 
 @reads_table
@@ -37,7 +37,7 @@ def assess(
 
     Example: nucal assess pool.csv --labels picks.csv
     """
-    check_outputs([report], [pool, target, *map(Path, labels)], force=force)
+    outputs = Outputs([], report, inputs=[pool, target, *map(Path, labels)], force=force)
 
     from nucal.cli import loading
     from nucal.tables.cluster import connected
@@ -69,4 +69,4 @@ def assess(
             from nucal.report.pages import assessment_page
 
             page = assessment_page(encoded, assessment, table=loaded.table, source=pool.name, seed=seed)
-            write_report(report, page, force=force)
+            outputs.report(report, page)

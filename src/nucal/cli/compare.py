@@ -8,7 +8,8 @@ from typer import Argument
 
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, kernel_from, reads_table
-from nucal.cli.terminal import print_lines, say, write_report
+from nucal.cli.outputs import Outputs
+from nucal.cli.terminal import print_lines, say
 from nucal.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,10 +71,9 @@ def compare(
     from nucal.experiments import compare as comparing
     from nucal.experiments.simulation import named_model
     from nucal.tables.cluster import connected
-    from nucal.tables.export import check_format, write_table
-    from nucal.tables.writing import check_outputs
+    from nucal.tables.export import check_format
 
-    check_outputs([output, report], [data, Path(label)], force=force)
+    outputs = Outputs([output], report, inputs=[data, Path(label)], force=force)
     check_format(output)
     with connected(scheduler, with_joblib=True):
         encoded, labels, task = _read(data, label, task, kernel_from(kernel, bandwidth), flags)
@@ -96,11 +96,11 @@ def compare(
     if result.pool_size + result.test_size < len(labels):
         say(f"Each split uses only some of the {len(labels):,} rows; --max-pool and --max-test allow more.")
     if output:
-        write_table(output, result.to_frame().to_dict("list"), force=force)
+        outputs.table(output, result.to_frame().to_dict("list"))
     if report:
         from nucal.report.compare_page import compare_page
 
-        write_report(report, compare_page(result, data.name), force=force)
+        outputs.report(report, compare_page(result, data.name))
 
 
 def _items(values: list[str] | None) -> list[str]:

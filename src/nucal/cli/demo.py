@@ -8,10 +8,10 @@ from typer import Argument
 
 import nucal
 from nucal.cli import options
+from nucal.cli.outputs import Outputs
 from nucal.cli.terminal import print_findings, print_lines, say
 from nucal.progress import track
-from nucal.tables.export import write_table
-from nucal.tables.writing import check_outputs, make_folder, write_atomically
+from nucal.tables.writing import make_folder
 
 if TYPE_CHECKING:
     from nucal.arrays import Array
@@ -46,7 +46,7 @@ def demo(
     They come with scikit-learn, so nothing is downloaded. The files stay, to try the other commands on.
     """
     make_folder(folder)
-    check_outputs([folder / name for name in _FILES], force=force)
+    outputs = Outputs([folder / name for name in _FILES], force=force)
 
     import numpy as np
     from sklearn.datasets import load_digits
@@ -60,8 +60,8 @@ def demo(
     digits = load_digits()
     truth, flags = digits.target, options.table_flags()
     pixels = dict(zip(digits.feature_names, digits.data.T.astype(int).tolist(), strict=True))
-    write_table(folder / "pool.csv", pixels, force=force)
-    write_table(folder / "answers.csv", {**pixels, "digit": truth.tolist()}, force=force)
+    outputs.table(folder / "pool.csv", pixels)
+    outputs.table(folder / "answers.csv", {**pixels, "digit": truth.tolist()})
     say(f"Picking {BUDGET} of {len(truth):,} handwritten digits (E. Alpaydin and C. Kaynak, UCI) to label.")
     table = loading.read_rows(folder / "pool.csv", flags)
     encoded = loading.features(table, flags, None)
@@ -69,8 +69,8 @@ def demo(
     selection = nucal.select(encoded, BUDGET, task="classification", seed=seed)
     rows = selection.indices
     picks = picks_columns(table, rows, rows[:0])
-    write_table(folder / "picks.csv", picks, force=force)
-    write_table(folder / "labels.csv", {**picks, LABEL: truth[rows].tolist()}, force=force)
+    outputs.table(folder / "picks.csv", picks)
+    outputs.table(folder / "labels.csv", {**picks, LABEL: truth[rows].tolist()})
 
     def fitted_to(rows: "Array") -> "nucal.Prediction":
         return nucal.predict(encoded, rows, truth[rows], task="classification", seed=seed)
@@ -80,11 +80,11 @@ def demo(
     columns = prediction_columns(
         table, prediction.predictions, confidence=prediction.confidence, labels=revealed
     )
-    write_table(folder / "predictions.csv", columns, force=force)
+    outputs.table(folder / "predictions.csv", columns)
     draws = [rng.choice(len(truth), BUDGET, replace=False) for _ in range(RANDOM_DRAWS)]
     by_chance = [_accuracy(fitted_to(draw), truth) for draw in track(draws, "Trying random picks")]
     page = selection_page(encoded, selection, table=table, source="pool.csv", seed=seed)
-    write_atomically(folder / "report.html", page, force=force)
+    outputs.text(folder / "report.html", page)
     _tell(folder, _accuracy(prediction, truth), by_chance)
 
 

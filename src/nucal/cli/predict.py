@@ -6,9 +6,9 @@ from typing import Annotated
 import nucal
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, reads_table
-from nucal.cli.terminal import deliver, say, write_report
+from nucal.cli.outputs import Outputs
+from nucal.cli.terminal import say
 from nucal.tables.export import check_format
-from nucal.tables.writing import check_outputs
 
 _OUTPUT = "The predictions: .csv, .tsv, .xlsx or .parquet. Standard output if not given."
 
@@ -36,7 +36,7 @@ def predict(
     """
     output = options.file_or_none(output)
     check_format(output)
-    check_outputs([output, report], [pool, on, *map(Path, labels)], force=force)
+    outputs = Outputs([output], report, inputs=[pool, on, *map(Path, labels)], force=force)
 
     from nucal.api.predict import MODELS
     from nucal.cli import loading
@@ -74,7 +74,7 @@ def predict(
             labels=known.values if new is None else None,
             id=loaded.flags.encoding.id,
         )
-        deliver(columns, output, force=force)
+        outputs.table(output, columns)
         say(*prediction.summary())
         if output is not None:
             say(f"Wrote {len(prediction):,} predictions to {output}.")
@@ -82,4 +82,4 @@ def predict(
             from nucal.report.pages import prediction_page
 
             page = prediction_page(encoded, prediction, table=loaded.table, source=pool.name, seed=seed)
-            write_report(report, page, force=force)
+            outputs.report(report, page)

@@ -8,10 +8,10 @@ from typer import Option
 import nucal
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, reads_table
-from nucal.cli.terminal import deliver, say, write_report
+from nucal.cli.outputs import Outputs
+from nucal.cli.terminal import say
 from nucal.errors import InputError
 from nucal.tables.export import check_format
-from nucal.tables.writing import check_outputs, write_atomically
 
 _STRATEGIES = "auto, nuclear, discrepancy, mmd, variance, coverage, random, kmeans or kcenter."
 _OUTPUT = "The picks: .csv, .tsv, .xlsx, .parquet, or .json for Label Studio. Standard output if not given."
@@ -53,7 +53,7 @@ def select(
     for_label_studio = output is not None and output.suffix.lower() == ".json"
     if not for_label_studio:
         check_format(output, budget + holdout)
-    check_outputs([output, report], [pool, target, *map(Path, sources)], force=force)
+    outputs = Outputs([output], report, inputs=[pool, target, *map(Path, sources)], force=force)
     if adaptive and not sources:
         raise InputError(
             "--adaptive learns from labels. Add --labels FILE, or leave it out in the first round."
@@ -100,9 +100,9 @@ def select(
         id = loaded.flags.encoding.id
         picks = picks_columns(table, selection.indices, plan.holdout, unkeyed=loaded.unkeyed, id=id)
         if output is not None and for_label_studio:
-            write_atomically(output, labelstudio.import_json(picks), force=force)
+            outputs.text(output, labelstudio.import_json(picks))
         else:
-            deliver(picks, output, force=force)
+            outputs.table(output, picks)
         say(*_summary(selection, holdout, output, for_label_studio))
         if holdout and (allowed is not None or target is not None):
             say("The holdout is drawn from the rows that may be picked, so its score speaks only for those.")
@@ -119,7 +119,7 @@ def select(
                 source=pool.name,
                 seed=seed,
             )
-            write_report(report, page, force=force)
+            outputs.report(report, page)
 
 
 def _summary(

@@ -6,12 +6,9 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TextIO
 
 from nucal.errors import InputError
-from nucal.tables.export import Columns, csv_lines, write_table
-from nucal.tables.writing import write_atomically
 
 # Control characters but tab and newline, marks that reverse the direction of text, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -70,16 +67,3 @@ def _abandon(stream: TextIO) -> None:
     """Send the rest of a failed stream nowhere, so that Python does not fail on it again at exit."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
-
-
-def deliver(columns: Columns, output: Path | None, *, force: bool) -> None:
-    """Write a table to `output`, or as CSV to standard output."""
-    if output is None:
-        print_lines(csv_lines(columns))
-    else:
-        write_table(output, columns, force=force)
-
-
-def write_report(path: Path, page: str, *, force: bool) -> None:
-    write_atomically(path, page, force=force)
-    say(f"Wrote the report to {path}.")

@@ -16,7 +16,7 @@ from nucal.tables.labels_columns import LabelColumns, find_columns, loosely
 from nucal.tables.labels_values import Label, read_labels
 from nucal.tables.labelstudio import Record
 from nucal.tables.options import ReadOptions
-from nucal.tables.picks import HOLDOUT, KEY, LABEL, ROW, own_headings, read_yes_no
+from nucal.tables.picks import HOLDOUT, KEY, LABEL, PREDICTION, ROW, own_headings, read_yes_no
 from nucal.tables.reading import read_table
 from nucal.tables.table import Table, distinct_names
 
@@ -74,18 +74,44 @@ def read_label_file(path: Path, pool: Table, id: str | None, options: ReadOption
             raise error from None
 
 
+def is_filled_in(path: Path) -> bool:
+    """Tell whether a file may hold labels that someone has entered."""
+    try:
+        records, *_ = _records(path, open_source(path), None, ReadOptions())
+        if labelstudio.is_task_list(records):
+            return any(map(labelstudio.annotations_of, records))
+    except (InputError, OSError):
+        return False
+    names = {loosely(name): name for name in records[0]}
+    if KEY not in names:
+        return (LABEL in names or "label" in names) and PREDICTION not in names
+    return LABEL not in names or any(_text(record.get(names[LABEL])).strip() for record in records)
+
+
+def _records(
+    path: Path, source: Source, id: str | None, options: ReadOptions
+) -> tuple[list[Record], tuple[str, ...], str | None]:
+    """Return the rows, the reader's notes and the separator."""
+    if _is_json_list(source):
+        return *_json_records(source, options), None
+    readable = path if path.is_file() else source.path  # A stream has been read already, into a copy.
+    return _table_records(readable, id, replace(options, decimal=None))
+
+
+def _is_json_list(source: Source) -> bool:
+    return bool(_JSON_LIST.match(source.read(0, 4096).replace(b"\0", b"")))
+
+
 def _read(path: Path, source: Source, pool: Table, id: str | None, options: ReadOptions) -> LabelFile:
-    name, separator = source.name, None
-    if is_json := bool(_JSON_LIST.match(source.read(0, 4096).replace(b"\0", b""))):
-        records, notes = _json_records(source, options)
-    else:
-        readable = path if path.is_file() else source.path  # A stream has been read already, into a copy.
-        records, notes, separator = _table_records(readable, id, replace(options, decimal=None))
+    name = source.name
+    records, notes, separator = _records(path, source, id, options)
     headings = own_headings(pool)
     if labelstudio.is_task_list(records):
         records = labelstudio.from_tasks(name, records)
     elif labelstudio.is_flat_export(records[0].keys() - headings.values()):
-        records = labelstudio.from_flat_export(name, records, set(headings.values()), not is_json)
+        records = labelstudio.from_flat_export(
+            name, records, set(headings.values()), not _is_json_list(source)
+        )
     rows = [{column: _text(value) for column, value in record.items()} for record in records]
     columns = find_columns(name, list(dict.fromkeys(chain.from_iterable(rows))), headings, id)
     if loosely(columns.label) != LABEL:
@@ -100,7 +126,6 @@ def _read(path: Path, source: Source, pool: Table, id: str | None, options: Read
 def _table_records(
     path: Path, id: str | None, options: ReadOptions
 ) -> tuple[list[Record], tuple[str, ...], str | None]:
-    """Return the rows, the reader's notes and the separator."""
     wanted = {KEY, loosely(id or KEY)}
     table = read_table(path, options)
     header, rows, notes = list(table.columns), table.cells(range(len(table))), table.notes

@@ -38,7 +38,7 @@ def is_flat_export(names: Collection[str]) -> bool:
 def from_tasks(file: str, tasks: list[Record]) -> list[Record]:
     """Return each task's data with its label, once for each annotation."""
     try:
-        annotations = [[_answers(found) for found in _annotations(task)] for task in tasks]
+        annotations = [[_answers(found) for found in annotations_of(task)] for task in tasks]
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{file} is not laid out as Label Studio's JSON. Export it again.") from error
     control = _label_control(file, [answers for task in annotations for answers in task if answers])
@@ -50,7 +50,7 @@ def from_tasks(file: str, tasks: list[Record]) -> list[Record]:
     return records
 
 
-def _annotations(task: Record) -> Any:
+def annotations_of(task: Record) -> Any:
     return task.get("annotations") or task.get("completions") or []
 
 

@@ -18,12 +18,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
     for path in outputs:
         if path is None or _is_device(path):
             continue
-        if any(_is_same(path, other) for other in seen):
+        if any(is_same_file(path, other) for other in seen):
             raise InputError(f"Two outputs would both be written to {path}. Give each its own name.")
-        if not force and any(_is_same(path, source) for source in sources):
+        if not force and any(is_same_file(path, source) for source in sources):
             raise InputError(
-                f"{path} is an input of this command. Write to another name, "
-                "or add --force to replace it and lose what it holds."
+                f"{path} is an input of this command. Write to another name, or add --force to replace it."
             )
         _check_place(path, force)
         seen.append(path)
@@ -97,7 +96,7 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _is_same(path: Path, other: Path) -> bool:
+def is_same_file(path: Path, other: Path) -> bool:
     return path.samefile(other) if path.exists() and other.exists() else _real(path) == _real(other)
 
 

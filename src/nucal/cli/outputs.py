@@ -1,0 +1,97 @@
+"""The files that a command writes. What cannot be made again is never lost, even with --force."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, count
+from pathlib import Path
+
+from nucal.cli.terminal import print_lines, say, warn
+from nucal.errors import InputError
+from nucal.tables.export import Columns, csv_lines, write_table
+from nucal.tables.writing import check_outputs, is_same_file, write_atomically
+
+_LARGEST_LABELS_BYTES = 10**8
+_NO_PAGES = {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".pdf", ".png"}
+
+
+class Outputs:
+    """Made before any slow work, so that a name which cannot be used is refused at once."""
+
+    def __init__(
+        self,
+        paths: Iterable[Path | None],
+        report: Path | None = None,
+        *,
+        inputs: Iterable[Path | None] = (),
+        force: bool,
+    ) -> None:
+        if report is not None and (str(report) == "-" or report.suffix.lower() in _NO_PAGES):
+            raise InputError(f"The report is a web page, not {str(report)!r}. End its name in .html.")
+        self._inputs, self._force = [path for path in inputs if path is not None], force
+        files = [path for path in (*paths, report) if path is not None]
+        for path in () if force else files:
+            if not self._is_input(path) and _holds_labels(path):
+                raise InputError(
+                    f"{path} already exists, and holds labels. Write to another name, and pass that file "
+                    "as --labels; or add --force to replace it."
+                )
+        check_outputs(files, self._inputs, force=force)
+
+    def table(self, path: Path | None, columns: Columns) -> None:
+        """Write a table to `path`, or as CSV to standard output."""
+        if path is None:
+            print_lines(csv_lines(columns))
+            return
+        with self._keeping_old(path):
+            write_table(path, columns, force=self._force)
+
+    def text(self, path: Path, text: str) -> None:
+        with self._keeping_old(path):
+            write_atomically(path, text, force=self._force)
+
+    def report(self, path: Path, page: str) -> None:
+        self.text(path, page)
+        say(f"Wrote the report to {path}.")
+
+    def _is_input(self, path: Path) -> bool:
+        return any(is_same_file(path, source) for source in self._inputs)
+
+    @contextmanager
+    def _keeping_old(self, path: Path) -> Iterator[None]:
+        """If the block replaces an input or labels with something else, leave the old file beside it."""
+        if not (self._force and path.is_file() and (self._is_input(path) or _holds_labels(path))):
+            yield
+            return
+        names = (Path(f"{path}.bak{number}") for number in chain([""], count(2)))
+        backup = next(name for name in names if not os.path.lexists(name))
+        try:
+            _copy(path, backup)
+            yield
+        finally:
+            if backup.exists() and filecmp.cmp(backup, path, shallow=False):
+                backup.unlink()
+            elif backup.exists():
+                held = "was an input" if self._is_input(path) else "held labels"
+                warn(f"{path} {held}, so the old file is kept as {backup}.")
+
+
+def _copy(path: Path, backup: Path) -> None:
+    try:
+        os.link(path.resolve(), backup)  # Takes no room; and `path` is replaced, never rewritten.
+    except OSError:
+        try:
+            shutil.copy2(path, backup)
+        except BaseException:
+            backup.unlink(missing_ok=True)
+            raise
+
+
+def _holds_labels(path: Path) -> bool:
+    if not path.is_file() or path.suffix == ".html" or path.stat().st_size > _LARGEST_LABELS_BYTES:
+        return False
+    from nucal.tables.labels_files import is_filled_in
+
+    return is_filled_in(path)

@@ -7,6 +7,7 @@ import pytest
 from cli_tools import fill, points, positions, read, shuffled, write
 
 from nucal import InputError
+from nucal.tables import keys
 
 
 def by_id(labels, rows):
@@ -109,6 +110,58 @@ def test_changing_flags_or_spare_columns_orphans_no_label(first, change, second,
     budget = 40 - len({*typed(), *["p000"] * ("--labels" in second)})
     rest = run(f"select pool.csv --strategy random --budget {budget} --labels picks.csv {second}").rows
     assert not {row["id"] for row in rest} & typed().keys()
+
+
+@pytest.mark.parametrize(
+    "names", [{"x": "width"}, {"id": "ref", "x": "a", "y": "b"}, {"y": "height", "": "added"}]
+)
+def test_renamed_columns_orphan_no_label(names, labelled, gather):
+    write("picks.csv", [{"by": "me", **row} for row in read("picks.csv")])
+    rows = shuffled(labelled[0])
+    write("pool.csv", [{names.get(n, n): row.get(n, "1") for n in [*row, *names]} for row in rows])
+    assert by_id(gather("picks.csv"), rows) == typed()
+
+
+def test_a_column_that_is_gone_is_named(labelled, refused):
+    write("pool.csv", without(labelled[0], "y"))
+    assert "has no column 'y'" in refused("predict pool.csv --labels picks.csv")
+
+
+@pytest.mark.parametrize(
+    ("cells", "settler", "first"),
+    [
+        (["01/02/2024", "02/01/2024"], "01/31/2024", ""),
+        (["01/02/2024", "02/01/2024"], "31/01/2024", "--dates month-first"),
+        (["1.234", "1234"], "1,5", ""),
+    ],
+)
+def test_settling_a_doubtful_column_moves_no_label(cells, settler, first, run, gather):
+    rows = [{"x": x, "spare": cell} for x in range(3) for cell in cells]
+    write("pool.csv", rows, delimiter=";")
+    run(f"select pool.csv --budget 6 --ignore spare -o picks.csv {first}")
+    write("picks.csv", [row for row in read("picks.csv") if row["nucal_row"] in "035"])
+    fill("picks.csv", "abcdef")
+    write("pool.csv", [{"x": 9, "spare": settler}, *rows], delimiter=";")
+    assert gather("picks.csv", ignored=["spare"]).values == {1: "a", 4: "d", 6: "f"}
+
+
+def test_a_reordered_pool_is_not_hashed_row_by_row(run, monkeypatch):
+    rows, truth = points(2000)
+    write("pool.csv", rows)
+    run("select pool.csv --budget 5 --strategy random -o picks.csv")
+    fill("picks.csv", [*truth[:1000], *"?" * 1000])
+    write("pool.csv", shuffled(rows))
+    hashed, row_key = [], keys.row_key
+    monkeypatch.setattr(keys, "row_key", lambda entries: hashed.append(1) or row_key(entries))
+    assert "cannot be labelled" in run("select pool.csv --budget 5 --strategy random --labels picks.csv").err
+    assert len(hashed) < 200
+
+
+def test_blanks_in_a_copy_of_the_whole_pool_are_not_picks(pool, gather):
+    write("mine.csv", [{**row, "label": "a" * (place < 3)} for place, row in enumerate(pool[0])])
+    assert gather("mine.csv", id="id").covered.tolist() == [0, 1, 2]
+    write("mine.csv", read("mine.csv")[:5])
+    assert gather("mine.csv", id="id").covered.tolist() == [0, 1, 2, 3, 4]
 
 
 def test_a_column_of_labels_is_no_feature_and_not_in_the_key(pool, run, gather):

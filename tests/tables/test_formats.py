@@ -17,6 +17,7 @@ from nucal import InputError
 from nucal.tables.keys import is_key
 from nucal.tables.options import ReadOptions
 from nucal.tables.reading import read_table
+from nucal.tables.table import KeyForm
 
 WRITERS = {
     "t.csv": lambda frame, path: frame.to_csv(path, index=False),
@@ -32,6 +33,11 @@ WRITERS = {
 }
 
 
+def all_keys(source, *without):
+    table = read_table(source)
+    return table.keys(range(len(table)), KeyForm(frozenset(without)))
+
+
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_frame_and_its_file_have_the_same_features_and_keys(tmp_path, name):
     frame = mixed_frame().sample(frac=1, random_state=0)
@@ -39,7 +45,7 @@ def test_a_frame_and_its_file_have_the_same_features_and_keys(tmp_path, name):
     table = read_table(tmp_path / name)
     assert table.columns == tuple(frame.columns)
     assert table.column("id") == frame["id"].tolist()
-    assert table.keys() == read_table(frame).keys()
+    assert all_keys(table) == all_keys(frame)
     np.testing.assert_array_equal(features(table), features(frame))
 
 
@@ -60,7 +66,7 @@ def test_a_frame_and_its_file_have_the_same_features_and_keys(tmp_path, name):
 def test_every_kind_of_frame_gives_the_same(convert):
     frame = mixed_frame()
     np.testing.assert_array_equal(features(convert(frame)), features(frame))
-    assert read_table(convert(frame)).keys() == read_table(frame).keys()
+    assert all_keys(convert(frame)) == all_keys(frame)
 
 
 def test_rarer_types_of_column():
@@ -92,33 +98,33 @@ def test_keys_never_change(tmp_path):
     (tmp_path / "t.csv").write_text(
         'Name,size,day,ok,v\nZoë,1.50,2024-01-31,TRUE,"[1, 0.5]"\nAl,12345678901234567891,,,\n'
     )
-    assert read_table(tmp_path / "t.csv").keys() == ["k1057f08b5b082a3320893", "k1f5311cfc6211de04a16e"]
-    assert read_table(np.array([[0, 1.5, -2]])).keys() == ["k1296580e4ad5d24fc18db"]
+    assert all_keys(tmp_path / "t.csv") == ["k1057f08b5b082a3320893", "k1f5311cfc6211de04a16e"]
+    assert all_keys(np.array([[0, 1.5, -2]])) == ["k1296580e4ad5d24fc18db"]
 
 
 def test_a_key_depends_on_its_own_values_alone():
     frame = mixed_frame()
-    keys = read_table(frame).keys()
+    keys = all_keys(frame)
     assert len(set(keys)) == len(frame)
     assert all(map(is_key, keys))
-    assert [read_table(frame[i : i + 1]).keys()[0] for i in range(len(frame))] == keys
-    assert read_table(frame.iloc[::-1, ::-1].rename(columns=str.upper)).keys()[::-1] == keys
-    assert read_table(frame.assign(blank=None, label="a")).keys(without=["Label"]) == keys
+    assert [all_keys(frame[i : i + 1])[0] for i in range(len(frame))] == keys
+    assert all_keys(frame.iloc[::-1, ::-1].rename(columns=str.upper))[::-1] == keys
+    assert all_keys(frame.assign(blank=None, label="a"), "Label") == keys
     assert read_table(frame).keys([7, 2, 7]) == [keys[7], keys[2], keys[7]]
-    assert read_table(pd.concat([frame, pd.DataFrame({"count": ["many"]})])).keys()[:-1] == keys
+    assert all_keys(pd.concat([frame, pd.DataFrame({"count": ["many"]})]))[:-1] == keys
 
 
 def test_keys_tell_near_rows_apart():
     frame = pd.DataFrame(
         {"a": ["1", "2", "12", "", "9007199254740993", "9007199254740992"], "b": ["2", "1", "", "12", "", ""]}
     )
-    assert len(set(read_table(frame).keys())) == 6
+    assert len(set(all_keys(frame))) == 6
 
 
 def test_keys_survive_a_spreadsheets_fifteen_digits():
     values = np.random.default_rng(0).lognormal(0, 8, 2000)
     rounded = pd.DataFrame({"x": [f"{value:.15g}" for value in values]})
-    assert read_table(rounded).keys() == read_table(pd.DataFrame({"x": values})).keys()
+    assert all_keys(rounded) == all_keys(pd.DataFrame({"x": values}))
 
 
 def test_array_files_are_used_as_they_are(tmp_path):
@@ -129,7 +135,7 @@ def test_array_files_are_used_as_they_are(tmp_path):
     sparse.save_npz(tmp_path / "sparse.npz", sparse.csc_array(X))
     for path in tmp_path.iterdir():
         np.testing.assert_array_equal(features(path), X)
-        assert read_table(path).keys() == read_table(X).keys()
+        assert all_keys(path) == all_keys(X)
 
 
 def test_an_array_with_named_fields_is_a_table(tmp_path):
@@ -227,3 +233,14 @@ def test_arrays_need_no_table_library():
         "sys.exit(', '.join({'pandas', 'pyarrow', 'sklearn', 'dask'} & set(sys.modules)) or 0)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.parametrize("convert", [np.float32, np.float64, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("scale", [1, 1e-30, 1e30])
+def test_copies_are_the_rows_with_the_same_key(convert, scale):
+    rng = np.random.default_rng(0)
+    for values in (rng.integers(-1, 2, (200, 3)), rng.normal(size=(50, 40))[rng.integers(50, size=200)]):
+        table = read_table(convert(scale * values))
+        keys = all_keys(table)
+        expected = [(row, key) for row, key in enumerate(keys) if key in (keys[3], keys[8])]
+        assert table.copies([3, 8], KeyForm()) == table.search({keys[3], keys[8]}, KeyForm()) == expected

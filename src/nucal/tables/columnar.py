@@ -1,7 +1,7 @@
 """A table with named columns, read block by block."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError
-from nucal.tables import cells, keys, limits
+from nucal.tables import cells, limits
 from nucal.tables.blocks import Blocks
 from nucal.tables.cells import Block, Column
+from nucal.tables.keys_blocks import RowHasher
 from nucal.tables.numbers import is_currency, read_number
 from nucal.tables.options import ReadOptions
 from nucal.tables.spelling import Evidence, Spelling, decide, gather_evidence
-from nucal.tables.table import Rows, Table, fold_name
+from nucal.tables.table import WHOLE_ROW, Cells, Found, KeyForm, Rows, Table
 
 T = TypeVar("T")
 
@@ -101,17 +102,30 @@ class ColumnTable(Table):
         first = next((found for text in column[:1000] if (found := read_number(str(text)))), (0, ""))
         return cells.as_numbers(column, decimal, first[1] if is_currency(first[1]) else "")
 
-    def keys(self, rows: Rows | None = None, *, without: Iterable[str] = ()) -> list[str]:
-        left_out = {fold_name(name) for name in without}
-        names = [name for name in self.columns if fold_name(name) not in left_out]
-        if not names:
-            return [keys.row_key([])] * len(self if rows is None else rows)
-        work = partial(_block_keys, self.spellings)
-        if rows is None:
-            return list(chain.from_iterable(self.map(work, names)))
-        pieces, order = self.blocks_of(names).pick(np.asarray(rows, np.intp), partial(_take, names))
-        found = [key for piece in pieces for key in work(piece, 0)]
+    def keys(self, rows: Rows, form: KeyForm = WHOLE_ROW) -> list[str]:
+        hasher = self._hasher(form)
+        take = partial(_take, hasher.names or self.columns)
+        pieces, order = self.blocks_of(hasher.names).pick(np.asarray(rows, np.intp), take)
+        found = [key for piece in pieces for key in hasher.keys(piece)]
         return [found[position] for position in order]
+
+    def search(self, wanted: Collection[str], form: KeyForm, like: Cells | None = None) -> list[Found]:
+        hasher = self._hasher(form)
+        work = partial(hasher.search, set(wanted), hasher.telling(like or {}))
+        return list(chain.from_iterable(self.map(work, hasher.names or self.columns)))
+
+    def copies(self, rows: Rows, form: KeyForm) -> list[Found]:
+        own = dict(zip(self.columns, zip(*self.cells(rows), strict=True), strict=True))
+        like = {name: texts for name, texts in own.items() if name not in self.vector_columns}
+        return self.search(self.keys(rows, form), form, like)
+
+    def keys_of(self, shown: Cells, form: KeyForm) -> list[str]:
+        block = pa.table({name: pa.array(texts, cells.TEXT) for name, texts in shown.items()})
+        hasher = self._hasher(form)
+        return hasher.keys(_select(block, hasher.names)) if len(block) else []
+
+    def _hasher(self, form: KeyForm) -> RowHasher:
+        return RowHasher.of(self.columns, self.spellings, form)
 
     def _whole(self, name: str) -> Column:
         return cells.joined(list(self.map(_only_column, [name])))
@@ -141,27 +155,6 @@ def _holds_vectors(column: Column) -> bool:
         return cells.is_list(column)
     filled = cells.filled(column)
     return bool(len(filled)) and all(cells.read_vector(text.as_py()) for text in filled)
-
-
-def _block_keys(spellings: Mapping[str, Spelling], block: Block, _first_row: int) -> list[str]:
-    entries = [_entries(fold_name(n), cells.column_of(block, n), spellings[n]) for n in block.column_names]
-    return [keys.row_key(row) for row in zip(*entries, strict=True)]
-
-
-def _entries(name: str, column: Column, spelling: Spelling) -> Iterable[str]:
-    if cells.is_list(column):
-        vectors: Iterable[Iterable[float]] = (
-            cell.values.to_numpy(zero_copy_only=False) if cell.is_valid else [] for cell in column
-        )
-        return [keys.entry(name, keys.canonical_vector(vector)) for vector in vectors]
-    decimal = spelling.decimal if cells.is_text(column) else "."
-
-    def read(text: str) -> str:
-        if (vector := cells.read_vector(text)) is not None:
-            return keys.entry(name, keys.canonical_vector(vector))
-        return keys.entry(name, keys.canonical(text, decimal, spelling.order))
-
-    return cells.each_distinct(column, read)
 
 
 def checked_block(name: str, columns: Mapping[str, Column]) -> Block:

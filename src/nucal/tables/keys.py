@@ -8,15 +8,16 @@ import hashlib
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Matrix
+from nucal.arrays import Indices, Matrix
 from nucal.tables.dates import read_date
 from nucal.tables.numbers import read_number
-from nucal.tables.table import fold_name
+from nucal.tables.table import Found, fold_name
 
 VERSION = "k1"
 _DIGITS = 20
@@ -33,12 +34,19 @@ def _key(content: bytes) -> str:
     return VERSION + hashlib.sha256(content).hexdigest()[:_DIGITS]
 
 
-def matrix_keys(block: Matrix, _first_row: int = 0) -> list[str]:
+def matrix_keys(block: Matrix) -> list[str]:
     """Hash each row's non-zero places and values, so that dense and sparse rows agree."""
+    if not sparse.issparse(block) and block.all():
+        everywhere = np.arange(block.shape[1], dtype="<i8").tobytes()
+        return [_key(everywhere + row.tobytes()) for row in block.astype("<f8")]
     rows = sparse.csr_array(block)
-    places, values = rows.indices.astype("<i8"), rows.data.astype("<f8")
-    spans = map(slice, rows.indptr[:-1], rows.indptr[1:])
-    return [_key(places[span].tobytes() + values[span].tobytes()) for span in spans]
+    places, values = rows.indices.astype("<i8").tobytes(), rows.data.astype("<f8").tobytes()
+    ends = (8 * rows.indptr.astype(np.int64)).tolist()
+    return [_key(places[start:stop] + values[start:stop]) for start, stop in pairwise(ends)]
+
+
+def among(wanted: Collection[str], rows: Indices, keys: Iterable[str]) -> list[Found]:
+    return [(row, key) for row, key in zip(rows.tolist(), keys, strict=True) if key in wanted]
 
 
 def row_key(entries: Iterable[str]) -> str:

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from nucal.arrays import Indices
-from nucal.errors import InputError, unknown_name
+from nucal.errors import InputError, listing, unknown_name
 from nucal.tables.labels_files import Entry, LabelFile, read_label_file
 from nucal.tables.labels_matching import match_by_id, match_by_key
 from nucal.tables.labels_merging import Vote, merge
@@ -17,6 +17,8 @@ from nucal.tables.labels_values import read_labels, trimmed
 from nucal.tables.options import ReadOptions
 from nucal.tables.picks import CANNOT_LABEL, KEY
 from nucal.tables.table import Table, fold_name
+
+_WHOLE_POOL = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ def gather_labels(
 ) -> Labels:
     """Read, match and merge. `unkeyed` and `ignored` are the columns left out of keys and of features."""
     votes = [vote for number, name in enumerate(columns) for vote in _in_column(pool, name, number, options)]
-    files = [read_label_file(path, pool, id, options) for path in paths]
+    files = [_without_filler(read_label_file(path, pool, id, options), pool) for path in paths]
     rows, notes = _match(pool, files, id, unkeyed, ignored, {vote.row for vote in votes})
     for number, file in enumerate(files, start=len(columns)):
         votes += [Vote(rows[e], e.label, number, e.where) for e in file.entries if e in rows and e.label.text]
@@ -82,6 +84,15 @@ def gather_labels(
         merged.reason,
         (*(note for file in files for note in file.notes), *notes, *merged.notes),
     )
+
+
+def _without_filler(file: LabelFile, pool: Table) -> LabelFile:
+    """A list of nearly the whole pool is like a column of it: its blanks are rows that nobody has picked."""
+    filled = [entry for entry in file.entries if entry.key or entry.label.text]
+    if len(file.entries) < _WHOLE_POOL * len(pool) or len(filled) == len(file.entries):
+        return file
+    note = f"{file.name} lists the whole pool or nearly, so its rows with no label may still be picked."
+    return replace(file, entries=filled, notes=(*file.notes, note))
 
 
 def _rising(rows: Iterable[int]) -> Indices:
@@ -118,7 +129,7 @@ def _match(
         gone = [entry for entry in file.entries if entry not in rows]
         lost = [entry for entry in gone if entry.label.text not in ("", CANNOT_LABEL)]
         if lost or (gone and len(gone) == len(file.entries)):
-            raise _rows_gone(file, lost or gone, id)
+            raise _rows_gone(file, lost or gone, id, len(gone) == len(file.entries))
         if gone:
             notes.append(f"Unlabelled in {file.name}, and no longer in the pool: {_named(gone)}.")
     return rows, notes
@@ -142,9 +153,14 @@ def _named(entries: list[Entry]) -> str:
     return ", ".join(entry.place for entry in entries[:10]) + rest
 
 
-def _rows_gone(file: LabelFile, gone: list[Entry], id: str | None) -> InputError:
+def _rows_gone(file: LabelFile, gone: list[Entry], id: str | None, none_found: bool) -> InputError:
     if id is not None and all(entry.id for entry in gone):
         cause = f"Column {id!r} of the pool has no such id. Correct the ids, or delete those lines."
+    elif file.spare and none_found:
+        cause = (
+            f"The pool has no column {listing(file.spare)}. If it had, put that back, or name a column of "
+            "ids with --id. Otherwise, check that this is the same pool."
+        )
     else:
         cause = (
             "They were removed or edited, or this is another pool. Restore them, or delete those lines. "

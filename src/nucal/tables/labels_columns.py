@@ -21,6 +21,7 @@ class LabelColumns:
     row: str
     holdout: str
     own: dict[str, str]  # The pool's columns, by their names in the pool.
+    spare: list[str]  # The rest: the user's own, or the pool's under names that it no longer has.
 
 
 def loosely(name: str) -> str:
@@ -45,7 +46,9 @@ def find_columns(file: str, names: list[str], headings: Mapping[str, str], id: s
         others = [name for name in names if name != id_column and not loosely(name).startswith("nucal_")]
         # In picks, a column of the pool is a copy for the user to read, even if it is called `label`.
         label = _guess_label(file, names, [n for n in others if not (key and n in own.values())], own)
-    return LabelColumns(label, key, id_column, row, holdout, {n: h for n, h in own.items() if h != label})
+    used = {label, key, row, holdout, *own.values()}
+    own = {name: heading for name, heading in own.items() if heading != label}
+    return LabelColumns(label, key, id_column, row, holdout, own, [n for n in names if n not in used])
 
 
 def _guess_label(file: str, names: list[str], others: list[str], own: Mapping[str, str]) -> str:

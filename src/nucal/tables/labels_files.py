@@ -49,6 +49,7 @@ class LabelFile:
     name: str
     entries: list[Entry]
     notes: tuple[str, ...]
+    spare: list[str]  # Headings that are neither ours nor the pool's.
 
 
 def read_label_file(path: Path, pool: Table, id: str | None, options: ReadOptions) -> LabelFile:
@@ -120,7 +121,7 @@ def _read(path: Path, source: Source, pool: Table, id: str | None, options: Read
     context = (cell for row in rows for column, cell in row.items() if column != columns.label)
     labels = read_labels(name, typed, separator, options.decimal, context)
     entries = (_entry(name, *line, columns) for line in zip(count(1), rows, labels))
-    return LabelFile(name, [entry for entry in entries if entry], notes)
+    return LabelFile(name, [entry for entry in entries if entry], notes, columns.spare)
 
 
 def _table_records(

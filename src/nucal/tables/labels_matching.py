@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Collection, Hashable, Iterable
+from itertools import product
 
 from nucal.errors import InputError, listing
 from nucal.tables.export import unescape
 from nucal.tables.labels_files import Entry, LabelFile, whole_number
-from nucal.tables.picks import KEY, ROW, read_yes_no
-from nucal.tables.table import Table
+from nucal.tables.labels_forms import key_forms, shown_cells
+from nucal.tables.picks import KEY, ROW
+from nucal.tables.table import Found, KeyForm, Table
 
-_MOST_TRIES = 12  # Each may cost a pass over the pool.
 _PADDED = re.compile(r"0*([0-9]+?)(?:[.,]0{1,2})?")
 
 
@@ -23,18 +23,22 @@ def match_by_key(
     `unkeyed` are the columns that keys leave out in this run, and `taken` rows that have a label already.
     """
     copies: dict[Entry, list[int]] = {}
-    indexes: dict[frozenset[str], dict[str, list[int]]] = {}
+    wanted = {entry.key for file in files for entry in file.entries}
+    searched: dict[KeyForm, list[Found]] = {}  # Serves every file.
     for file in files:
         left = [entry for entry in file.entries if entry.key]
-        tries = list(islice(dict.fromkeys(_columns_to_leave_out(pool, left, unkeyed, ignored)), _MOST_TRIES))
-        for without in tries:  # Most pools have not moved, and then no pass over them is needed.
-            copies |= _still_in_place(pool, left, without)
+        forms = key_forms(pool, left, file.spare, unkeyed, ignored)
+        for form in forms:  # Most pools have not moved, and then no pass over them is needed.
+            copies |= _still_in_place(pool, left, form)
             left = [entry for entry in left if entry not in copies]
-        wanted = {entry.key for other in files for entry in other.entries}
-        for without in tries:
-            if left and without not in indexes:
-                indexes[without] = _rows_by_key(pool, wanted, without)
-            copies |= {entry: indexes[without][entry.key] for entry in left if entry.key in indexes[without]}
+        for by_cells, form in product((True, False), forms):
+            if not left or (by_cells and (form in searched or not left[0].shown)):
+                continue
+            if not by_cells and form not in searched:
+                searched[form] = pool.search(wanted, form)
+            found = pool.search(wanted, form, shown_cells(left)) if by_cells else searched[form]
+            rows_of = _rows_by_key(found)
+            copies |= {entry: rows_of[entry.key] for entry in left if entry.key in rows_of}
             left = [entry for entry in left if entry not in copies]
     rows = _share_out(files, copies, taken)
     for file in files:
@@ -42,38 +46,17 @@ def match_by_key(
     return rows
 
 
-def _columns_to_leave_out(
-    pool: Table, entries: list[Entry], unkeyed: Collection[str], ignored: Collection[str]
-) -> Iterator[frozenset[str]]:
-    """Yield the sets of columns that the keys may have been made without, the likeliest first.
-
-    Blank cells add nothing to a key, so a column that was added or filled in since is such a column.
-    """
-    shown = entries[0].shown if entries else {}
-    added = {name for name in pool.columns if name not in shown and name not in pool.vector_columns}
-    filled_in = [name for name in ignored if any(not entry.shown.get(name, "").strip() for entry in entries)]
-    candidates = [name for name in shown if all(read_yes_no(entry.shown[name]) for entry in entries)]
-    changing = {name for name in unkeyed if name not in candidates}
-    extras = [set(), added if shown else set(), set(filled_in), *({name} for name in filled_in)]
-    yield frozenset(unkeyed)
-    yield frozenset()
-    for extra in [*extras, added.union(filled_in) if shown else set()]:
-        yield frozenset(changing | extra)
-        yield from (frozenset({*changing, *extra, name}) for name in candidates)
-
-
-def _still_in_place(pool: Table, entries: list[Entry], without: frozenset[str]) -> dict[Entry, list[int]]:
+def _still_in_place(pool: Table, entries: list[Entry], form: KeyForm) -> dict[Entry, list[int]]:
     places = {e: e.position for e in entries if e.position is not None and e.position < len(pool)}
-    found = pool.keys(list(places.values()), without=without) if places else []
+    found = pool.keys(list(places.values()), form) if places else []
     return {entry: [row] for (entry, row), key in zip(places.items(), found, strict=True) if key == entry.key}
 
 
-def _rows_by_key(pool: Table, wanted: Collection[str], without: frozenset[str]) -> dict[str, list[int]]:
+def _rows_by_key(found: Iterable[Found]) -> dict[str, list[int]]:
     rows = defaultdict(list)
-    for row, key in enumerate(pool.keys(without=without)):
-        if key in wanted:
-            rows[key].append(row)
-    return dict(rows)
+    for row, key in found:
+        rows[key].append(row)
+    return rows
 
 
 def _share_out(files: list[LabelFile], copies: dict[Entry, list[int]], taken: set[int]) -> dict[Entry, int]:

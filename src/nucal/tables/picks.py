@@ -8,7 +8,7 @@ import numpy as np
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError
 from nucal.tables.numbers import read_number
-from nucal.tables.table import Rows, Table, fold_name
+from nucal.tables.table import KeyForm, Rows, Table, fold_name
 
 ROW = "nucal_row"
 LABEL = "nucal_label"
@@ -37,7 +37,7 @@ def picks_columns(
         LABEL: [""] * len(rows),
         **own_columns(pool, rows, id),
         **marks,
-        KEY: pool.keys(rows, without=unkeyed) if len(rows) else [],
+        KEY: pool.keys(rows, KeyForm(frozenset(unkeyed))) if len(rows) else [],
     }
 
 

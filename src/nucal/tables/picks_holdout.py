@@ -8,7 +8,7 @@ import numpy as np
 from nucal.arrays import Indices
 from nucal.errors import InputError
 from nucal.tables.labels import Labels
-from nucal.tables.table import Table
+from nucal.tables.table import KeyForm, Table
 from nucal.validation import check_count
 
 _STREAM = 0x686F6C64  # Keeps the draw independent of every other use of the same seed.
@@ -53,6 +53,5 @@ def _with_copies(pool: Table, labels: Labels, unkeyed: Collection[str]) -> Indic
     """A row that cannot be labelled leaves a gap, which its copies would otherwise be picked to fill."""
     if not len(labels.unlabellable):
         return labels.unlabellable
-    keys = pool.keys(without=unkeyed)
-    barred = {keys[row] for row in labels.unlabellable}
-    return np.setdiff1d(np.flatnonzero([key in barred for key in keys]), labels.covered)
+    copies = pool.copies(labels.unlabellable, KeyForm(frozenset(unkeyed)))
+    return np.setdiff1d([row for row, _ in copies], labels.covered)

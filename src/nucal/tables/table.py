@@ -2,13 +2,28 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError, unknown_name
 
 Rows = Indices | Sequence[int]
+Found = tuple[int, str]  # A row and its key.
+Cells = Mapping[str, Sequence[str]]  # Some rows' cells, by column.
+
+
+@dataclass(frozen=True)
+class KeyForm:
+    """How keys are made from a table, or were made before it changed."""
+
+    without: frozenset[str] = frozenset()  # Columns that are left out.
+    former_names: tuple[tuple[str, str], ...] = ()  # Pairs of a column and the name that it had.
+    reread: frozenset[str] = frozenset()  # Columns whose 01/02/2024 or 1.234 was read the other way.
+
+
+WHOLE_ROW = KeyForm()
 
 
 class Table(ABC):
@@ -23,8 +38,23 @@ class Table(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def keys(self, rows: Rows | None = None, *, without: Iterable[str] = ()) -> list[str]:
-        """Return a hash of the values of each of `rows`, or of every row, leaving out some columns."""
+    def keys(self, rows: Rows, form: KeyForm = WHOLE_ROW) -> list[str]:
+        """Return a hash of the values of each of `rows`."""
+
+    @abstractmethod
+    def search(self, wanted: Collection[str], form: KeyForm, like: Cells | None = None) -> list[Found]:
+        """Return the rows that have a wanted key, in order.
+
+        Hashing every row is slow. With `like`, only rows that resemble those cells are tried.
+        """
+
+    @abstractmethod
+    def copies(self, rows: Rows, form: KeyForm) -> list[Found]:
+        """Return `rows` and the rows that repeat them, in order."""
+
+    def keys_of(self, shown: Cells, form: KeyForm) -> list[str]:
+        """Return the keys that rows with these cells would have here. Without columns there are none."""
+        return []
 
     @property
     def vector_columns(self) -> tuple[str, ...]:
@@ -53,6 +83,9 @@ class Table(ABC):
         return alike[0]
 
     def _unknown(self, name: Any) -> InputError:
+        several = [fold_name(piece) for piece in str(name).split(",")]
+        if len(several) > 1 and set(map(fold_name, self.columns)).issuperset(several):
+            return InputError(f"{name!r} is a list of columns. Name one at a time, repeating the option.")
         if self.columns:
             return unknown_name("column", name, self.columns)
         return InputError(

@@ -228,3 +228,10 @@ def test_a_file_that_unpacks_too_far_is_refused(read, monkeypatch):
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError, match=str(*options.values())):
         ReadOptions(**options)
+
+
+def test_categories_with_no_header_keep_their_first_row_and_its_copies(tmp_path):
+    rows = "low,red,no\nhigh,red,yes\nlow,blue,no\nlow,red,no\n"
+    (tmp_path / "a.csv").write_text(rows)
+    (tmp_path / "b.csv").write_text(f"price,colour,sold\n{rows}" * 2)
+    assert [len(read_table(tmp_path / name)) for name in ("a.csv", "b.csv")] == [4, 8]

@@ -131,6 +131,8 @@ def _is_header(first: Row, body: Sequence[Row]) -> bool:
     if not body:
         return any(map(_is_word, first))
     typed = [place for place in _value_columns(body) if place < len(first)]
+    if not typed and _recurs(first, body):
+        return False
     values = [place for place in typed if is_value(first[place])]
     if not values or any(_is_word(first[place]) for place in typed):
         return not (typed and all(first[place].lower() == "nan" for place in typed))
@@ -139,6 +141,13 @@ def _is_header(first: Row, body: Sequence[Row]) -> bool:
     if len(names) < len(values):  # Dates as names, above numbers.
         return any(i not in names and _number(_below(body, i)[0]) is not None for i in values)
     return _numbers_are_names(first, names, columns)
+
+
+def _recurs(first: Row, body: Sequence[Row]) -> bool:
+    """Tell a row of categories from names: its cells turn up again below, and not as a repeated header."""
+    others = [row for row in body if row != first]
+    found = sum(cell in _below(others, place) for place, cell in enumerate(first))
+    return found > max(_filled(first) / 2, 1)
 
 
 def _numbers_are_names(first: Row, names: dict[int, float], columns: dict[int, list[float]]) -> bool:

@@ -9,6 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from cli_tools import read, write
 from distributed import LocalCluster
 from joblib import Parallel, delayed
 from sample_tables import all_rows, dense, features, mixed_frame
@@ -16,6 +17,7 @@ from scipy import sparse
 
 import nucal
 from nucal import InputError
+from nucal.cli.main import main
 from nucal.tables import blockpool, cluster, columnar, fitting, plan
 from nucal.tables.encoded import encode
 from nucal.tables.formats import arrays, delimited
@@ -127,6 +129,42 @@ def test_a_cluster_runs_the_blocks_and_gives_the_local_picks(address, sources, t
         assert [picks(pool) for pool in pools] == expected
         assert read_table(others["csv"]).keys([5, 250]) == read_table(frame).keys([5, 250])
     np.testing.assert_array_equal(all_rows(pools[2]), features(frame))  # It outlives the connection.
+
+
+def tasks_run():
+    return cluster.current_client().run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+
+def test_the_commands_say_the_same_on_a_cluster(address, tmp_path, capsys):
+    def run(*words):
+        assert main([str(word) for word in words]) == 0
+        return capsys.readouterr().out
+
+    pool, labels = tmp_path / "t.parquet", tmp_path / "picks.csv"
+    pd.DataFrame(X[:120], columns=list("abcde")).to_parquet(pool, row_group_size=70)
+    run("select", pool, "--budget", 12, "-o", labels)
+    write(labels, [{**row, "nucal_label": "aab?"[i % 4]} for i, row in enumerate(read(labels))])
+    for command, *flags in (["select", "--budget", 3, "--adaptive"], ["predict", "--on", pool], ["assess"]):
+        words = [command, pool, "--labels", labels, *flags]
+        with cluster.connected(address):
+            before = tasks_run()
+        assert run(*words, "--scheduler", address) == run(*words)
+        with cluster.connected(address):
+            assert tasks_run() > before
+
+
+def test_a_dask_pool_is_predicted_and_assessed_without_being_gathered(address, monkeypatch):
+    large = np.random.default_rng(0).normal(size=(45_000, 2))
+    rows, labels = np.arange(20), large[:20, 0]
+    local = nucal.predict(large, rows, labels), nucal.assess(large, rows)
+    taken, take = [], blockpool.BlockPool.take
+    monkeypatch.setattr(blockpool.BlockPool, "take", lambda p, rows: taken.append(len(rows)) or take(p, rows))
+    with cluster.connected(address):
+        lazy = da.from_array(large, chunks=(25_000, 2))
+        prediction, assessment = nucal.predict(lazy, rows, labels), nucal.assess(lazy, rows)
+    np.testing.assert_allclose(prediction.predictions, local[0].predictions, atol=1e-9)
+    assert assessment.summary() == local[1].summary()
+    assert max(taken) < len(large) / 2
 
 
 def test_errors_on_workers_come_back_as_they_are(address):

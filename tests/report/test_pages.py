@@ -13,6 +13,7 @@ from nucal.kernels import Gaussian, Precomputed
 from nucal.kernels.binding import bind
 from nucal.pools import ArrayPool
 from nucal.report import maps, pages
+from nucal.report.figures import plain
 from nucal.report.frame import render
 from nucal.tables.encoded import encode
 from nucal.tables.reading import read_table
@@ -102,3 +103,8 @@ def test_the_map_of_flat_data_keeps_its_distances_and_samples_a_large_pool(monke
     flat = maps.flatten(bind(None, ArrayPool(tilted)), np.arange(10), seed=0)
     assert pdist(flat.at(np.arange(10)).T) == pytest.approx(pdist(X[:10]), abs=1e-6)
     assert "A random 25 of the 40 rows" in flat.caption
+
+
+def test_long_names_that_start_alike_stay_apart():
+    names = [plain(f"balance_not_updated_after_{end}", 18) for end in ("transfer", "deposit")]
+    assert names == ["balance_…_transfer", "balance_…r_deposit"]

@@ -39,9 +39,13 @@ def assess(
     """
     outputs = Outputs([], report, inputs=[pool, target, *map(Path, labels)], force=force)
 
+    import numpy as np
+
     from nucal.cli import loading
     from nucal.tables.cluster import connected
+    from nucal.validation import SOLVERS, check_count, check_name
 
+    check_name("solver", solver, SOLVERS)
     chosen_kernel = options.kernel_from(kernel, bandwidth)
     loading.check_one_stream(pool, target, *labels)
     with connected(scheduler):
@@ -54,10 +58,12 @@ def assess(
             )
         target_rows = None if target is None else loading.read_rows(target, flags)
         encoded = loading.features(loaded.table, loaded.flags, chosen_kernel)
+        # The curve follows the rows' order, and the first rows of a sorted pool are unlike the rest.
+        rows = np.random.default_rng(check_count("seed", seed)).permutation(known.covered)
         assessment = nucal.assess(
             encoded,
-            known.covered,
-            labels=known.of(known.covered) if known.values else None,
+            rows,
+            labels=known.of(rows) if known.values else None,
             task=known.task,
             regularisation=regularisation,
             target=target_rows,

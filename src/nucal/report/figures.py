@@ -35,7 +35,10 @@ def new_figure(rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (
 
 def plain(text: object, most: int = 32) -> str:
     """Return a user's text as a short label that matplotlib shows as it is, never as a formula."""
-    label = shortened(printable(" ".join(str(text).split())), most).replace("$", r"\$")
+    label = printable(" ".join(str(text).split()))
+    if len(label) > most:  # Long names often start alike, so the end is kept too.
+        label = shortened(label, most - most // 2) + label[-(most // 2) :]
+    label = label.replace("$", r"\$")
     return f" {label}" if label.startswith("_") else label  # A legend drops labels that start with "_".
 
 

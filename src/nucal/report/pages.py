@@ -59,7 +59,7 @@ def selection_page(
         "holdout": holdout[:_MOST_ROWS],
     }
     pictures = [draw.pool_map(flatten(bound, np.concatenate(list(groups.values())), seed), groups)]
-    if len(chosen := np.concatenate([labelled, picks])):
+    if len(chosen := np.concatenate([_shuffled(labelled, seed), picks])):
         pictures.append(_measured_curve(bound, chosen, target, seed, len(labelled)))
     counts = {
         "rows in the pool": encoded.pool,
@@ -68,7 +68,7 @@ def selection_page(
         "random holdout": holdout,
     }
     tiles = [(f"{len(rows):,}", meaning) for meaning, rows in counts.items() if len(rows)]
-    tiles.append((selection.strategy, f"strategy, by the {selection.solver} solver"))
+    tiles.append((selection.strategy.replace("+", " + "), f"strategy, by the {selection.solver} solver"))
     sections = [
         _listed("Picked rows", picks, table, {"Order": range(1, len(picks) + 1)}, "Most useful first."),
         _listed("Holdout rows", holdout, table, {}, "Drawn at random, to score the model with."),
@@ -98,6 +98,7 @@ def assessment_page(
         for key, name in NAMES.items()
     ]
     regions = {
+        "On the map": range(1, len(centres) + 1),
         "Share": [f"{region.share:.1%}" for region in found.regions],
         "Remoteness": [f"{region.remoteness:.1f}×" for region in found.regions],
     }
@@ -115,7 +116,7 @@ def assessment_page(
             "Bounds on the mean squared error", found.bounds.remarks, ["Bound", value, "Verdict"], bounds
         ),
         Section("Notes", found.notes),
-        _listed("Chosen rows", found.rows, table, {}),
+        _listed("Chosen rows", np.sort(found.rows), table, {}),
     ]
     return _page("How well the labels cover the pool", source, encoded, tiles, pictures, sections)
 
@@ -128,7 +129,7 @@ def prediction_page(
     marked = sample_rows(len(found.rows), _MOST_ROWS, np.random.default_rng(seed))
     pictures = [
         draw.prediction_map(flatten(bound, found.rows[marked], seed), found, marked),
-        _measured_curve(bound, found.rows, None, seed),
+        _measured_curve(bound, _shuffled(found.rows, seed), None, seed),
         draw.certainty(found),
         draw.left_out_against_labels(found.labels, found.left_out)
         if found.classes is None
@@ -162,6 +163,11 @@ def _cells(values: Any, digits: str = "5g") -> list[str]:
     return [f"{value:.{digits}}" if isinstance(value, float) else str(value) for value in values.tolist()]
 
 
+def _shuffled(rows: Indices, seed: int) -> Indices:
+    """Labelled rows come in the pool's order, and the first rows of a sorted pool are unlike the rest."""
+    return np.random.default_rng(seed).permutation(rows)
+
+
 def _measured_curve(
     bound: Bound, rows: Indices, target: Pool | None, seed: int, labelled: int = 0
 ) -> Picture:
@@ -178,7 +184,8 @@ def _measured_curve(
 def _curve_caption(kernel: Kernel, is_estimate: bool) -> str:
     return (
         f"How far the first rows are from standing for the pool, under the {type(kernel).__name__} kernel"
-        f"{' (estimated from a sample)' * is_estimate}. The band shows the spread of a few random sets."
+        f"{' (estimated from a sample)' * is_estimate}. The band shows the spread of a few random sets. "
+        "Labelled rows come in random order, and new picks in theirs."
     )
 
 

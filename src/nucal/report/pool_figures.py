@@ -31,9 +31,9 @@ def pool_map(flat: Map, groups: Mapping[str, Indices]) -> Picture:
             size = 130 if marker == "X" else _dot_size(len(rows))
             style = {"color": colour, "marker": marker, "edgecolors": "white", "linewidths": 0.6}
             axes.scatter(*flat.at(rows), s=size, label=name, **style)
-    for row in groups.get("least covered", ()):
+    for number, row in enumerate(groups.get("least covered", ()), start=1):
         box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-        axes.annotate(str(row), flat.at(row), (7, 5), textcoords="offset points", fontsize=9, bbox=box)
+        axes.annotate(str(number), flat.at(row), (7, 5), textcoords="offset points", fontsize=9, bbox=box)
     _legend(figure)
     return picture(figure, f"The pool, and the chosen rows within it. {flat.caption}")
 

@@ -2,8 +2,9 @@
 
 import shutil
 
-import openpyxl
+import numpy as np
 import pytest
+import xlsxwriter
 from cli_tools import fill, positions, read, shuffled, write
 
 from nucal import InputError
@@ -107,7 +108,10 @@ def test_among_measurements_na_is_a_blank(pool, values, gather):
     write("pool.csv", [{**row, "size": i + 0.5 if i < 3 else "NA"} for i, row in enumerate(pool[0])])
     found = gather("size")
     assert (found.covered.tolist(), found.unlabellable.tolist()) == ([0, 1, 2], [])
-    assert found.notes == ("Took 37 measurement(s) given as NA or the like for blanks.",)
+    assert found.notes == ("Took 37 cell(s) of column 'size' given as NA or the like for blanks.",)
+    write("mine.csv", [{"x": x, "label": label} for x, label in enumerate(["1.5", "NA", "2.5"])])
+    write("pool.csv", [{"x": x} for x in range(9)])
+    assert gather("mine.csv", id="x").values == {0: 1.5, 2: 2.5}
 
 
 def test_the_pools_reading_flags_do_not_spoil_the_labels(gather):
@@ -125,12 +129,12 @@ def test_picks_survive_sorting_and_saving_in_a_spreadsheet(form, run, gather):
     picks = shuffled(read(fill("picks.csv", truth)))
     picks[0]["note"] = "déjà vu"
     if form.startswith("xlsx"):
-        book = openpyxl.Workbook()
-        book.active.append(list(picks[0]))
         numeric = ("nucal_row", "nucal_label", "x", "y") if "numbers" in form else ()
-        for pick in picks:
-            book.active.append([float(cell) if name in numeric else cell for name, cell in pick.items()])
-        book.save(saved := "saved.xlsx")
+        rows = [[float(cell) if name in numeric else cell for name, cell in pick.items()] for pick in picks]
+        with xlsxwriter.Workbook(saved := "saved.xlsx") as book:
+            sheet = book.add_worksheet()
+            for place, row in enumerate([list(picks[0]), *rows]):
+                sheet.write_row(place, 0, row)
     else:
         commas = [{name: cell.replace(".", ",") for name, cell in pick.items()} for pick in picks]
         dialect = {"delimiter": "\t" if form == "utf-16" else ";"}
@@ -146,3 +150,27 @@ def test_picks_in_every_format_are_read_back(ending, run, gather):
     run(f"select pool.csv --budget 5 --holdout 2 -o picks.{ending}")
     found = gather(f"picks.{ending}")
     assert (found.covered.tolist(), found.holdout.tolist()) == (sorted(picks[:5]), sorted(picks[5:]))
+
+
+@pytest.mark.parametrize(
+    ("cells", "count"),
+    [
+        (["a", "b", *["NA"] * 8], 2),
+        ([*"0101010", "NULL"], 7),
+        (["EU", "NA", "NA"], 3),
+        (["a", "", *["NA"] * 8], 9),
+    ],
+)
+def test_na_in_a_column_of_labels_is_a_blank_only_where_it_stands_in_for_one(cells, count, gather):
+    write("pool.csv", [{"x": x, "kind": cell} for x, cell in enumerate(cells)])
+    assert len(gather("kind").values) == count
+
+
+def test_messages_about_an_arrays_labels_point_to_positions(run, refused):
+    np.save("pool.npy", np.arange(20.0).reshape(10, 2))
+    np.save("y.npy", np.arange(10) % 2)
+    run("select pool.npy --budget 4 -o picks.csv")
+    np.save("pool.npy", np.arange(20.0).reshape(10, 2) + 0.5)
+    write("mine.csv", [{"row": 1, "label": "a"}])
+    for name in ("y.npy", "mine.csv", "picks.csv"):
+        assert "--id nucal_row" in refused(f"predict pool.npy --labels {name}")

@@ -209,3 +209,11 @@ def test_a_terminal_obeys_nothing_in_a_table(run, monkeypatch):
     for shown in (out.getvalue(), err.getvalue()):
         assert r"[bold]a[/nope]:smile:\x1b]0;title\x07\x9b2J" in shown
         assert not set(shown) & set("\x1b\x07\x9b")
+
+
+def test_slips_with_flags_are_explained_or_forgiven(labelled, run, refused):
+    assert "one at a time" in refused("select pool.csv --budget 2 --ignore x,y")
+    assert "Drop --strategy" in refused(
+        "select pool.csv --budget 2 --labels picks.csv --adaptive --strategy mmd"
+    )
+    run("select pool.csv --budget 2 --labels=picks.csv ./picks.csv picks.csv")

@@ -1,12 +1,13 @@
 import errno
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pyarrow.parquet
 import pytest
 from cli_tools import parse, read
+from python_calamine import CalamineWorkbook
 
 from nucal import InputError
 from nucal.tables.export import check_format, csv_lines, escape, unescape, write_table
@@ -44,20 +45,25 @@ def test_only_accents_bring_a_byte_order_mark():
     assert Path("b.csv").read_bytes() == b"\xef\xbb\xbftown\nZ\xc3\xbcrich\n"
 
 
+def sheet_of(path):
+    with open(path, "rb") as file:
+        return CalamineWorkbook.from_filelike(file).get_sheet_by_index(0).to_python()
+
+
 def test_xlsx_cells_are_typed_as_text():
     cells = ["=1+1", "{=1}", "007", "12345678901234567890", "http://a.example", "<r><t>x</t></r>", "é"]
     write_table(Path("a.XLSX"), {"=n": list(range(8)), "cell": [*cells, ""]}, force=False)
-    with open("a.XLSX", "rb") as file:
-        numbers, texts = openpyxl.load_workbook(file).active.iter_cols()
-    assert [cell.value for cell in numbers] == ["=n", *range(8)]
-    assert [cell.value for cell in texts] == ["cell", *cells, None]
-    assert {cell.data_type for cell in [numbers[0], *texts[:-1]]} == {"s"}
-    assert texts[-1].number_format == "@"
+    assert list(zip(*sheet_of("a.XLSX"), strict=True)) == [("=n", *range(8)), ("cell", *cells, "")]
+    with zipfile.ZipFile("a.XLSX") as book:
+        sheet, styles = (book.read(f"xl/{name}.xml").decode() for name in ("worksheets/sheet1", "styles"))
+    assert "<f" not in sheet
+    assert '<c r="B9" s=' in sheet  # The blank cell has a format,
+    assert 'numFmtId="49"' in styles or 'formatCode="@"' in styles  # which is that of text.
 
 
 def test_a_cell_too_long_for_xlsx_shows_that_it_was_cut():
     write_table(Path("a.xlsx"), {"text": ["a" * 40_000]}, force=False)
-    assert openpyxl.load_workbook("a.xlsx").active["A2"].value == "a" * 32_766 + "…"
+    assert sheet_of("a.xlsx")[1][0] == "a" * 32_766 + "…"
 
 
 def test_the_ending_chooses_the_format():

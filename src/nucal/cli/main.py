@@ -51,7 +51,8 @@ def _one_labels_flag_each(words: list[str]) -> list[str]:
         return words
     spread: list[str] = []
     for word in words:
-        if spread[-2:-1] == ["--labels"] and not _is_flag(word):
+        follows_one = spread[-2:-1] == ["--labels"] or "".join(spread[-1:]).startswith("--labels=")
+        if follows_one and not _is_flag(word):
             spread.append("--labels")
         spread.append(word)
     return spread

@@ -69,6 +69,8 @@ def select(
 
     check_name("strategy", strategy, STRATEGIES)
     check_name("solver", solver, SOLVERS)
+    if adaptive and strategy != "auto":
+        raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or --adaptive.")
     chosen_kernel = options.kernel_from(kernel, bandwidth)
     loading.check_one_stream(pool, target, *sources)
     with connected(scheduler):

@@ -12,13 +12,15 @@ from nucal.arrays import Indices
 from nucal.errors import InputError, listing, unknown_name
 from nucal.tables.labels_files import Entry, LabelFile, read_label_file
 from nucal.tables.labels_matching import match_by_id, match_by_key
-from nucal.tables.labels_merging import Vote, merge
+from nucal.tables.labels_merging import LIKE_MISSING, Vote, merge
 from nucal.tables.labels_values import read_labels, trimmed
+from nucal.tables.numbers import read_number
 from nucal.tables.options import ReadOptions
-from nucal.tables.picks import CANNOT_LABEL, KEY
+from nucal.tables.picks import CANNOT_LABEL, KEY, ROW
 from nucal.tables.table import Table, fold_name
 
 _WHOLE_POOL = 0.9
+_FEW_LABELLED = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,11 @@ def gather_labels(
     task: str | None = None,
 ) -> Labels:
     """Read, match and merge. `unkeyed` and `ignored` are the columns left out of keys and of features."""
-    votes = [vote for number, name in enumerate(columns) for vote in _in_column(pool, name, number, options)]
+    votes, column_notes = [], []
+    for number, name in enumerate(columns):
+        filled, remarks = _filled_cells(pool, name)
+        votes += _in_column(pool, name, filled, number, options)
+        column_notes += remarks
     files = [_without_filler(read_label_file(path, pool, id, options), pool) for path in paths]
     rows, notes = _match(pool, files, id, unkeyed, ignored, {vote.row for vote in votes})
     for number, file in enumerate(files, start=len(columns)):
@@ -82,7 +88,7 @@ def gather_labels(
         merged.values,
         merged.task,
         merged.reason,
-        (*(note for file in files for note in file.notes), *notes, *merged.notes),
+        (*column_notes, *(note for file in files for note in file.notes), *notes, *merged.notes),
     )
 
 
@@ -99,8 +105,21 @@ def _rising(rows: Iterable[int]) -> Indices:
     return np.array(sorted(rows), np.intp)
 
 
-def _in_column(pool: Table, name: str, source: int, options: ReadOptions) -> list[Vote]:
+def _filled_cells(pool: Table, name: str) -> tuple[dict[int, str], list[str]]:
+    """R and databases write a word where others leave a blank. Elsewhere NA may well be a class."""
     filled = {row: cell for row, cell in enumerate(pool.column(name)) if trimmed(cell)}
+    present = {row: cell for row, cell in filled.items() if trimmed(cell).casefold() not in LIKE_MISSING}
+    if len(present) < len(filled) == len(pool) and (
+        len(present) < _FEW_LABELLED * len(pool) or all(map(read_number, set(present.values())))
+    ):
+        absent = len(pool) - len(present)
+        return present, [f"Took {absent:,} cell(s) of column {name!r} given as NA or the like for blanks."]
+    return filled, []
+
+
+def _in_column(
+    pool: Table, name: str, filled: dict[int, str], source: int, options: ReadOptions
+) -> list[Vote]:
     nearby = chain.from_iterable(pool.cells(range(min(len(pool), 50))))
     labels = read_labels(f"Column {name!r}", list(filled.values()), pool.separator, options.decimal, nearby)
     return [
@@ -129,7 +148,7 @@ def _match(
         gone = [entry for entry in file.entries if entry not in rows]
         lost = [entry for entry in gone if entry.label.text not in ("", CANNOT_LABEL)]
         if lost or (gone and len(gone) == len(file.entries)):
-            raise _rows_gone(file, lost or gone, id, len(gone) == len(file.entries))
+            raise _rows_gone(pool, file, lost or gone, id, len(gone) == len(file.entries))
         if gone:
             notes.append(f"Unlabelled in {file.name}, and no longer in the pool: {_named(gone)}.")
     return rows, notes
@@ -153,9 +172,16 @@ def _named(entries: list[Entry]) -> str:
     return ", ".join(entry.place for entry in entries[:10]) + rest
 
 
-def _rows_gone(file: LabelFile, gone: list[Entry], id: str | None, none_found: bool) -> InputError:
+def _rows_gone(
+    pool: Table, file: LabelFile, gone: list[Entry], id: str | None, none_found: bool
+) -> InputError:
     if id is not None and all(entry.id for entry in gone):
         cause = f"Column {id!r} of the pool has no such id. Correct the ids, or delete those lines."
+    elif not pool.columns:
+        cause = (
+            "They were removed or changed, if only to another precision, or this is another pool. Restore "
+            f"them; or, if the rows are the same and have not moved, match by position with --id {ROW}."
+        )
     elif file.spare and none_found:
         cause = (
             f"The pool has no column {listing(file.spare)}. If it had, put that back, or name a column of "

@@ -40,7 +40,7 @@ def find_columns(file: str, names: list[str], headings: Mapping[str, str], id: s
     key, label, row, holdout = ("" if find(n) in pools else find(n) for n in (KEY, LABEL, ROW, HOLDOUT))
     id_column = "" if id is None else find(headings.get(id, id))
     if not (key or id_column):
-        raise _nothing_to_match_by(file, names, id)
+        raise _nothing_to_match_by(file, names, id, is_array=not headings)
     own = {name: find(heading) for name, heading in headings.items() if find(heading)}
     if not label:
         others = [name for name in names if name != id_column and not loosely(name).startswith("nucal_")]
@@ -63,10 +63,17 @@ def _guess_label(file: str, names: list[str], others: list[str], own: Mapping[st
     )
 
 
-def _nothing_to_match_by(file: str, names: list[str], id: str | None) -> InputError:
+def _nothing_to_match_by(file: str, names: list[str], id: str | None, is_array: bool) -> InputError:
     lacks = f"no {KEY} column" if id is None else f"neither {KEY} nor {id!r} as a column"
-    last_resort = f" If the pool's rows have not moved, --id {ROW} matches by position." * (ROW in names)
+    if ROW in names:
+        cure = f"If the pool's rows have not moved, --id {ROW} matches by position"
+    elif is_array:
+        cure = f"Head a column of positions in the pool (from 0) {ROW}, and add --id {ROW}"
+    elif id is not None:
+        cure = f"Head its column of ids {id!r}"
+    else:
+        cure = "Name a column of ids in both files with --id"
     return InputError(
         f"{file} has {lacks}, so its labels cannot be matched to rows. It has {listing(names, 8)}. "
-        f"Use a file that nucal select wrote, or name a column of ids in both files with --id.{last_resort}"
+        f"{cure}; or use a file that nucal select wrote."
     )

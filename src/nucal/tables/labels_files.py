@@ -129,6 +129,11 @@ def _table_records(
 ) -> tuple[list[Record], tuple[str, ...], str | None]:
     wanted = {KEY, loosely(id or KEY)}
     table = read_table(path, options)
+    if not table.columns:
+        raise InputError(
+            f"{table.name} is an array, which does not say whose labels it holds. Save a table with the "
+            f"columns {ROW} (the position in the pool, from 0) and {LABEL}, and add --id {ROW}."
+        )
     header, rows, notes = list(table.columns), table.cells(range(len(table))), table.notes
     if wanted.isdisjoint(map(loosely, header)):  # The title of a narrow table can pass for its header.
         bare = read_table(path, replace(options, header=False))

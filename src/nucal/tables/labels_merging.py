@@ -12,7 +12,7 @@ from nucal.tables.labels_values import Label, trimmed
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)[.,]00?")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")  # As `Label.plain` writes one.
-_LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>"}
+LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ def merge(votes: list[Vote], task: str | None) -> Merged:
     votes = sorted(votes, key=lambda vote: (vote.row, vote.label.typed))
     counted = _without_copies(votes)
     # Among measurements NA can only mean that there is none. Among classes it is a name like any other.
-    present = [vote for vote in counted if vote.label.text.casefold() not in _LIKE_MISSING]
+    present = [vote for vote in counted if vote.label.text.casefold() not in LIKE_MISSING]
     targets = _targets(present, task)
     if targets.classes is None:
         absent = len(counted) - len(present)
@@ -106,7 +106,7 @@ def _spellings(counted: list[Vote], votes: list[Vote]) -> tuple[dict[str, str], 
     if merged:
         rest = f"; and {len(merged) - 5:,} more" if len(merged) > 5 else ""
         notes.append(f"Merged labels that differ only in how they are typed: {'; '.join(merged[:5])}{rest}.")
-    if missing := [chosen[name] for name in chosen if name in _LIKE_MISSING]:
+    if missing := [chosen[name] for name in chosen if name in LIKE_MISSING]:
         notes.append(f"{listing(missing)} is taken as a class. For a row with no label yet, leave a blank.")
     if padded := [
         name for name in chosen if re.fullmatch("0+[1-9][0-9]*", name) and name.lstrip("0") in chosen

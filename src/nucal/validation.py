@@ -1,7 +1,7 @@
 """The checks that every public entry shares."""
 
-import math
 import numbers
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +13,7 @@ from nucal.errors import InputError, listing, unknown_name
 
 TASKS = ("classification", "regression")
 SOLVERS = ("auto", "exact", "approximate")
+LARGEST_LABEL = 1e100  # Losses and bounds square it, and more.
 
 
 def check_name(what: str, name: object, known: Iterable[str]) -> str:
@@ -27,20 +28,26 @@ def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
+def _is_finite(value: Any) -> bool:
+    # Unlike math.isfinite, this takes a whole number that is too large for a float.
+    size = abs(value.item() if isinstance(value, np.generic) else value) if _is_number(value) else np.nan
+    return bool(size <= sys.float_info.max)
+
+
 def _shown(value: object) -> str:
     return str(value) if _is_number(value) else repr(value)
 
 
 def check_count(what: str, value: Any, *, least: int = 0) -> int:
     """Return `value` as an int, if it is a whole number of at least `least`."""
-    if not (_is_number(value) and math.isfinite(value) and value == int(value) and value >= least):
+    if not (_is_finite(value) and value == int(value) and value >= least):
         raise InputError(f"The {what} is {_shown(value)}. Use a whole number of {least} or more.")
     return int(value)
 
 
 def check_positive(what: str, value: Any, *, or_zero: bool = False) -> float:
     """Return `value` as a float, if it is finite and above zero."""
-    if not (_is_number(value) and math.isfinite(value) and (value > 0 or (or_zero and value == 0))):
+    if not (_is_finite(value) and (value > 0 or (or_zero and value == 0))):
         wanted = "zero or a positive, finite number" if or_zero else "a positive, finite number"
         raise InputError(f"The {what} is {_shown(value)}. Use {wanted}.")
     return float(value)
@@ -88,14 +95,29 @@ def check_rows(what: str, rows: Any, pool_size: int, *, allow_repeats: bool = Fa
     return positions
 
 
-def check_weights(what: str, weights: Any, count: int) -> Array:
-    """Return `count` non-negative weights as a new float64 array; they may not all be zero."""
+def as_array(what: str, data: Any) -> Array:
+    """Return `data` as an array of any type and shape."""
     try:
-        values = np.array(weights, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"`{what}` is not a list of numbers. Give one number for each row.") from error
+        return np.asarray(data)
+    except ValueError as error:
+        raise InputError(f"`{what}` is nested unevenly. Give a flat list.") from error
+
+
+def as_vector(what: str, data: Any, count: int, cure: str = "Give one number for each row") -> Array:
+    """Return `count` real numbers as a new float64 array."""
+    try:
+        values = np.asarray(data)
+        values = values.astype(np.float64, casting="safe" if values.dtype.kind in "cmM" else "unsafe")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"`{what}` is not a list of numbers. {cure}.") from error
     if values.shape != (count,):
         raise InputError(f"`{what}` has the shape {values.shape}, for {count} rows. Give one for each row.")
+    return values
+
+
+def check_weights(what: str, weights: Any, count: int) -> Array:
+    """Return `count` non-negative weights as a new float64 array; they may not all be zero."""
+    values = as_vector(what, weights, count)
     if (bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))).size:
         raise InputError(
             f"`{what}` is {values[bad[0]]} at position {bad[0]}. Use finite weights of 0 or more."
@@ -124,7 +146,7 @@ def as_numbers(what: str, data: Any) -> Matrix:
         matrix = data if sparse.issparse(data) else np.asarray(data)
         if matrix.dtype.kind == "O":
             matrix = matrix.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"The {what} is not a table of numbers ({error}). Give rows of equal length, "
             "or a data frame if they hold text or categories."

@@ -209,7 +209,7 @@ def test_each_term_is_that_of_section_9_9():
         (lambda: theory.spectrum(X, []), "is empty"),
         (lambda: theory.spectrum(pd.DataFrame(X), [0]), "takes arrays"),
         (lambda: theory.mmd(X, [30], kernel=Linear()), "has 30 rows"),
-        (lambda: theory.bounds(X, ROWS, labels=X[:, 0]), "Give 5 numbers"),
+        (lambda: theory.bounds(X, ROWS, labels=X[:, 0]), "for 5 rows"),
         (lambda: theory.bounds(X, [0], labels=["cat"]), "as -1 and 1"),
         (lambda: theory.bounds(X, [0], labels=[np.nan]), "nan at position 0"),
         (lambda: theory.bounds(X, [0], labels=[1], pool_labels=X[:, 0]), "only one"),

@@ -21,7 +21,7 @@ from nucal.tables.encoded import encode
 from nucal.theory import regions
 from nucal.theory.bound_results import Bounds
 from nucal.theory.chance import MOST_ROWS, Chance, Curve
-from nucal.theory.covariance import CRITERIA, EXACT_ROWS, Embedding
+from nucal.theory.covariance import EXACT_ROWS
 from nucal.theory.loss_bounds import bounds_from
 from nucal.validation import SOLVERS, check_count, check_name, check_positive, check_rows
 
@@ -75,14 +75,14 @@ def assess(
         uncovered = regions.least_covered(bound, given, target, seed)
         further = _further_rows(bound, rows, target, seed) if uncovered and rows is given else rows[:0]
         chance = Chance(bound, np.concatenate([rows, further]), target, solver, seed)
-        divergences = _divergences(chance.embedding, np.arange(len(rows)))
-        percentiles, sets = chance.percentiles(len(rows))
+        divergences = chance.embedding.divergences(np.arange(len(rows)))
+        percentiles, sets = chance.percentiles(len(rows), divergences)
         equivalent, measured = chance.equivalent(len(rows))
         curve, gains = _forecast(chance, len(rows), len(further))
 
         X = bound.pool.take(rows[targets.known] if targets.known.size else rows)
         # A model is fitted to the rows that have labels, so its bounds rest on those rows' divergences.
-        fitted = _divergences(chance.embedding, targets.known) if X.shape[0] < len(rows) else divergences
+        fitted = chance.embedding.divergences(targets.known) if X.shape[0] < len(rows) else divergences
         bounds = _bounds(fitted, bound.kernel, X, targets, regularisation)
         # The trend is that of `predict`, which tunes any bandwidth that was left open.
         tunable = as_kernel(encoded.kernel) if bound.pool is encoded.pool else bound.kernel
@@ -102,10 +102,6 @@ def assess(
             is_estimate=chance.embedding.is_estimate or rows is not given,
             notes=(*notes, *_notes(targets, len(rows), bound, target)),
         )
-
-
-def _divergences(embedding: Embedding, members: Indices) -> dict[str, float]:
-    return {criterion: embedding.divergence(criterion, members) for criterion in CRITERIA}
 
 
 def _further_rows(bound: Bound, rows: Indices, target: Pool | None, seed: int) -> Indices:

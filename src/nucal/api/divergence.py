@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from nucal.api.inputs import bind_with_target
-from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.tables.encoded import encode
+from nucal.theory.arguments import read_rows, read_shares
 from nucal.theory.covariance import CRITERIA, embed
-from nucal.validation import SOLVERS, check_count, check_name, check_rows, check_weights
+from nucal.validation import SOLVERS, check_count, check_name
 
 
 @dataclass(frozen=True)
@@ -44,20 +44,14 @@ def divergence(
     they are scaled to sum to one. `target` takes the pool's place in the first mean.
 
     Exact up to 4,000 rows, in O(n³) time. Beyond that, or with `solver="approximate"`, it is estimated
-    from a sample drawn with `seed`. The estimate tends to be a few per cent low.
+    from a sample drawn with `seed`.
     """
     check_name("criterion", criterion, CRITERIA)
     check_name("solver", solver, SOLVERS)
     seed = check_count("seed", seed)
     encoded = encode(pool, kernel=kernel)
-    rows = check_rows("rows", rows, len(encoded.pool), allow_repeats=True)
-    if not len(rows):
-        raise InputError(
-            "`rows` is empty, so there is nothing to compare with the pool. Give at least one row."
-        )
-    if weights is not None:
-        weights = check_weights("weights", weights, len(rows))
-        weights /= weights.sum()
+    rows, places = np.unique(read_rows(rows, len(encoded.pool)), return_inverse=True)
+    weights = np.bincount(places, read_shares(weights, len(places)))
     bound, target = bind_with_target(encoded, target)
     embedding = embed(bound.pool, bound.kernel, rows, target=target, solver=solver, seed=seed)
     value = embedding.divergence(criterion, np.arange(len(rows)), weights)

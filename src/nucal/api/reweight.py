@@ -7,13 +7,13 @@ import numpy as np
 
 from nucal.api.inputs import bind_with_target
 from nucal.arrays import Array, distinct_rows
-from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.progress import showing_progress
 from nucal.tables.encoded import encode
+from nucal.theory.arguments import read_rows
 from nucal.theory.covariance import CRITERIA, embed
 from nucal.theory.reweighting import best_weights
-from nucal.validation import SOLVERS, check_count, check_name, check_rows
+from nucal.validation import SOLVERS, check_count, check_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +62,14 @@ def reweight(
     seed = check_count("seed", seed)
     with showing_progress(progress):
         encoded = encode(pool, kernel=kernel)
-        rows = check_rows("rows", rows, len(encoded.pool), allow_repeats=True)
-        if not len(rows):
-            raise InputError("`rows` is empty, so there is nothing to weigh. Give at least one row.")
+        rows = read_rows(rows, len(encoded.pool))
         bound, target = bind_with_target(encoded, target)
         first, group = distinct_rows(bound.pool.take(rows))
         embedding = embed(bound.pool, bound.kernel, rows[first], target=target, solver=solver, seed=seed)
         shares, lower = best_weights(embedding, criterion)
-    weights = (shares / np.bincount(group))[group]
-    value, unweighted = (
-        embedding.divergence(criterion, group, weights),
-        embedding.divergence(criterion, group),
-    )
+    copies, members = np.bincount(group), np.arange(len(first))
+    weights = (shares / copies)[group]
+    value, unweighted = (embedding.divergence(criterion, members, w) for w in (shares, copies / len(rows)))
     if unweighted <= value:
         weights, value = np.full(len(rows), 1 / len(rows)), unweighted
     gap = max(float(value - lower), 0.0)

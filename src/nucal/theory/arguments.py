@@ -7,8 +7,10 @@ import numpy as np
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError
 from nucal.kernels.binding import Bound, bind
+from nucal.memory import fits
 from nucal.pools import ArrayPool
-from nucal.validation import check_rows, check_weights
+from nucal.theory.covariance import exact_bytes
+from nucal.validation import LARGEST_LABEL, as_vector, check_rows, check_weights
 
 
 def read_pool(X: Any, kernel: Any) -> Bound:
@@ -20,26 +22,36 @@ def read_pool(X: Any, kernel: Any) -> Bound:
     return bind(kernel, ArrayPool(X))
 
 
+def require_room(count: int) -> None:
+    """Refuse a pool that is too large for a function that has no estimate to fall back on."""
+    if not fits(exact_bytes(count)):
+        raise InputError(
+            f"This would need about {exact_bytes(count) / 1e9:,.1f} GB of memory for {count:,} rows, "
+            "which is more than is free. Use a sample of a few thousand rows."
+        )
+
+
 def read_rows(rows: Any, pool_size: int) -> Indices:
     positions = check_rows("rows", rows, pool_size, allow_repeats=True)
     if not len(positions):
-        raise InputError("`rows` is empty, and the theory needs a labelled set. Give at least one row.")
+        raise InputError(
+            "`rows` is empty, so there is nothing to compare with the pool. Give at least one row."
+        )
     return positions
 
 
 def read_shares(weights: Any, count: int) -> Array:
     shares = np.ones(count) if weights is None else check_weights("weights", weights, count)
+    shares /= shares.max()  # Their sum might overflow.
     return np.asarray(shares / shares.sum())
 
 
 def read_values(what: str, values: Any, count: int) -> Array:
     """Return one finite number for each of `count` rows."""
-    try:
-        numbers = np.array(values, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"`{what}` is not a list of numbers. Give two classes as -1 and 1.") from error
-    if numbers.shape != (count,):
-        raise InputError(f"`{what}` has the shape {numbers.shape}. Give {count:,} numbers, one for each row.")
-    if (bad := np.flatnonzero(~np.isfinite(numbers))).size:
-        raise InputError(f"`{what}` is {numbers[bad[0]]} at position {bad[0]}. Give finite numbers.")
+    numbers = as_vector(what, values, count, "Give two classes as -1 and 1")
+    if (bad := np.flatnonzero(~(np.abs(numbers) <= LARGEST_LABEL))).size:
+        raise InputError(
+            f"`{what}` is {numbers[bad[0]]} at position {bad[0]}. "
+            f"Give finite numbers, no larger than {LARGEST_LABEL:g}."
+        )
     return numbers

@@ -50,7 +50,10 @@ def minimise(norm: Norm, features: Array, variances: Array, tolerance: float) ->
         smoothed, gradient = norm.smoothed(point.values, mu), point.gradient(norm, mu)
         # The second direction is the path's tangent: how the best weights move as μ shrinks.
         drift = (point.gradient(norm, 0.999 * mu) - gradient) / 0.001
-        step, tangent = _newton_steps(point, smoothed, mu, np.column_stack([gradient, drift])).T
+        try:
+            step, tangent = _newton_steps(point, smoothed, mu, np.column_stack([gradient, drift])).T
+        except np.linalg.LinAlgError:  # Rows are so alike that μ is lost in rounding.
+            break
         if centred := -(gradient @ step) < 2 * mu:
             lower = max(lower, _lower_bound(norm, point, smoothed, step))
             step, mu = step + (1 - _SHRINK) * tangent, _SHRINK * mu

@@ -8,7 +8,7 @@ from nucal.arrays import Array, Indices
 from nucal.kernels.binding import Bound
 from nucal.pools import Pool, sample_rows
 from nucal.progress import track
-from nucal.theory.covariance import CRITERIA, EXACT_ROWS, embed
+from nucal.theory.covariance import CRITERIA, EXACT_ROWS, LANDMARKS, embed
 
 MOST_ROWS = 2000  # Embedding more than this many rows of a large pool takes minutes.
 
@@ -43,23 +43,31 @@ class Chance:
             wanted = self._pool_size  # The exact embedding holds every row anyway.
         spare = sample_rows(self._pool_size, wanted, np.random.default_rng([seed, 2]))
         every = np.concatenate([rows, spare])
-        self.embedding = embed(bound.pool, bound.kernel, every, target=target, solver=solver, seed=seed)
+        landmarks = max(LANDMARKS - len(spare), 1) if target is None else LANDMARKS  # Spare rows serve too.
+        self.embedding = embed(
+            bound.pool, bound.kernel, every, target=target, solver=solver, seed=seed, landmarks=landmarks
+        )
         self._rough = replace(self.embedding, is_estimate=True)  # Four digits are enough to compare by.
         self._spare = np.arange(len(rows), len(every))
         self._drawn: dict[int, Array] = {}
+        self._own: dict[int, float] = {}
 
-    def percentiles(self, size: int) -> tuple[dict[str, float], int]:
-        """Return the percentage of random sets that beat the first `size` rows, and how many there are."""
+    def percentiles(self, size: int, own: dict[str, float]) -> tuple[dict[str, float], int]:
+        """Return the percentage of random sets that beat the first `size` rows, and how many there are.
+
+        `own` holds those rows' divergences, from `embedding`.
+        """
         sets = self._sets(size, _EFFORT_OF_RANKING, least=5, most=40)
         values = np.array(
             [
-                [self._rough.divergence(criterion, members) for criterion in CRITERIA]
-                for members in track([np.arange(size), *sets], "Comparing with random rows")
+                list(self._rough.divergences(members).values())
+                for members in track(sets, "Comparing with random rows")
             ]
         )
-        self._drawn[size] = values[1:, CRITERIA.index("nuclear")]
-        leads = values[0] - values[1:]
-        ties = np.abs(leads) <= 1e-9 * self.embedding.variances.sum()
+        self._own[size], self._drawn[size] = own["nuclear"], values[:, CRITERIA.index("nuclear")]
+        mine = np.array([own[criterion] for criterion in CRITERIA])
+        leads = mine - values
+        ties = np.abs(leads) <= self._rounding(mine)
         shares = np.where(ties, 0.5, leads > 0).mean(axis=0)
         return dict(zip(CRITERIA, (100 * shares).tolist(), strict=True)), len(sets)
 
@@ -68,7 +76,7 @@ class Chance:
         sizes = np.unique([*np.geomspace(1, last, _CURVE_POINTS).round(), *marks]).astype(np.intp)
         drawn = [self._nuclear(size) for size in track(sizes.tolist(), "Drawing the curve")]
         low, high = np.transpose([np.percentile(values, [10, 90]) for values in drawn])
-        values = self._rough.curve("nuclear", np.arange(last), sizes)
+        values = np.array([self._first(size) for size in sizes.tolist()])
         return Curve(sizes, values, np.array([values.mean() for values in drawn]), low, high)
 
     def equivalent(self, size: int) -> tuple[int, bool]:
@@ -76,7 +84,7 @@ class Chance:
 
         Beyond the sizes that can be measured, it takes the divergence to fall as fast as a mean's error does.
         """
-        goal = self._rough.divergence("nuclear", np.arange(size)) + 1e-9 * self.embedding.variances.sum()
+        goal = self._first(size) + self._rounding(self._first(size))
         most = len(self._spare)
         if self._cost(most) > _COSTLY:
             most = min(most, max(2 * size, 400))
@@ -91,6 +99,14 @@ class Chance:
             return 1, True
         variance = (1 / size - 1 / self._pool_size) * (goal / self._nuclear(size).mean()) ** 2
         return round(1 / (variance + 1 / self._pool_size)), False
+
+    def _rounding(self, values: Array | float) -> Array:
+        return np.asarray(1e-4 * values + 1e-7 * self.embedding.variances.sum())
+
+    def _first(self, size: int) -> float:
+        if size not in self._own:
+            self._own[size] = self._rough.divergence("nuclear", np.arange(size))
+        return self._own[size]
 
     def _nuclear(self, size: int) -> Array:
         if size not in self._drawn:

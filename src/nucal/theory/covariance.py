@@ -8,24 +8,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import eigvalsh, get_lapack_funcs
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices, stack
+from nucal.arrays import Array, Indices, distinct_rows, stack
+from nucal.errors import InputError
 from nucal.kernels import Kernel
-from nucal.kernels.base import diagonal, gram
-from nucal.kernels.factors import diagonalise, pivoted_cholesky
+from nucal.kernels.base import gram
+from nucal.kernels.factors import diagonalise
 from nucal.memory import fits, require_memory
 from nucal.pools import Pool, sample_rows
-from nucal.progress import track
-from nucal.theory.quadrature import real_times_complex, rule
+from nucal.theory.projection import project, single
+from nucal.theory.quadrature import rule
 
 CRITERIA = ("nuclear", "discrepancy", "mmd")
 
 EXACT_ROWS = 4000
 # An estimate projects this many pool rows on the span of the rows asked for and of so many landmarks.
 SAMPLE_ROWS = 20_000
-LANDMARKS = 1000
+LANDMARKS = 700
+_SINGLE_RANK = 300  # Above this rank, an estimate's eigenvalues are found in single precision.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,8 @@ class Embedding:
     features: Array  # (rows, rank)
     variances: Array  # (rank,) falling
     remainder: float = 0.0  # The pool's variance outside the basis: many small, positive eigenvalues of M.
-    is_estimate: bool = False
+    remainder_norm: float = 0.0  # What lies outside the basis adds the square of this to the MMD's.
+    is_estimate: bool = False  # If so, four digits will do.
 
     def eigenvalues(self, members: Indices, weights: Array | None = None) -> Array:
         """Return M's eigenvalues, rising. `weights` sum to one, and are equal by default. O(rank³)."""
@@ -46,7 +49,7 @@ class Embedding:
         """Return one of the three divergences between the pool and `members`."""
         scaled = self._scaled(members, weights)
         if criterion == "mmd":
-            return self._frobenius_norm(scaled)
+            return float(np.hypot(self._frobenius_norm(scaled), self.remainder_norm))
         if criterion == "discrepancy" and scaled.shape[1] > 100:
             try:
                 return self._spectral_norm(scaled)
@@ -54,8 +57,15 @@ class Embedding:
                 pass  # Lanczos breaks down when M is zero; the dense solver does not.
         if criterion == "nuclear" and self._determinants_pay([len(scaled)]):
             return float(self._nuclear_norms(scaled, [len(scaled)], [1.0])[0])
-        sizes = np.abs(self.eigenvalues(members, weights))
+        if self.is_estimate and scaled.shape[1] > _SINGLE_RANK:
+            sizes = np.abs(self._rough_eigenvalues(scaled))
+        else:
+            sizes = np.abs(self.eigenvalues(members, weights))
         return float(sizes.sum() + self.remainder if criterion == "nuclear" else sizes.max())
+
+    def divergences(self, members: Indices) -> dict[str, float]:
+        """Return all three divergences, by criterion."""
+        return {criterion: self.divergence(criterion, members) for criterion in CRITERIA}
 
     def curve(self, criterion: str, order: Indices, sizes: Sequence[int] | Indices) -> Array:
         """Return the divergence of order[:size] for each size."""
@@ -69,12 +79,25 @@ class Embedding:
         shares = np.full(len(members), 1 / len(members)) if weights is None else weights
         return np.asarray(self.features[members] * np.sqrt(shares)[:, None])
 
+    def _unit(self, scaled: Array) -> float:
+        """Return a bound on M's eigenvalues. Measured in it, their squares neither overflow nor vanish."""
+        return float(max(self.variances.sum(), np.vdot(scaled, scaled))) or 1.0
+
+    def _rough_eigenvalues(self, scaled: Array) -> Array:
+        unit = self._unit(scaled)
+        narrow = single(scaled / np.sqrt(unit))
+        matrix = np.diag(single(self.variances / unit)) - narrow.T @ narrow
+        return np.asarray(eigvalsh(matrix.T, overwrite_a=True, check_finite=False), np.float64) * unit
+
     def _frobenius_norm(self, scaled: Array) -> float:
-        pool_term = self.variances @ self.variances
-        square = pool_term - 2 * (scaled**2 @ self.variances).sum() + ((scaled @ scaled.T) ** 2).sum()
+        unit = self._unit(scaled)
+        scaled, variances = scaled / np.sqrt(unit), self.variances / unit
+        pool_term = variances @ variances
+        products = scaled @ scaled.T if len(scaled) < scaled.shape[1] else scaled.T @ scaled
+        square = pool_term - 2 * (scaled**2 @ variances).sum() + np.vdot(products, products)
         if square > 1e-5 * pool_term:
-            return float(np.sqrt(square))
-        return float(np.linalg.norm(np.diag(self.variances) - scaled.T @ scaled))  # The sums cancelled.
+            return unit * float(np.sqrt(square))
+        return unit * float(np.linalg.norm(np.diag(variances) - scaled.T @ scaled))  # The sums cancelled.
 
     def _spectral_norm(self, scaled: Array) -> float:
         rank = len(self.variances)
@@ -83,9 +106,9 @@ class Embedding:
             (rank, rank), lambda v: (self.variances * v - scaled @ v @ scaled) / size, dtype=float
         )
         start = np.random.default_rng(0).normal(size=rank)
-        return float(
-            size * np.abs(eigsh(M, 2, v0=start, tol=1e-13, maxiter=50, return_eigenvectors=False)).max()
-        )
+        tolerance = 1e-6 if self.is_estimate else 1e-13
+        values = eigsh(M, 2, v0=start, tol=tolerance, maxiter=50, return_eigenvectors=False)
+        return float(size * np.abs(values).max())
 
     def _determinants_pay(self, counts: list[int]) -> bool:
         rank, nodes = len(self.variances), 15 if self.is_estimate else 100
@@ -97,12 +120,23 @@ class Embedding:
         lengths = np.einsum("ij,ij->i", features, features)
         trace = float(self.variances.sum())
         largest = max(trace, *(share * lengths[:q].sum() for q, share in zip(counts, shares, strict=True)))
-        chosen = rule(1e-4 if self.is_estimate else 1e-13, trace / max(counts), largest)
+        chosen = rule(1e-4 if self.is_estimate else 1e-13, trace / max(counts) / largest, 1.0)
+        features, variances = features / np.sqrt(largest), self.variances / largest
+        if self.is_estimate:
+            features = single(features)
+        block = np.empty((len(features),) * 2, np.result_type(features, np.complex64))
+        factorise = get_lapack_funcs("getrf", (block,))
         norms = np.full(len(counts), trace + self.remainder)
-        for node, weight in zip(chosen.nodes, chosen.weights, strict=True):
-            block = real_times_complex(features, (features / (self.variances - 1j * node)).T)
+        for node, weight in zip(chosen.nodes, largest * chosen.weights, strict=True):
+            # Both parts of 1 / (μ - it) are positive, so each is a symmetric product, at half the work.
+            for part, top in ((block.real, variances), (block.imag, node)):
+                half = features * np.sqrt(top / (variances**2 + node**2)).astype(features.dtype)
+                part[:] = half @ half.T
             for i, (count, share) in enumerate(zip(counts, shares, strict=True)):
-                norms[i] += weight * np.linalg.slogdet(np.eye(count) - share * block[:count, :count])[1]
+                matrix = block[:count, :count] * -share
+                matrix.flat[:: count + 1] += 1
+                pivots = factorise(matrix.T, overwrite_a=True)[0].diagonal()
+                norms[i] += weight * np.log(np.abs(pivots.astype(complex))).sum()
         return np.asarray(np.maximum(norms, 0))
 
 
@@ -119,6 +153,7 @@ def embed(
     target: Pool | None = None,
     solver: str = "auto",
     seed: int = 0,
+    landmarks: int = LANDMARKS,
 ) -> Embedding:
     """Embed `rows` of the pool, in the covariance of the pool or of `target`. The kernel must be bound."""
     population = pool if target is None else target
@@ -126,8 +161,14 @@ def embed(
     if solver == "exact":
         require_memory(exact_bytes(points), points)
     elif solver == "approximate" or points > EXACT_ROWS or not fits(exact_bytes(points)):
+        if not fits(needed := 2 * exact_bytes(len(rows) + landmarks)):
+            raise InputError(
+                f"A divergence of {len(rows):,} rows would need about {needed / 1e9:,.1f} GB of memory, even "
+                "as an estimate, which is more than is free. Use a few thousand of those rows at most."
+            )
         sample = sample_rows(len(population), SAMPLE_ROWS, rng := np.random.default_rng([seed, 1]))
-        return _estimate(kernel, population.take(rng.permutation(sample)), pool.take(rows))
+        X = population.take(rng.permutation(sample))
+        return Embedding(*project(kernel, X, len(population), pool.take(rows), landmarks), is_estimate=True)
     X = population.take(np.arange(len(population)))
     if target is not None:
         X, rows = stack([X, pool.take(rows)]), np.arange(len(target), points)
@@ -135,19 +176,3 @@ def embed(
     weights = np.bincount(group[: len(population)], minlength=len(first)) / len(population)
     features, variances = diagonalise(gram(kernel, X[first]), weights)
     return Embedding(features[group[rows]], variances)
-
-
-def _estimate(kernel: Kernel, sample: Matrix, rows: Matrix) -> Embedding:
-    """Project on a span that holds `rows` exactly. M's negative part lies almost wholly in it."""
-    landmarks = stack([rows, sample[:LANDMARKS]])
-    factor, pivots = pivoted_cholesky(gram(kernel, landmarks), tolerance=1e-10)
-    basis, count = landmarks[pivots], sample.shape[0]
-    covariance = np.zeros((len(pivots), len(pivots)))
-    if factor.any():
-        for block in track(list(slices(count, 2048)), "Estimating"):
-            projected = solve_triangular(factor[pivots], gram(kernel, basis, sample[block]), lower=True)
-            covariance += projected @ projected.T / count
-    variances, vectors = np.linalg.eigh(covariance)
-    variances = np.maximum(variances[::-1], 0)
-    remainder = max(float(diagonal(kernel, sample).mean() - variances.sum()), 0.0)
-    return Embedding(factor[: rows.shape[0]] @ vectors[:, ::-1], variances, remainder, is_estimate=True)

@@ -12,10 +12,9 @@ from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.kernels.base import diagonal, gram, is_precomputed
 from nucal.kernels.binding import Bound, as_kernel
-from nucal.memory import require_memory
-from nucal.theory.arguments import read_pool, read_rows, read_shares, read_values
+from nucal.theory.arguments import read_pool, read_rows, read_shares, read_values, require_room
 from nucal.theory.bound_results import Bounds, LossBound
-from nucal.theory.covariance import CRITERIA, embed, exact_bytes
+from nucal.theory.covariance import CRITERIA, embed
 from nucal.theory.measures import matched_radius, mean_distance
 from nucal.theory.misfit import misfit
 from nucal.validation import SOLVERS, check_count, check_name, check_positive
@@ -59,7 +58,7 @@ def bounds(
     if pool_labels is not None:
         if labels is not None:
             raise InputError("Both `labels` and `pool_labels` are given. Give only one of them.")
-        require_memory(exact_bytes(count), count)
+        require_room(count)
         pool_labels = read_values("pool_labels", pool_labels, count)
         labels = pool_labels[rows]
     elif labels is not None:
@@ -67,7 +66,7 @@ def bounds(
     labelled = bound.pool.take(rows)
     fit = _Fit.to(bound.kernel, labelled, labels, regularisation, pool_labels)
     embedding = embed(bound.pool, bound.kernel, rows, solver=solver, seed=check_count("seed", seed))
-    divergences = {name: embedding.divergence(name, np.arange(len(rows))) for name in CRITERIA}
+    divergences = embedding.divergences(np.arange(len(rows)))
     if pool_labels is not None:
         result = _with_every_label(fit, divergences, bound, second, rows, pool_labels)
     else:
@@ -84,13 +83,9 @@ def bounds_from(
     rows: Matrix,
     labels: Array | None,
     regularisation: float | None = None,
-    *,
-    is_estimate: bool = False,
 ) -> Bounds:
     """Return the realizable bounds from divergences at hand. Several outputs have their mean loss."""
-    return replace(
-        _Fit.to(kernel, rows, labels, regularisation).state(divergences, {}), is_estimate=is_estimate
-    )
+    return _Fit.to(kernel, rows, labels, regularisation).state(divergences, {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +105,8 @@ class _Fit:
         penalty: float | None,
         every: Array | None = None,
     ) -> "_Fit":
-        from nucal.models.ridge import (
-            KernelRidge,
-        )  # Selection imports this package, and needs no scikit-learn.
+        # Selection imports this package, and needs no scikit-learn.
+        from nucal.models.ridge import KernelRidge
 
         if labels is None:
             penalty = _REGULARISATION_WITHOUT_LABELS if penalty is None else penalty
@@ -192,4 +186,4 @@ def rademacher_term(
     lengths = np.concatenate(list(bound.pool.map(lambda block, _: diagonal(bound.kernel, block))))
     reach, count = radius * math.sqrt(lengths.max()) + largest_label, len(lengths)
     complexity = 4 * reach * radius * math.sqrt(lengths.sum()) / count
-    return complexity + 3 * reach**2 * math.sqrt(math.log(2 / (1 - confidence)) / (2 * count))
+    return complexity + 3 * reach * reach * math.sqrt(math.log(2 / (1 - confidence)) / (2 * count))

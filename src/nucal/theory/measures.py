@@ -10,7 +10,7 @@ from nucal.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial
 from nucal.kernels.base import gram
 from nucal.kernels.binding import Bound, as_kernel
 from nucal.pools import BLOCK_VALUES
-from nucal.theory.arguments import read_pool, read_rows, read_shares
+from nucal.theory.arguments import read_pool, read_rows, read_shares, require_room
 from nucal.theory.covariance import embed
 from nucal.validation import check_positive
 
@@ -24,6 +24,7 @@ def spectrum(X: Any, rows: Any, *, kernel: Any = None, weights: Any = None) -> A
     bound = read_pool(X, kernel)
     rows = read_rows(rows, len(bound.pool))
     shares = read_shares(weights, len(rows))
+    require_room(len(bound.pool))
     values = embed(bound.pool, bound.kernel, rows, solver="exact").eigenvalues(np.arange(len(rows)), shares)
     return values[largest_first(values)]
 
@@ -69,4 +70,5 @@ def matched_kernel(kernel: Any = None) -> Kernel:
 
 def matched_radius(radius: float) -> float:
     """Return Λ′ = 4Λ², the constant of Theorem 2 and the factor on all three divergences."""
-    return 4 * check_positive("radius", radius, or_zero=True) ** 2
+    radius = check_positive("radius", radius, or_zero=True)
+    return 4 * radius * radius  # A power would raise on overflow, where this gives infinity.

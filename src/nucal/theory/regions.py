@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nucal.arrays import Array, Indices, Matrix
+from nucal.arrays import Array, Indices, Matrix, slices
 from nucal.kernels import Kernel
 from nucal.kernels.base import diagonal, gram
 from nucal.kernels.binding import Bound
@@ -29,7 +29,9 @@ def least_covered(bound: Bound, rows: Indices, target: Pool | None, seed: int) -
     drawn = sample_rows(len(bound.pool), SAMPLE_ROWS, rng)
     centres = bound.pool.take(drawn)
     X = centres if target is None else target.take(sample_rows(len(target), SAMPLE_ROWS, rng))
-    gaps = _squared_distances(bound.kernel, bound.pool.take(rows), X).min(axis=0)
+    labelled, gaps = bound.pool.take(rows), np.full(X.shape[0], np.inf)
+    for part in slices(len(rows), SAMPLE_ROWS):
+        gaps = np.minimum(gaps, _squared_distances(bound.kernel, labelled[part], X).min(axis=0))
     distances, typical = _squared_distances(bound.kernel, centres, X), gaps.mean()
     rounding = 1e-9 * diagonal(bound.kernel, X).mean()
     regions, left = [], gaps

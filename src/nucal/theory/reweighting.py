@@ -23,7 +23,7 @@ def best_weights(embedding: Embedding, criterion: str) -> tuple[Array, float]:
     features, variances = features / np.sqrt(size), variances / size
     if criterion == "mmd":
         weights, lower = _least_mmd(features, variances)
-        return weights, lower * size
+        return weights, float(np.hypot(lower * size, embedding.remainder_norm))
 
     norm = NORMS[criterion]
     fewer, their_variances = _in_smaller_basis(features, variances)

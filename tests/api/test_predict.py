@@ -162,7 +162,7 @@ def test_the_seed_drives_a_users_model():
         (list("abab"), {"holdout": [9]}, "row 9, which is not among"),
         (list("abab"), {"model": "svn"}, "Did you mean 'svm'"),
         (list("abab"), {"model": SVC}, "Call it"),
-        (list("abab"), {"model": SVC(C=-1)}, "SVC failed on the encoded features of the 4"),
+        (list("abab"), {"model": SVC(C=-1)}, "'SVC' failed on 4 labels"),
         (list("abab"), {"model": 3}, "not a scikit-learn estimator"),
         (list("abab"), {"model": SVC(), "task": "regression"}, "SVC is for classification"),
         (list("abab"), {"on": X[:, :2]}, "2 columns"),

@@ -44,7 +44,7 @@ def test_blanks_are_skipped_and_classes_stay_as_given():
     ("labels", "task", "message"),
     [
         (["1.5", "2.5", "3.1", "n/a"], None, "3 of the 4 labels are measurements, but not 'n/a'"),
-        ([1.5, np.inf, 2, 3], None, "finite numbers, but the labels hold inf"),
+        ([1.5, np.inf, 2, 3], None, "finite numbers up to .*, but the labels hold inf"),
         (["a", 1, 2, 3], "regression", "hold 'a'"),
         ([1, "1", 2, 2], None, "both as a number and as text"),
         ([1, 2], None, "2 labels for 4 rows"),

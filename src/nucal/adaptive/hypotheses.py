@@ -9,7 +9,7 @@ from nucal.arrays import Array, Indices, slices
 from nucal.errors import InputError
 from nucal.memory import fits
 from nucal.models.targets import read_targets
-from nucal.validation import check_count, check_matrix
+from nucal.validation import as_array, check_count, check_matrix
 
 
 def thresholds(x: Any, *, classes: Any = (0, 1)) -> Array:
@@ -17,7 +17,8 @@ def thresholds(x: Any, *, classes: Any = (0, 1)) -> Array:
 
     With m distinct values among n, the shape is (m + 1, n). Hypothesis i has i distinct values below it.
     """
-    values = check_matrix("array x", np.reshape(x, (-1, 1)) if np.ndim(x) == 1 else x)
+    x = as_array("x", x)
+    values = check_matrix("array x", x[:, None] if x.ndim == 1 else x)
     if values.shape[1] != 1:
         raise InputError(
             f"Thresholds need one number for each row, but x has {values.shape[1]}. Pass one column."
@@ -59,14 +60,14 @@ def split_separators(X: Any, budget: int, *, labelled: Any, labels: Any, seed: i
 
 
 def _names(classes: Any) -> Array:
-    names = np.asarray(classes)
+    names = as_array("classes", classes)
     if names.ndim != 1 or len(set(names.tolist())) != len(names) or len(names) < 2:
         raise InputError(f"`classes` is {classes!r}. Give two or more different labels, such as (-1, 1).")
     return names.astype(np.int8) if names.dtype.kind == "i" and np.abs(names).max() < 128 else names
 
 
 def _require_room(hypotheses: int, rows: int, names: Array) -> None:
-    if not fits(needed := hypotheses * rows * (names.itemsize + 1)):
+    if not fits(needed := float(hypotheses) * rows * (names.itemsize + 1)):
         raise InputError(
             f"{hypotheses:,} hypotheses on {rows:,} rows need about {needed / 1e9:,.1f} GB of memory, "
             "which is more than is free. Use fewer hypotheses, or a sample of the rows."

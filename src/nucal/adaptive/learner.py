@@ -79,8 +79,8 @@ class Learner:
         """
         if isinstance(rows, int | np.integer):
             rows = [rows]
-        if labels is None or np.isscalar(labels):
-            labels = [labels]
+        if isinstance(labels, str | bytes) or not np.iterable(labels):
+            labels = [labels[()] if isinstance(labels, np.ndarray) else labels]
         positions = check_rows("rows", rows, len(self._encoded.pool)).tolist()
         told = dict(self._told)
         for row, label in zip(positions, label_list(labels, len(positions)), strict=True):

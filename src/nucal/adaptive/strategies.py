@@ -13,9 +13,19 @@ from nucal.adaptive.rounds import pick
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
 from nucal.kernels.binding import bind
+from nucal.kernels.checking import require_square
 from nucal.models.svm import SVM
 from nucal.models.targets import label_list, read_targets
-from nucal.models.verdicts import fit_to_classes, fresh_copy, leads, names_for_fitting, narrow_indices
+from nucal.models.verdicts import (
+    blaming,
+    fit_to_classes,
+    fresh_copy,
+    is_pairwise,
+    kernel_for,
+    leads,
+    names_for_fitting,
+    narrowed,
+)
 from nucal.tables.encoded import Encoded, encode
 from nucal.validation import TASKS, check_budget, check_count, check_name, check_rows
 
@@ -63,7 +73,7 @@ class Strategy(ABC):
         is_flat = isinstance(data, list | tuple | range) and all(isinstance(x, numbers.Real) for x in data)
         if is_flat or (isinstance(data, np.ndarray) and data.ndim == 1):
             data = np.reshape(data, (-1, 1))  # The values that thresholds are laid over.
-        return encode(data, kernel=getattr(self, "kernel", None))
+        return encode(data, kernel=kernel_for(getattr(self, "model", None), getattr(self, "kernel", None)))
 
     @abstractmethod
     def _pick(self, history: History, budget: int) -> Indices:
@@ -133,6 +143,8 @@ class Uncertainty(Strategy):
             )
 
     def _check(self, history: History) -> None:
+        if is_pairwise(self.model):
+            require_square(history.encoded.pool.shape)
         read_targets(history.labels, len(history.rows), "classification")
 
     def _pick(self, history: History, budget: int) -> Indices:
@@ -144,11 +156,13 @@ class Uncertainty(Strategy):
             pool, model = bound.pool, SVM(bound.kernel, C=10.0)
         else:
             pool, model = history.encoded.pool, fresh_copy(self.model, history.seed)
-        labels = names_for_fitting(targets.classes)[targets.values]
-        fit_to_classes(model, narrow_indices(pool.take(history.rows[targets.known])), labels)
-        gaps = np.concatenate(list(pool.map(partial(_leads_of_block, model))))[free]
+        rows, labels = history.rows[targets.known], names_for_fitting(targets.classes)[targets.values]
+        columns = rows if is_pairwise(model) else None
+        with blaming(type(model).__name__, len(rows), "Label more rows first, or change the model"):
+            fit_to_classes(model, narrowed(pool.take(rows), columns), labels)
+            gaps = np.concatenate(list(pool.map(partial(_leads_of_block, model, columns))))[free]
         return free[np.argsort(gaps.round(10), kind="stable")[:budget]]  # Ties go to the lowest row.
 
 
-def _leads_of_block(model: Any, block: Matrix, _start: int) -> Array:
-    return leads(model, narrow_indices(block))
+def _leads_of_block(model: Any, columns: Indices | None, block: Matrix, _start: int) -> Array:
+    return leads(model, narrowed(block, columns))

@@ -15,6 +15,7 @@ from nucal.validation import check_positive, check_rows, check_weights
 # With noise no label is ever certain. One that has less than this chance of being wrong counts as implied.
 _DOUBT = 1e-3
 _BLOCK_VALUES = 2**21
+_MOST_CLASSES = 2000  # Each costs a pass over the predictions.
 
 
 class ContradictionError(InputError):
@@ -175,6 +176,11 @@ def _read_predictions(predictions: Any) -> tuple[Array, Array]:
     found = {label for rows in blocks for label in distinct(matrix[rows]).tolist()}
     if any(map(is_blank, found)):
         raise InputError(f"The predictions have missing values. {wanted}.")
+    if len(found) > _MOST_CLASSES:
+        raise InputError(
+            f"The predictions take {len(found):,} different values, more than {_MOST_CLASSES:,} classes. "
+            "Give the labels that the hypotheses predict, not their scores."
+        )
     classes = number_classes(list(found))[0]
     codes = np.zeros(matrix.shape, np.min_scalar_type(len(classes)))
     for rows in blocks:

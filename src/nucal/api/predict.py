@@ -1,14 +1,12 @@
 """From a few labels to a prediction for every row."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import get_tags
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
@@ -19,7 +17,7 @@ from nucal.models.fitting import Fitted, fit_classifier, fit_regressor, fit_tune
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import Score, accuracy, rmse
 from nucal.models.targets import Targets, read_targets
-from nucal.models.verdicts import fresh_copy, narrow_indices
+from nucal.models.verdicts import blaming, fresh_copy, kernel_for, narrowed
 from nucal.pools import Pool
 from nucal.progress import showing_progress, track
 from nucal.tables.encoded import encode
@@ -40,7 +38,7 @@ class Prediction:
     is_of_pool: bool  # False if the rows predicted are those of `on`.
     task: str
     classes: Array | None  # Those that the model has seen, sorted.
-    model: Any  # The fitted estimator, which takes encoded features.
+    model: Any  # The fitted estimator. It takes encoded features, or precomputed values against `rows`.
     kernel: Kernel | None  # As used. None for a model that is not nucal's.
     rows: Indices  # The rows that it was fitted to.
     labels: Array  # Their labels.
@@ -103,7 +101,7 @@ def predict(
     seed = check_count("seed", seed)
     model = _check_model(model, seed)
     with showing_progress(progress):
-        encoded = encode(pool, kernel=kernel)
+        encoded = encode(pool, kernel=kernel_for(model, kernel))
         given = check_rows("rows", rows, len(encoded.pool))
         targets = read_targets(labels, len(given), _task_of(model, task))
         labelled = given[targets.known]
@@ -114,14 +112,23 @@ def predict(
         view = _View.of(encoded.pool, chosen, labelled[~held], model, training.task, other is not None)
 
         features = view.pool.take(labelled)
-        with _blaming(model, len(training.values)):
+        cure = "Change its settings, label more rows, or leave `model` out"
+        with (
+            nullcontext()
+            if isinstance(model, str)
+            else blaming(type(model).__name__, len(training.values), cure)
+        ):
             fitted = _fit(model, view.kernel, view.of_block(features[np.flatnonzero(~held)]), training, seed)
         blocks = (view.pool if other is None else other).map(partial(_predict_block, fitted, view.columns))
         values, spread = map(np.concatenate, zip(*track(blocks, "Predicting"), strict=True))
     score = None
     if held.any():
         score = _holdout_score(fitted(view.of_block(features[np.flatnonzero(held)]))[0], targets, held)
-    classes, used = training.classes, getattr(fitted.model, "kernel_", None)
+    classes, model = training.classes, fitted.model
+    if view.pool is not encoded.pool:  # That model takes row numbers, and the caller has kernel values.
+        matrix = encoded.pool.take(labelled[~held])[:, labelled[~held]]
+        model = KernelRidge(chosen, regularisation=model.regularisation_).fit(matrix, training.values)
+    used = getattr(model, "kernel_", None)
     return Prediction(
         predictions=values if classes is None else classes[values],
         confidence=None if classes is None else spread,
@@ -129,7 +136,7 @@ def predict(
         is_of_pool=other is None,
         task=training.task,
         classes=classes,
-        model=fitted.model,
+        model=model,
         kernel=chosen if is_precomputed(chosen) else used if isinstance(used, Kernel) else None,
         rows=labelled[~held],
         labels=training.labels,
@@ -198,45 +205,21 @@ class _View:
     def of(
         cls, pool: Pool, kernel: Kernel, train: Indices, model: Any, task: str, elsewhere: bool
     ) -> "_View":
-        pairwise = not isinstance(model, str) and get_tags(model).input_tags.pairwise
         if not is_precomputed(kernel):
-            return cls(pool, kernel, train if pairwise else None)
+            return cls(pool, kernel)
         bound = bind(kernel, pool)
         if model == "ridge" and task == "regression" and not elsewhere:
             return cls(bound.pool, bound.kernel)  # This knows k(x, x), which a standard deviation needs.
-        if not (pairwise or isinstance(model, str)):
-            raise InputError(
-                f"The pool is a Gram matrix, but {type(model).__name__} takes features. "
-                "Use a model with kernel='precomputed', or pass the features."
-            )
         return cls(pool, kernel, train)
 
     def of_block(self, block: Matrix) -> Matrix:
-        return _narrowed(block, self.columns)
-
-
-def _narrowed(block: Matrix, columns: Indices | None) -> Matrix:
-    return narrow_indices(block if columns is None else block[:, columns])
+        return narrowed(block, self.columns)
 
 
 def _predict_block(
     fitted: Fitted, columns: Indices | None, block: Matrix, _start: int
 ) -> tuple[Array, Array]:
-    return fitted(_narrowed(block, columns))
-
-
-@contextmanager
-def _blaming(model: Any, count: int) -> Iterator[None]:
-    """Report what a user's estimator refuses as bad input."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if isinstance(model, str) or isinstance(error, InputError):
-            raise
-        raise InputError(
-            f"{type(model).__name__} failed on the encoded features of the {count:,} labelled rows, or with "
-            f"some left out ({error}). Change its settings, label more rows, or leave `model` out."
-        ) from error
+    return fitted(narrowed(block, columns))
 
 
 def _fit(model: Any, kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Fitted:

@@ -20,9 +20,12 @@ from nucal.experiments.strategies import BASELINE, read_strategies
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.checking import require_square
 from nucal.models.targets import read_targets
+from nucal.models.verdicts import kernel_for
 from nucal.pools import Pool
 from nucal.progress import showing_progress
 from nucal.tables.encoded import encode
+from nucal.tables.encoder import Encoder
+from nucal.tables.options import EncodeOptions
 from nucal.validation import check_count, check_positive
 
 DEFAULT_STRATEGIES = ("auto", "nuclear", "kmeans")
@@ -78,6 +81,10 @@ def compare(
     rounds = None if rounds is None else check_count("number of rounds", rounds, least=1)
     draws = check_count("number of random draws", random_draws, least=1)
     n_jobs, folder, models = check_jobs(n_jobs), check_cache(cache), simulation.read_models(model)
+    for one in [*models.values()] * 2:  # A later model may settle the kernel, which the earlier must suit.
+        kernel = kernel_for(one, kernel)
+    if not (encoder is None or isinstance(encoder, Encoder | EncodeOptions)):
+        raise InputError(f"`encoder` is of type {type(encoder).__name__}. Pass a nucal.Encoder, or None.")
     with showing_progress(progress):
         encoded = encode(X, kernel=kernel, encoder=encoder)
         declared = next(filter(None, map(simulation.task_of, models.values())), None)

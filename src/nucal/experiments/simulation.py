@@ -12,6 +12,7 @@ from nucal.errors import InputError
 from nucal.experiments.strategies import Strategy
 from nucal.kernels import Kernel
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+from nucal.models.verdicts import blaming, fit_to_classes, narrowed, seeded
 from nucal.validation import check_name
 
 TEST_SHARE = 0.35
@@ -40,13 +41,8 @@ class Split:
         )
 
     def _error(self, name: str, model: Any, rows: Indices) -> float:
-        try:
+        with blaming(name, len(rows), "Use larger budgets, or change the model"):
             predicted = np.asarray(self._predict(model, rows)).reshape(self.test_labels.shape)
-        except ValueError as error:
-            raise InputError(
-                f"The model {name!r} failed on {len(rows)} labels: {str(error).rstrip('.')}. "
-                "Use larger budgets, or change the model."
-            ) from error
         if self.task == "classification":
             return float(np.mean(predicted != self.test_labels))
         if not np.isfinite(predicted).all():
@@ -56,27 +52,12 @@ class Split:
         return float(np.mean((predicted - self.test_labels) ** 2))
 
     def _predict(self, model: Any, rows: Indices) -> Any:
-        train, labels = self.pool[rows], self.labels[rows]
-        if (
-            self.task == "classification" and (labels == labels[0]).all()
-        ):  # Most classifiers refuse one class.
-            return np.repeat(labels[:1], len(self.test_labels))
-        train, test = (
-            (train[:, rows], self.test[:, rows]) if self.is_precomputed else (train, self.test.copy())
-        )
-        model = _seeded(model, self.seed)
-        model.fit(train, labels)
-        return model.predict(test)
-
-
-def _seeded(model: Any, seed: int) -> Any:
-    """Return an unfitted copy whose open `random_state`s, inner ones too, are set."""
-    model = clone(model, safe=False)
-    settings = model.get_params() if hasattr(model, "get_params") else {}
-    for name, value in settings.items():
-        if name.rpartition("__")[2] == "random_state" and value is None:
-            model.set_params(**{name: seed % 2**32})
-    return model
+        labels = self.labels[rows]
+        if self.task == "classification" and (labels == labels[0]).all():
+            return np.repeat(labels[:1], len(self.test_labels))  # Most classifiers refuse one class.
+        model, columns = seeded(model, self.seed), rows if self.is_precomputed else None
+        fit_to_classes(model, narrowed(self.pool[rows], columns), labels)
+        return model.predict(narrowed(self.test, columns).copy())
 
 
 def strategy_errors(split: Split, models: Mapping[str, Any], strategy: Strategy, budgets: Array) -> Array:

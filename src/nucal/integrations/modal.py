@@ -10,7 +10,7 @@ from nucal.api.select import select
 from nucal.arrays import Array, Indices, fingerprints, stack
 from nucal.pools import Pool
 from nucal.tables.encoded import encode
-from nucal.validation import check_count
+from nucal.validation import as_numbers, check_count
 
 
 def modal_strategy(
@@ -23,7 +23,9 @@ def modal_strategy(
     Returns positions in `X_pool`, best first, and scores that count down to 1.
     """
     member = getattr(learner, "learner_list", [learner])[0]  # A committee teaches all its members alike.
-    taught, count = getattr(member, "X_training", None), np.shape(X_pool)[0]
+    if not hasattr(X_pool, "iloc"):
+        X_pool = as_numbers("pool", X_pool)
+    taught, count = getattr(member, "X_training", None), X_pool.shape[0]
     budget, kernel = check_count("n_instances", n_instances), options.pop("kernel", None)
     encoded = encode(X_pool if taught is None else _joined(X_pool, taught), kernel=kernel)
     labelled = np.arange(count, len(encoded.pool))

@@ -14,9 +14,14 @@ from nucal.errors import InputError
 from nucal.kernels.base import Kernel, is_precomputed, parts, replace_parts
 from nucal.kernels.binding import as_kernel
 from nucal.kernels.standard import Radial
+from nucal.memory import fits
 from nucal.validation import check_matrix, check_positive
 
 READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+
+
+class _InputTypeError(InputError, TypeError):
+    """scikit-learn's checks ask for a TypeError where a cell is no number at all."""
 
 
 @contextmanager
@@ -24,12 +29,19 @@ def as_input_errors() -> Iterator[None]:
     """Keep scikit-learn's wording, which its checks and its users know, under our own type."""
     try:
         yield
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    except TypeError as error:
-        if "value of NA" not in str(error):
-            raise
-        raise InputError("Some labels are missing (pandas.NA). Leave those rows out.") from error
+    except (TypeError, ValueError, OverflowError) as error:
+        if "value of NA" in str(error):
+            raise InputError("Some labels are missing (pandas.NA). Leave those rows out.") from error
+        raise (_InputTypeError if isinstance(error, TypeError) else InputError)(str(error)) from error
+
+
+def require_room(model: str, rows: int, needed: float) -> None:
+    """Refuse to fit a model that needs more bytes than are free."""
+    if not fits(needed):
+        raise InputError(
+            f"{model} would need about {needed / 1e9:,.0f} GB of memory for {rows:,} rows, "
+            "which is more than is free. Fit it to fewer, such as those that nucal.select picks."
+        )
 
 
 def check_classes(y: Array) -> None:
@@ -51,9 +63,8 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = (
-            is_precomputed(self.kernel) if isinstance(self.kernel, Kernel) else self.kernel == "precomputed"
-        )
+        by_name = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.pairwise = is_precomputed(self.kernel) if isinstance(self.kernel, Kernel) else by_name
         return tags
 
     def _given_kernel(self) -> Kernel:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.svm import SVC
-from sklearn.utils import get_tags
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.kernels.base import Kernel, gram, is_precomputed, replace_parts, resolve
@@ -16,7 +15,7 @@ from nucal.kernels.standard import Radial
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import Calibration, Score, accuracy, rmse
 from nucal.models.svm import SVM, vote, winners
-from nucal.models.verdicts import fit_to_classes, from_scores, names_for_fitting, verdicts
+from nucal.models.verdicts import fit_to_classes, from_scores, is_pairwise, names_for_fitting, verdicts
 from nucal.progress import track
 
 # A model with no formula for leave-one-out is refitted: once for each of a few rows, else for each fold.
@@ -60,7 +59,7 @@ def fit_regressor(model: Any, X: Matrix, y: Array, seed: int) -> Fitted:
         (left_out,) = _left_out(
             X,
             folds,
-            get_tags(model).input_tags.pairwise,
+            is_pairwise(model),
             lambda train, A, B: (np.ravel(clone(model).fit(A, y[train]).predict(B)),),
         )
         model.fit(X, y)
@@ -80,7 +79,7 @@ def fit_classifier(model: Any, X: Matrix, codes: Indices, classes: Array, seed: 
         )
 
     folds, method = _folds(X, seed)
-    results = _left_out(X, folds, get_tags(model).input_tags.pairwise, refit)
+    results = _left_out(X, folds, is_pairwise(model), refit)
     return _calibrated(fit_to_classes(model, X, names[codes]), names, codes, results, method)
 
 
@@ -90,10 +89,14 @@ def fit_tuned_svm(kernel: Kernel, X: Matrix, codes: Indices, classes: Array, see
     trials = []
     for candidate in track(_widths(kernel, X), "Tuning the SVM"):
         matrix = gram(candidate, X)
-        spread = float(matrix.diagonal().mean() - matrix.mean())
-        for cost in np.array(_SVM_COSTS) / (spread if spread > 0 else 1):
+        means = matrix.mean(axis=0)
+        # libsvm works in single precision, so it needs the rows centred, and of about unit length.
+        matrix += means.mean() - means - means[:, None]
+        spread = max(float(matrix.diagonal().mean()), 1e-12 * float(np.abs(means).max())) or 1.0
+        matrix /= spread
+        for cost in _SVM_COSTS:
             results = _left_out(matrix, folds, True, _QuickSVM(codes, cost))
-            trials.append((np.mean(results[0] == codes), SVM(candidate, float(cost)), results))
+            trials.append((np.mean(results[0] == codes), SVM(candidate, cost / spread), results))
     _, model, results = max(trials, key=lambda trial: trial[0])
     names = names_for_fitting(classes)
     return _calibrated(fit_to_classes(model, X, names[codes]), names, codes, results, method)
@@ -144,9 +147,8 @@ def _folds(X: Matrix, seed: int) -> tuple[Indices, str]:
     first, group = distinct_rows(X)
     if len(first) <= _MOST_REFITS:
         return group, "leave-one-out"
-    return np.random.default_rng(seed).permutation(len(first))[
-        group
-    ] % _FOLDS, f"{_FOLDS}-fold cross-validation"
+    order = np.random.default_rng(seed).permutation(len(first))
+    return order[group] % _FOLDS, f"{_FOLDS}-fold cross-validation"
 
 
 def _left_out(

@@ -12,8 +12,7 @@ from nucal.errors import InputError
 from nucal.kernels.base import diagonal, gram, is_precomputed, is_trusted, parts
 from nucal.kernels.binding import bind
 from nucal.kernels.standard import Radial
-from nucal.memory import fits
-from nucal.models.estimator import READING, KernelEstimator, as_input_errors, check_classes
+from nucal.models.estimator import READING, KernelEstimator, as_input_errors, check_classes, require_room
 from nucal.models.ridge_solver import Sample
 from nucal.models.tuning import Search
 from nucal.pools import BLOCK_VALUES, ArrayPool
@@ -54,11 +53,7 @@ class _Ridge(KernelEstimator):
         )
         sample = Sample.merge(X, targets.reshape(count, -1), weights)
         rows = X[sample.rows][:, sample.rows] if is_precomputed(kernel) else X[sample.rows]
-        if not fits(needed := 8 * 8 * len(sample.rows) ** 2):
-            raise InputError(
-                f"Kernel ridge would need about {needed / 1e9:,.0f} GB of memory for {len(sample.rows):,} "
-                "rows, which is more than is free. Fit it to fewer, such as those that nucal.select picks."
-            )
+        require_room("Kernel ridge", len(sample.rows), 8 * 8 * len(sample.rows) ** 2)
         tuned = search.run(kernel, rows, sample.targets, sample.weights)
         dual, intercept = tuned.path.solve(tuned.penalty)
 

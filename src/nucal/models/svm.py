@@ -14,9 +14,11 @@ from nucal.errors import InputError
 from nucal.kernels.base import Kernel, gram, is_precomputed, is_trusted, resolve
 from nucal.kernels.binding import bind
 from nucal.models import svm_dual
-from nucal.models.estimator import READING, KernelEstimator, as_input_errors, check_classes
+from nucal.models.estimator import READING, KernelEstimator, as_input_errors, check_classes, require_room
 from nucal.pools import BLOCK_VALUES, ArrayPool
 from nucal.validation import check_matrix, check_positive, check_weights
+
+_LARGEST_COST = 1e100
 
 
 class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
@@ -73,6 +75,7 @@ class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
                 f"An SVM needs two classes, but the rows have one class, {classes.tolist()[0]!r}. "
                 "Label more rows until a second appears."
             )
+        require_room("An SVM", len(used), 8 * len(y) * (4 * len(used) + len(classes) ** 2))
         kernel = self._fitted_kernel(X, used)
         matrix = gram(kernel, X[used][:, used] if is_precomputed(kernel) else X[used])
 
@@ -127,9 +130,13 @@ class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise InputError(f"`fit_intercept` is {self.fit_intercept!r}. Use True or False.")
         weights = check_weights("sample_weight", sample_weight, count)
-        if self.C is None or np.array_equal(self.C, np.inf):
+        if self.C is None or (isinstance(self.C, float | np.floating) and np.isposinf(self.C)):
             return np.where(weights > 0, np.inf, 0)
-        return check_positive("cost C", self.C) * weights
+        if (cost := check_positive("cost C", self.C)) > _LARGEST_COST:
+            raise InputError(
+                f"The cost C is {cost:g}, too large to compute with. Use math.inf for a hard margin."
+            )
+        return cost * weights
 
     def _fitted_kernel(self, X: Matrix, used: Indices) -> Kernel:
         kernel = self._given_kernel()

@@ -135,10 +135,12 @@ class _Dual:
 
 
 def _libsvm(gram: Array, signs: Array, costs: Array) -> Array:
+    size = float(np.abs(gram).max()) or 1.0  # libsvm holds the matrix in single precision.
+    scaled = costs * size
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The KKT residuals tell, after polishing.
         model = SVC(kernel="precomputed", tol=1e-6, max_iter=_LIBSVM_STEPS_PER_ROW * len(signs))
-        model.fit(gram, signs, costs)
+        model.fit(gram / size, signs, scaled)
     alpha = np.zeros(len(signs))
     alpha[model.support_] = np.abs(model.dual_coef_[0])
-    return alpha
+    return np.where(alpha < scaled, alpha / size, costs)

@@ -13,7 +13,7 @@ import numpy as np
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError, listing
-from nucal.validation import TASKS, check_name
+from nucal.validation import LARGEST_LABEL, TASKS, check_name
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _PADDED = re.compile(r"0\d+")
@@ -135,15 +135,19 @@ def _task_of_numbers(values: Array) -> tuple[str, str]:
 def _as_number(label: Any) -> float | None:
     if isinstance(label, str):
         return float(label) if _NUMBER.fullmatch(label.strip()) else None
-    return float(label) if isinstance(label, numbers.Real | Decimal) else None
+    try:
+        return float(label) if isinstance(label, numbers.Real | Decimal) else None
+    except OverflowError:
+        return math.inf
 
 
 def _measurements(labels: Sequence[Any]) -> Array:
     parsed = [_as_number(label) for label in labels]
-    bad = [label for label, x in zip(labels, parsed, strict=True) if x is None or not math.isfinite(x)]
+    bad = [label for label, x in zip(labels, parsed, strict=True) if x is None or not abs(x) <= LARGEST_LABEL]
     if bad:
+        limit = "" if None in parsed else f" up to {LARGEST_LABEL:g}"
         raise InputError(
-            f"Regression needs finite numbers, but the labels hold {listing(dict.fromkeys(bad))}. "
+            f"Regression needs finite numbers{limit}, but the labels hold {listing(dict.fromkeys(bad))}. "
             "Correct those or leave them blank, or set the task to classification."
         )
     return np.array(parsed, np.float64)

@@ -1,14 +1,20 @@
-"""What any classifier says of a row: its class, and that class's lead over the runner-up."""
+"""Handling any model, and reading what a classifier says of a row: its class, and that class's lead."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
 
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
+from nucal.kernels import Precomputed
+from nucal.kernels.base import is_precomputed
+from nucal.kernels.binding import as_kernel
 from nucal.models.svm import SVM, winners
 
 
@@ -18,13 +24,51 @@ def fresh_copy(model: Any, seed: int) -> Any:
         raise InputError(f"The model is the class {model.__name__}. Call it: {model.__name__}().")
     if not all(hasattr(model, method) for method in ("fit", "predict", "get_params", "__sklearn_tags__")):
         raise InputError(f"The model is {model!r}, not a scikit-learn estimator. Pass one, or leave it out.")
-    copy = clone(model)
-    unseeded = [k for k, v in copy.get_params().items() if k.endswith("random_state") and v is None]
-    return copy.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    return seeded(model, seed)
 
 
-def narrow_indices(X: Matrix) -> Matrix:
-    """Return sparse rows with 32-bit indices if those will do, as most of scikit-learn takes no others."""
+def seeded(model: Any, seed: int) -> Any:
+    """Return an unfitted copy of any model, whose open `random_state`s, inner ones too, are set."""
+    copy = clone(model, safe=False)
+    settings = copy.get_params() if hasattr(copy, "get_params") else {}
+    unseeded = [name for name, value in settings.items() if name.endswith("random_state") and value is None]
+    return copy.set_params(**dict.fromkeys(unseeded, seed % 2**32)) if unseeded else copy
+
+
+def is_pairwise(model: Any) -> bool:
+    """Tell whether a model takes kernel values against its training rows, in place of features."""
+    return isinstance(model, BaseEstimator) and bool(get_tags(model).input_tags.pairwise)
+
+
+def kernel_for(model: Any, kernel: Any) -> Any:
+    """Return the `kernel` argument for a pool that suits the model: a Gram matrix if it takes one."""
+    if kernel is None:
+        return Precomputed() if is_pairwise(model) else None
+    if isinstance(model, BaseEstimator) and is_pairwise(model) != is_precomputed(as_kernel(kernel)):
+        pool, wanted = ("features", "a Gram matrix") if is_pairwise(model) else ("a Gram matrix", "features")
+        raise InputError(
+            f"By its kernel, the pool is {pool}, but {type(model).__name__} takes {wanted}. "
+            "Give kernel='precomputed' to both the model and the call, or to neither."
+        )
+    return kernel
+
+
+@contextmanager
+def blaming(name: str, count: int, cure: str) -> Iterator[None]:
+    """Report what a user's model refuses as bad input."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The model {name!r} failed on {count:,} labels: {str(error).rstrip('.')}. {cure}."
+        ) from error
+
+
+def narrowed(X: Matrix, columns: Indices | None = None) -> Matrix:
+    """Return X, or some columns; if sparse, with the 32-bit indices that most of scikit-learn insists on."""
+    X = X if columns is None else X[:, columns]
     return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape) if sparse.issparse(X) else X
 
 

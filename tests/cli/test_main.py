@@ -1,6 +1,7 @@
 import errno
 import io
 import os
+import signal
 import subprocess
 import sys
 import warnings
@@ -162,6 +163,13 @@ def test_failures_have_their_status(error, status, message, pool, run, monkeypat
     assert message in said
     assert ("Traceback" in said) == isinstance(error, EOFError)
     assert not Path("picks.csv").exists()
+
+
+def test_being_terminated_leaves_no_draft(pool, run, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit, match="143"):
+        run("select pool.csv --budget 2 -o picks.csv")
+    assert os.listdir() == ["pool.csv"]
 
 
 def test_a_missing_extra_says_how_to_get_it(pool, refused, monkeypatch):

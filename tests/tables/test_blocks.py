@@ -103,12 +103,17 @@ def test_dask_collections_with_uneven_or_unknown_chunks():
 
 
 @pytest.fixture(scope="module")
-def address():
+def workers():
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(
         n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **options
-    ) as workers:
-        yield workers.scheduler_address
+    ) as started:
+        yield started
+
+
+@pytest.fixture
+def address(workers):
+    return workers.scheduler_address
 
 
 def picks(pool):
@@ -131,11 +136,7 @@ def test_a_cluster_runs_the_blocks_and_gives_the_local_picks(address, sources, t
     np.testing.assert_array_equal(all_rows(pools[2]), features(frame))  # It outlives the connection.
 
 
-def tasks_run():
-    return cluster.current_client().run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
-
-
-def test_the_commands_say_the_same_on_a_cluster(address, tmp_path, capsys):
+def test_the_commands_say_the_same_on_a_cluster(workers, tmp_path, capsys):
     def run(*words):
         assert main([str(word) for word in words]) == 0
         return capsys.readouterr().out
@@ -145,12 +146,9 @@ def test_the_commands_say_the_same_on_a_cluster(address, tmp_path, capsys):
     run("select", pool, "--budget", 12, "-o", labels)
     write(labels, [{**row, "nucal_label": "aab?"[i % 4]} for i, row in enumerate(read(labels))])
     for command, *flags in (["select", "--budget", 3, "--adaptive"], ["predict", "--on", pool], ["assess"]):
-        words = [command, pool, "--labels", labels, *flags]
-        with cluster.connected(address):
-            before = tasks_run()
-        assert run(*words, "--scheduler", address) == run(*words)
-        with cluster.connected(address):
-            assert tasks_run() > before
+        words, before = [command, pool, "--labels", labels, *flags], workers.scheduler.n_tasks
+        assert run(*words, "--scheduler", workers.scheduler_address) == run(*words)
+        assert workers.scheduler.n_tasks > before
 
 
 def test_a_dask_pool_is_predicted_and_assessed_without_being_gathered(address, monkeypatch):

@@ -3,9 +3,12 @@
 Commands import the library inside their functions, so that `nucal --help` does not wait for NumPy.
 """
 
+import signal
+import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
@@ -34,7 +37,7 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         """Catch a command's errors before Typer can give them a meaning of its own."""
         try:
-            with showing_progress(), warnings.catch_warnings():
+            with _ending_tidily(), showing_progress(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: warn(str(message))
                 return super().invoke(ctx)
         except (typer.Exit, typer.TyperException):
@@ -43,6 +46,16 @@ class _Commands(TyperGroup):
             message, status = _explained(error)
             say(message, style="red")
             raise typer.Exit(status) from error
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """Let `kill` and `timeout` unwind as Ctrl-C does, so that no draft or temporary copy of a pool stays."""
+    with ExitStack() as stack:
+        with suppress(ValueError):  # Only the main thread may handle signals.
+            former = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, former or signal.SIG_DFL)
+        yield
 
 
 def _one_labels_flag_each(words: list[str]) -> list[str]:

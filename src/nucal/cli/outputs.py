@@ -35,8 +35,8 @@ class Outputs:
         for path in () if force else files:
             if not self._is_input(path) and _holds_labels(path):
                 raise InputError(
-                    f"{path} already exists, and holds labels. Write to another name, and pass that file "
-                    "as --labels; or add --force to replace it."
+                    f"{path} already exists, and holds labels. Write to another name, "
+                    "or add --force to replace it and keep a copy."
                 )
         check_outputs(files, self._inputs, force=force)
 

@@ -145,6 +145,13 @@ def test_outputs_are_checked(outputs, force, message):
         check_outputs(map(Path, outputs), [Path("in.csv")], force=force)
 
 
+def test_an_output_cannot_join_a_folder_of_parquet_files():
+    Path("pool").mkdir()
+    check_outputs([Path("pool/picks.csv"), Path("picks.parquet")], [Path("pool")], force=False)
+    with pytest.raises(InputError, match="become part of"):
+        check_outputs([Path("pool/picks.parquet")], [Path("pool")], force=True)
+
+
 def test_a_file_in_the_way_of_a_folder_is_named():
     Path("a").touch()
     with pytest.raises(InputError, match="a file has that name"):

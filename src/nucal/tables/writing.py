@@ -24,6 +24,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
             raise InputError(
                 f"{path} is an input of this command. Write to another name, or add --force to replace it."
             )
+        if path.suffix.lower() == ".parquet" and any(_real(s) in _real(path).parents for s in sources):
+            raise InputError(f"{path} would become part of the folder that is read. Write it outside.")
         _check_place(path, force)
         seen.append(path)
 

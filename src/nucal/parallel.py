@@ -1,5 +1,6 @@
 """How many threads the numerics may use, and spending them on separate tasks."""
 
+import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,14 +17,21 @@ R = TypeVar("R")
 _MOST_TASKS = 4  # Each holds matrices of its own; further threads go to BLAS.
 
 
+def check_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is None:
+        return None
+    if not isinstance(n_jobs, numbers.Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
+        raise InputError(f"The number of jobs (n_jobs) is {n_jobs!r}. Use 1 or more, or -1 for every core.")
+    return int(n_jobs)
+
+
 def thread_limit(n_jobs: Any) -> AbstractContextManager[Any]:
     """Limit BLAS and `in_threads` to `n_jobs` threads. -1 is every core, -2 all but one, None as it is."""
-    if n_jobs is None:
+    jobs = check_jobs(n_jobs)
+    if jobs is None:
         return nullcontext()
-    if isinstance(n_jobs, bool) or not hasattr(n_jobs, "__index__") or n_jobs == 0:
-        raise InputError(f"n_jobs is {n_jobs!r}. Use a whole number of threads, or -1 for every core.")
-    threads = n_jobs if n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + n_jobs)
-    limit: AbstractContextManager[Any] = ThreadpoolController().limit(limits=int(threads))
+    threads = jobs if jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + jobs)
+    limit: AbstractContextManager[Any] = ThreadpoolController().limit(limits=threads)
     return limit
 
 

@@ -170,7 +170,7 @@ def with_value(value):
         (X, 3, {"refine": -1}, "sweeps.* is -1"),
         (X, 3, {"strategy": "kmeans", "refine": True}, "no criterion to refine"),
         (X, 3, {"seed": -1}, "seed is -1"),
-        (X, 3, {"n_jobs": 0}, "n_jobs is 0"),
+        (X, 3, {"n_jobs": 0}, "jobs.* is 0"),
         (X, 3, {"target": X[:, :2]}, "2 columns.*4"),
         (X, 3, {"kernel": Precomputed()}, "square.*60 x 4"),
         (np.triu(np.ones((4, 4))), 2, {"kernel": Precomputed()}, r"not symmetric: entry \(0, 1\)"),
@@ -197,3 +197,22 @@ def test_bad_input_names_cause_and_cure(pool, budget, options, message):
 def test_divergence_refuses_bad_input(rows, options, message):
     with pytest.raises(InputError, match=message):
         nucal.divergence(X, rows, **options)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "nuclear", "discrepancy", "mmd", "variance", "coverage"])
+def test_kernel_values_of_any_size_give_the_same_picks_or_are_refused(strategy):
+    rows = np.random.default_rng(0).normal(size=(30, 4))
+
+    def picks(scale):
+        return nucal.select(rows * scale, 3, strategy=strategy, kernel="linear").indices.tolist()
+
+    assert picks(1e-45) == picks(1) == picks(1e45)
+    for scale, word in ((1e100, "large"), (1e-100, "small")):
+        with pytest.raises(nucal.InputError, match=f"too {word}"):
+            picks(scale)
+
+
+@pytest.mark.parametrize("function", [len, lambda a, b: a @ b, lambda A, B: "x"])
+def test_a_function_that_gives_no_matrix_of_pairs_is_refused(function):
+    with pytest.raises(nucal.InputError, match="matrix of all pairs"):
+        nucal.select(np.arange(12.0).reshape(6, 2), 2, kernel=function)

@@ -28,10 +28,7 @@ from nucal.selection.search import Problem
 _FEWEST_LABELS = 5
 _OVERSAMPLING = 8
 _MOST_SCORED = 50_000
-_SETTLED_CLASS = (
-    10  # With fewer labels than this in the usual class, the model's doubts are only half heeded.
-)
-_POWER = 1.0
+_SETTLED_CLASS = 10  # With fewer labels than this for each class, the model's doubts count for less.
 
 
 def run_round(
@@ -87,7 +84,7 @@ def _doubt(X: Matrix, targets: Targets, kernel: Kernel | None) -> Callable[[Matr
         return -float(np.logaddexp(log_softmax(sharpness * left_out, axis=1)[truth], -9).sum())
 
     sharpness = min(2 ** np.arange(0, 6, 0.5), key=surprise)
-    power = _POWER * min(1.0, len(counts) / len(model.classes_) / _SETTLED_CLASS)
+    power = min(1.0, len(counts) / len(model.classes_) / _SETTLED_CLASS)
 
     def weigh(rows: Matrix) -> Array:
         scores = np.concatenate([model.decision_function(rows[part]) for part in slices(rows.shape[0], 4096)])
@@ -116,14 +113,12 @@ def _gather_doubtful(
         weights = np.maximum(weights, threshold) * kept
         fresh = np.setdiff1d(problem.candidates, problem.labelled)
         kept[problem.labelled] = kept[fresh[np.argsort(-(doubts * luck)[fresh])[: size // 2]]] = True
-        kept[problem.candidates[: problem.budget]] |= (
-            len(fresh) < problem.budget
-        )  # Copies must make up the rest.
+        if len(fresh) < problem.budget:  # Copies must make up the rest.
+            kept[problem.candidates[: problem.budget]] = True
     place, open_ = np.cumsum(kept) - 1, kept[problem.candidates]
     points = replace(points, rows=points.rows[np.flatnonzero(kept)], weights=weights[kept] / weights.sum())
-    return Problem(points, place[problem.labelled], place[problem.candidates[open_]], problem.budget), rows[
-        open_
-    ]
+    labelled, candidates = place[problem.labelled], place[problem.candidates[open_]]
+    return Problem(points, labelled, candidates, problem.budget), rows[open_]
 
 
 def _gather_rescaled(

@@ -137,11 +137,13 @@ class Custom(Kernel):
             raise InputError(f"Custom needs a function(X, Y), not {self.function!r}. Pass a callable.")
 
     def _matrix(self, X: Matrix, Y: Matrix) -> Array:
-        result = self.function(X.copy(), Y.copy())  # Copies, in case the function writes to its input.
-        values = np.array(result.toarray() if sparse.issparse(result) else result, np.float64, order="C")
-        if values.shape != (wanted := (X.shape[0], Y.shape[0])):
-            raise InputError(
-                f"The kernel function returned the shape {values.shape}. "
-                f"Make it take two sets of rows and return the matrix of all pairs, here {wanted}."
-            )
+        wanted = X.shape[0], Y.shape[0]
+        cure = f"Make it take two sets of rows and return the matrix of all pairs, here {wanted}."
+        try:
+            result = self.function(X.copy(), Y.copy())  # Copies, in case the function writes to its input.
+            values = np.array(result.toarray() if sparse.issparse(result) else result, np.float64, order="C")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The kernel function failed: {str(error).rstrip('.')}. {cure}") from error
+        if values.shape != wanted:
+            raise InputError(f"The kernel function returned the shape {values.shape}. {cure}")
         return values

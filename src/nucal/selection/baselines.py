@@ -47,9 +47,7 @@ def kennard_stone(problem: Problem, _seed: int) -> Indices:
     if len(problem.labelled):
         gaps = _by_blocks(X, space[problem.labelled], np.minimum)
     else:
-        gaps = _by_blocks(
-            X, X, np.maximum
-        )  # No pair is farther apart, so the first pick overwrites them all.
+        gaps = _by_blocks(X, X, np.maximum)  # These choose the first pick only.
     picks: list[int] = []
     for _ in track(range(problem.budget), "Picking"):
         picks.append(pick := _first_largest(gaps))
@@ -65,9 +63,8 @@ def nearest_to_centres(problem: Problem, seed: int) -> Indices:
     from sklearn.exceptions import ConvergenceWarning
 
     space, weights = coordinates(problem.points).astype(np.float64), problem.points.weights
-    if sparse.issparse(
-        space
-    ):  # scikit-learn takes 32-bit indices only; unused columns would widen the centres.
+    if sparse.issparse(space):
+        # Unused columns would widen the centres, and scikit-learn takes 32-bit indices only.
         space = space[:, np.union1d(space.indices, [0])]
         space.indices, space.indptr = space.indices.astype(np.int32), space.indptr.astype(np.int32)
     count = min(len(problem.labelled) + problem.budget, int(np.count_nonzero(weights)))

@@ -17,7 +17,7 @@ class Coverage(Search):
     def __init__(self, points: Points, options: Indices, size: int) -> None:
         super().__init__(points, options, size)
         self.gram = points.gram if len(options) == len(points) else points.gram[:, options]
-        self.tolerance = 5 * TIE * points.scale
+        self.tolerance = 5 * TIE * self.scale
         self.floor = min(float(self.gram.min()), 0.0)
         self.likeness = np.full((size + 1, len(points)), self.floor)  # A row for each slot, and one to spare.
         self.best = np.full(len(points), self.floor)

@@ -15,8 +15,8 @@ class Discrepancy(Search):
         super().__init__(points, options, size)
         self.spectrum = points.spectrum.of(options)
         self.tolerance = 0.0  # The bisection settles ties itself.
-        self.precision = TIE * points.scale
-        self.last_value = points.scale
+        self.precision = TIE * self.scale
+        self.last_value = self.scale
 
     def scores(self, allowed: Array) -> Array:
         return self._scores(self.members, allowed)
@@ -30,9 +30,7 @@ class Discrepancy(Search):
             spectrum, members = spectrum.less(members, share), []
         tests = _Tests(spectrum, members, share)
         alive = np.flatnonzero(allowed)
-        known = np.zeros(
-            (2, len(alive)), bool
-        )  # The ends of the spectrum that passed at `low`, so pass above it.
+        known = np.zeros((2, len(alive)), bool)  # The ends of the spectrum that pass from `low` up.
         low, high, guess, step = 0.0, np.inf, self.last_value, 0.1
         while len(alive) > 1 and high - low > self.precision + TIE * low:
             passed = tests.run(guess, alive, known)

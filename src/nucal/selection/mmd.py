@@ -18,7 +18,7 @@ class MMD(Search):
         blocks = slices(len(points), (2**16 if len(points) <= _KEPT_MATRIX_POINTS else 2**22) // len(points))
         self.pool_means = np.concatenate([self._squares(rows) @ points.weights for rows in blocks])[options]
         self.member_sums = points.diagonal[options] ** 2 / 2  # An option meets itself once, others twice.
-        self.tolerance = 0.05 * TIE * points.scale**2
+        self.tolerance = 0.05 * TIE * self.scale**2
 
     def _squares(self, rows: slice) -> Array:
         points = self.points

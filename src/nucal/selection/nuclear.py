@@ -24,8 +24,8 @@ class Nuclear(Search):
     def __init__(self, points: Points, options: Indices, size: int) -> None:
         super().__init__(points, options, size)
         self.spectrum = points.spectrum.of(options)
-        self.tolerance = TIE * points.scale
-        self.largest = max(points.scale, float(self.spectrum.lengths.max()))
+        self.tolerance = TIE * self.scale
+        self.largest = max(self.scale, float(self.spectrum.lengths.max()))
         self.resolvents: dict[int, Resolvent] = {}
         self.exchange: Exchange | None = None
         self.swaps = 0
@@ -85,7 +85,7 @@ class Nuclear(Search):
         return changes
 
     def _rule(self, level: int) -> Rule:
-        return rule(ACCURACIES[level], self.points.scale / self.size, self.largest)
+        return rule(ACCURACIES[level], self.scale / self.size, self.largest)
 
     def _resolvent(self, level: int) -> Resolvent:
         if level not in self.resolvents:
@@ -102,9 +102,9 @@ class RoughNuclear(Search):
     def __init__(self, points: Points, options: Indices, size: int) -> None:
         super().__init__(points, options, size)
         spectrum = points.spectrum.of(options)
-        largest = max(float(spectrum.variances[0]), float(spectrum.lengths.max()) / size, points.scale / size)
-        self.exchange = Exchange(Resolvent(spectrum, rule(3e-3, points.scale / size, 2 * largest), size), [])
-        self.tolerance = 1e-7 * points.scale / size
+        largest = max(float(spectrum.variances[0]), float(spectrum.lengths.max()) / size, self.scale / size)
+        self.exchange = Exchange(Resolvent(spectrum, rule(3e-3, self.scale / size, 2 * largest), size), [])
+        self.tolerance = 1e-7 * self.scale / size
 
     def scores(self, allowed: Array) -> Array:
         return self.exchange.changes()

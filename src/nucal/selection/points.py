@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix
+from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.kernels.base import diagonal, gram
 from nucal.kernels.factors import diagonalise, low_rank_features, rotate
+
+_EXTREME = 1e100  # The criteria multiply up to three kernel values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +75,19 @@ class Points:
     @cached_property
     def scale(self) -> float:
         """The pool's mean k(x, x), against which rounding is judged."""
-        return float(self.weights @ self.diagonal) or float(self.diagonal.max()) or 1.0
+        largest = float(self.diagonal.max()) or 1.0
+        if not 1 / _EXTREME < largest < _EXTREME:
+            raise InputError(
+                f"The kernel's values, up to {largest:.3g}, are too {'small' if largest < 1 else 'large'} "
+                "to compute with. Scale the features or the kernel to bring them nearer to 1."
+            )
+        return float(self.weights @ self.diagonal) or largest
 
     @cached_property
     def spectrum(self) -> Spectrum:
         if self.rank is None or len(self) <= self.rank:
-            return Spectrum(*diagonalise(gram(self.kernel, self.rows), self.weights))
+            # A matrix that is made only for this is not kept.
+            matrix = self.gram if "gram" in self.__dict__ else gram(self.kernel, self.rows)
+            return Spectrum(*diagonalise(matrix, self.weights))
         features, residuals = low_rank_features(self.kernel, self.rows, self.rank)
         return Spectrum(*rotate(features, self.weights), residuals, self.weights * residuals)

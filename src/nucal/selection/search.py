@@ -25,6 +25,7 @@ class Search(ABC):
 
     def __init__(self, points: Points, options: Indices, size: int) -> None:
         self.points = points
+        self.scale = points.scale
         self.options = options
         self.size = size
         self.members: list[int] = []

@@ -22,9 +22,9 @@ class Variance(Search):
     def __init__(self, points: Points, options: Indices, size: int, noise: float = NOISE) -> None:
         super().__init__(points, options, size)
         self.gram = points.gram if len(options) == len(points) else points.gram[options]
-        self.tolerance = 50 * TIE * points.scale
+        self.tolerance = 50 * TIE * self.scale
         self.spread = np.einsum("ij,ij,j->i", self.gram, self.gram, points.weights)  # Σₓ wₓ C(x, s)²
-        self.doubt = points.gram.diagonal()[options] + noise * points.scale  # C(s, s) + ν
+        self.doubt = points.gram.diagonal()[options] + noise * self.scale  # C(s, s) + ν
         self.columns = np.zeros((size, len(options)))  # K(Q, ·)
         self.images = np.zeros((size, len(options)))  # K(Q, ·) W K
         self.inverse = np.zeros((size, size))  # T⁻¹, with zeros for an empty slot

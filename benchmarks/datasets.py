@@ -119,3 +119,7 @@ def unseen_sets(folder):
         from_r("modeldata/Chicago", "ridership", "regression"),
         from_r("Ecdat/Wages", "lwage", "regression"),
     ]
+
+
+# Each group's sets, and the number of splits of each.
+GROUPS = {"main": (main_sets, 10), "further": (further_sets, 5), "unseen": (unseen_sets, 5)}

@@ -6,18 +6,12 @@ python benchmarks/labels.py DATA_FOLDER main|further|unseen [FIGURE.png]
 import sys
 from dataclasses import replace
 
-import datasets
 import numpy as np
+from datasets import GROUPS
 from matplotlib.figure import Figure
 from peers import peers
-from protocol import MODELS, compare, errors_by_name, no_task, print_table, ratio, remembered, shown
+from protocol import MODELS, OURS, compare, errors_by_name, losses, print_table, ratio, remembered, shown
 
-GROUPS = {
-    "main": (datasets.main_sets, 10),
-    "further": (datasets.further_sets, 5),
-    "unseen": (datasets.unseen_sets, 5),
-}
-OURS = {"nucal, task given": "auto", "nucal, no task": no_task}
 FIRST_UNTUNED_SPLIT = 6
 
 
@@ -60,12 +54,7 @@ def by_set(results):
         saving = result.labels_saved("nucal, task given", model="ridge")[list(result.budgets).index(100)]
         needed = f"{saving.relation} {saving.random_labels:.0f}".removeprefix("about ")
         rows.append([name, *cells, f"{best[0]:.2f} {best[1]}", needed])
-        for ours in OURS:
-            for model in (0, 1):
-                for place, budget in enumerate(result.budgets):
-                    cell = ratio([{k: e[:, :, [place]] for k, e in errors[0].items()}], ours, model)
-                    if cell[1] > 1:
-                        worse.append([name, ours, result.models[model], budget, shown(*cell)])
+        worse += [[name, ours, *loss] for ours in OURS for loss in losses(result, ours)]
     header = ["Set", "Task, ridge", "Task, other", "No task, ridge", "No task, other", "Best peer, ridge"]
     print_table("Each set", [*header, "Random labels to match 100"], rows)
     print_table("Where the interval lies above random", ["Set", "Picks", "Model", "Budget", "Ratio"], worse)

@@ -21,13 +21,15 @@ def budgets_for(data, budgets=BUDGETS):
     return [budget for budget in budgets if budget <= 0.72 * pool_rows]
 
 
+def logistic(X):
+    """Return a logistic regression whose C follows the features' scale, so that one rule suits every set."""
+    return LogisticRegression(C=100 / X.var(axis=0).sum(), tol=1e-3)
+
+
 def compare(data, strategies, repeats, budgets=BUDGETS, **options):
     """Run `nucal.compare` with kernel ridge and a model that is not ours."""
-    if data.task == "classification":  # C follows the features' scale, so that one rule suits every set.
-        other = LogisticRegression(C=100 / data.X.var(axis=0).sum(), tol=1e-3)
-    else:
-        other = RandomForestRegressor(50)
-    options = {"random_draws": 3, "extra_budgets": (), "n_jobs": -1, **options}
+    other = logistic(data.X) if data.task == "classification" else RandomForestRegressor(50)
+    options = {"random_draws": 3, "extra_budgets": (), "n_jobs": -1, "max_pool": MOST_POOL_ROWS} | options
     return nucal.compare(
         data.X,
         data.y,
@@ -36,7 +38,6 @@ def compare(data, strategies, repeats, budgets=BUDGETS, **options):
         repeats=repeats,
         task=data.task,
         model=dict(zip(MODELS[data.task], (None, other), strict=True)),
-        max_pool=MOST_POOL_ROWS,
         max_test=1500,
         **options,
     )
@@ -75,6 +76,16 @@ def ratio(sets, name, model, against="random"):
     return means[0], *np.quantile(means[1:], [0.025, 0.975])
 
 
+def losses(comparison, name):
+    """Yield the model, budget and ratio wherever the interval of `name` lies wholly above random."""
+    errors = errors_by_name(comparison)
+    for model, title in enumerate(comparison.models):
+        for place, budget in enumerate(comparison.budgets):
+            cell = ratio([{key: values[:, :, [place]] for key, values in errors.items()}], name, model)
+            if cell[1] > 1:
+                yield title, budget, shown(*cell)
+
+
 def shown(value, low, high):
     return f"{value:.3f} ({low:.3f}–{high:.3f})"
 
@@ -87,3 +98,6 @@ def print_table(title, header, rows):
 
 def no_task(X, budget, *, labelled, labels, seed):
     return nucal.select(X, budget, seed=seed).indices
+
+
+OURS = {"nucal, task given": "auto", "nucal, no task": no_task}

@@ -122,6 +122,13 @@ def test_renamed_columns_orphan_no_label(names, labelled, gather):
     assert by_id(gather("picks.csv"), rows) == typed()
 
 
+def test_tidying_the_pools_names_orphans_no_label(run, gather):
+    write("pool.csv", [{"order_no": x, "unit_price": x * x} for x in range(5)])
+    run("select pool.csv --budget 5 -o picks.csv")
+    write("pool.csv", [{"Order No": x, "Unit Price": x * x} for x in range(5)])
+    assert gather(fill("picks.csv", "abcde")).values == dict(enumerate("abcde"))
+
+
 def test_a_column_that_is_gone_is_named(labelled, refused):
     write("pool.csv", without(labelled[0], "y"))
     assert "has no column 'y'" in refused("predict pool.csv --labels picks.csv")

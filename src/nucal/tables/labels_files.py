@@ -18,7 +18,7 @@ from nucal.tables.labelstudio import Record
 from nucal.tables.options import ReadOptions
 from nucal.tables.picks import HOLDOUT, KEY, LABEL, PREDICTION, ROW, own_headings, read_yes_no
 from nucal.tables.reading import read_table
-from nucal.tables.table import Table, distinct_names
+from nucal.tables.table import Table, distinct_names, fold_name
 
 _MOST_TITLE_ROWS = 20
 _JSON_LIST = re.compile(rb"[\xef\xbb\xbf\xfe\xff\s]*\[\s*[{\]]")
@@ -50,6 +50,7 @@ class LabelFile:
     entries: list[Entry]
     notes: tuple[str, ...]
     spare: list[str]  # Headings that are neither ours nor the pool's.
+    respelt: tuple[tuple[str, str], ...]  # The pool's names with headings that match only loosely.
 
 
 def read_label_file(path: Path, pool: Table, id: str | None, options: ReadOptions) -> LabelFile:
@@ -121,7 +122,8 @@ def _read(path: Path, source: Source, pool: Table, id: str | None, options: Read
     context = (cell for row in rows for column, cell in row.items() if column != columns.label)
     labels = read_labels(name, typed, separator, options.decimal, context)
     entries = (_entry(name, *line, columns) for line in zip(count(1), rows, labels))
-    return LabelFile(name, [entry for entry in entries if entry], notes, columns.spare)
+    respelt = tuple((own, h) for own, h in columns.own.items() if fold_name(h) != fold_name(headings[own]))
+    return LabelFile(name, [entry for entry in entries if entry], notes, columns.spare, respelt)
 
 
 def _table_records(

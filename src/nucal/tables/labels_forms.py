@@ -9,7 +9,7 @@ from itertools import chain, combinations, islice
 
 from nucal.tables.dates import possible_orders
 from nucal.tables.export import unescape
-from nucal.tables.labels_files import Entry
+from nucal.tables.labels_files import Entry, LabelFile
 from nucal.tables.numbers import possible_marks
 from nucal.tables.picks import read_yes_no
 from nucal.tables.table import Cells, KeyForm, Table
@@ -20,15 +20,18 @@ _TRIAL_ROWS = 100
 
 
 def key_forms(
-    pool: Table, entries: list[Entry], spare: list[str], unkeyed: Collection[str], ignored: Collection[str]
+    pool: Table, file: LabelFile, unkeyed: Collection[str], ignored: Collection[str]
 ) -> list[KeyForm]:
-    """Return the likeliest first. `spare` are the file's headings that the pool lacks."""
-    if not entries:
+    """Return the likeliest first."""
+    if not (entries := [entry for entry in file.entries if entry.key]):
         return []
     added = [name for name in pool.columns if name not in (*entries[0].shown, *pool.vector_columns)]
     omissions = islice(dict.fromkeys(_omissions(entries, set(added), unkeyed, ignored)), _MOST_TRIES)
-    renamings = islice(_renamings([n for n in added if n not in unkeyed], spare, unkeyed), _MOST_RENAMINGS)
+    new_names = [name for name in added if name not in unkeyed]
+    renamings = list(islice(_renamings(new_names, file.spare, unkeyed), _MOST_RENAMINGS))
     forms = [*map(KeyForm, omissions), *renamings]
+    if file.respelt:  # Either the pool's names were tidied, or the file's.
+        forms += [replace(f, former_names=f.former_names + file.respelt) for f in (forms[0], *renamings)]
     reread = _read_the_other_way(pool, entries[:_TRIAL_ROWS], forms[0])
     return [replace(form, reread=reread) for form in forms]
 

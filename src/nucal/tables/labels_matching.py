@@ -27,7 +27,7 @@ def match_by_key(
     searched: dict[KeyForm, list[Found]] = {}  # Serves every file.
     for file in files:
         left = [entry for entry in file.entries if entry.key]
-        forms = key_forms(pool, left, file.spare, unkeyed, ignored)
+        forms = key_forms(pool, file, unkeyed, ignored)
         for form in forms:  # Most pools have not moved, and then no pass over them is needed.
             copies |= _still_in_place(pool, left, form)
             left = [entry for entry in left if entry not in copies]

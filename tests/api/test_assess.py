@@ -64,6 +64,12 @@ def test_a_large_pool_is_estimated():
     assert found.random_equivalent > 100
 
 
+def test_rows_are_worth_their_number_where_all_sets_are_alike():
+    found = nucal.assess(np.arange(5000.0)[:, None], range(20), kernel=Gaussian(0.01))
+    assert found.random_equivalent == 20
+    assert set(found.percentiles.values()) == {50}
+
+
 def test_a_missed_cluster_is_the_first_region():
     found = nucal.assess(X, range(15))
     assert found.regions[0].row >= 80

@@ -84,7 +84,8 @@ class Chance:
 
         Beyond the sizes that can be measured, it takes the divergence to fall as fast as a mean's error does.
         """
-        goal = self._first(size) + self._rounding(self._first(size))
+        own = self._first(size)
+        goal = own + self._rounding(own)
         most = len(self._spare)
         if self._cost(most) > _COSTLY:
             most = min(most, max(2 * size, 400))
@@ -93,11 +94,13 @@ class Chance:
             other = max(size * 2 // 3, 1) if enough else min(size * 3 // 2 + 1, most)
             here, there = self._nuclear(size).mean(), self._nuclear(other).mean()
             if (there <= goal) != enough:
-                return round(size * (other / size) ** float((here - goal) / (here - there))), True
+                return round(
+                    size * (other / size) ** float(np.clip((here - own) / (here - there), 0, 1))
+                ), True
             size = other
         if enough:
             return 1, True
-        variance = (1 / size - 1 / self._pool_size) * (goal / self._nuclear(size).mean()) ** 2
+        variance = (1 / size - 1 / self._pool_size) * (own / self._nuclear(size).mean()) ** 2
         return round(1 / (variance + 1 / self._pool_size)), False
 
     def _rounding(self, values: Array | float) -> Array:

@@ -203,7 +203,7 @@ def test_what_cannot_be_hashed_is_not_cached(tmp_path):
         ({"budgets": []}, "is empty"),
         ({"repeats": 0}, "repeats is 0"),
         ({"test_share": 35}, "between 0 and 1"),
-        ({"n_jobs": 0}, "jobs is 0"),
+        ({"n_jobs": 0}, "jobs.* is 0"),
         ({"labels": Y[:99]}, "99 labels for 100 rows"),
         ({"labels": np.where(np.arange(100) == 7, np.nan, Y)}, r"missing \(row 7\)"),
         ({"labels": np.ones(100)}, "nothing to learn"),

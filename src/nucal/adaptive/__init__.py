@@ -2,7 +2,7 @@
 
 from nucal.adaptive.hypotheses import separators, thresholds
 from nucal.adaptive.learner import Learner
-from nucal.adaptive.strategies import Rounds, Strategy, Uncertainty
+from nucal.adaptive.strategies import Rounds, Uncertainty
 from nucal.adaptive.version_space import ContradictionError, Inference, VersionSpace
 
 __all__ = [
@@ -10,7 +10,6 @@ __all__ = [
     "Inference",
     "Learner",
     "Rounds",
-    "Strategy",
     "Uncertainty",
     "VersionSpace",
     "separators",

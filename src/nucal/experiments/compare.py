@@ -14,13 +14,14 @@ from nucal.errors import InputError, listing
 from nucal.experiments import simulation
 from nucal.experiments.comparison import Comparison
 from nucal.experiments.digest import digest
-from nucal.experiments.running import Job, check_cache, check_jobs, run_jobs
+from nucal.experiments.running import Job, check_cache, run_jobs
 from nucal.experiments.simulation import TEST_SHARE, Split, split_rows
 from nucal.experiments.strategies import BASELINE, read_strategies
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.checking import require_square
 from nucal.models.targets import read_targets
 from nucal.models.verdicts import kernel_for
+from nucal.parallel import check_jobs
 from nucal.pools import Pool
 from nucal.progress import showing_progress
 from nucal.tables.encoded import encode

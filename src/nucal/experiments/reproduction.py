@@ -15,8 +15,9 @@ from nucal.experiments.datasets import DataSet
 from nucal.experiments.digest import digest
 from nucal.experiments.protocol import DECOMPOSED_AT, EIGENVALUE_GROUPS, LEARNERS, QUERIES, SETTINGS, Task
 from nucal.experiments.published import PAIRS
-from nucal.experiments.running import Job, check_jobs, run_jobs
+from nucal.experiments.running import Job, run_jobs
 from nucal.experiments.statistics import Curve, WinTieLoss, mean_curve, win_tie_loss
+from nucal.parallel import check_jobs
 from nucal.validation import check_count
 
 TITLES = {

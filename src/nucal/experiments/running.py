@@ -1,7 +1,6 @@
 """Independent runs: in parallel, with progress, and resumable from a folder of finished ones."""
 
 import io
-import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -65,14 +64,6 @@ def check_cache(cache: Any) -> Path | None:
     if not isinstance(cache, str | os.PathLike):
         raise InputError(f"`cache` is {cache!r}. Give the path of a folder, or None.")
     return Path(cache)
-
-
-def check_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is None:
-        return None
-    if not isinstance(n_jobs, numbers.Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
-        raise InputError(f"The number of jobs is {n_jobs!r}. Use 1 or more, or -1 for every core.")
-    return int(n_jobs)
 
 
 def _on_one_thread(

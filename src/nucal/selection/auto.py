@@ -24,7 +24,6 @@ from nucal.selection.search import Problem
 SWEEPS = 2
 
 _STRAY_RADIUS = 1.2  # In median distances.
-_STRAY_WORTH = 0.5
 
 # Fetches the problem as `gather` does; the adaptive rounds pass one that heeds the labels.
 Gather = Callable[[Request, int | None, Indices | None], tuple[Problem, Indices]]
@@ -62,7 +61,7 @@ def run_auto(
     )
     cells = [np.arange(len(problem.points))] if exact else cut(distinct, AUTO_CELLS)
     if own_kernel:
-        distinct, cells = _set_strays_apart(distinct, cells, _STRAY_RADIUS * median)
+        cells = _set_strays_apart(distinct, cells, _STRAY_RADIUS * median)
     picks = fresh[solve_cells(distinct, cells, partial(recipe.solve, sweeps=sweeps))]
     copies = np.setdiff1d(np.arange(len(rows)), picks)[: request.budget - len(picks)]
     picks = np.concatenate([picks, copies])
@@ -95,18 +94,15 @@ def _digests(block: Matrix, _first_row: int) -> Array:
     return fingerprints(block.astype(np.float64))
 
 
-def _set_strays_apart(problem: Problem, cells: list[Indices], radius: float) -> tuple[Problem, list[Indices]]:
-    """Move strays to cells of their own, at half weight, so that they get no more than their share."""
+def _set_strays_apart(problem: Problem, cells: list[Indices], radius: float) -> list[Indices]:
+    """Move strays to cells of their own, so that they get no more than their share."""
     points, share = problem.points, 1 / max(len(problem.labelled) + problem.budget, 1)
     marks = [strays(points.rows[cell], points.weights[cell], radius, share) for cell in cells]
     apart = np.sort(np.concatenate([cell[mark] for cell, mark in zip(cells, marks, strict=True)]))
     if not len(apart):
-        return problem, cells
-    weights = points.weights.copy()
-    weights[apart] *= _STRAY_WORTH
-    problem = replace(problem, points=replace(points, weights=weights / weights.sum()))
+        return cells
     kept = [cell[~mark] for cell, mark in zip(cells, marks, strict=True) if not mark.all()]
-    return problem, kept + cut(problem, AUTO_CELLS, among=apart)
+    return kept + cut(problem, AUTO_CELLS, among=apart)
 
 
 def _exact_objective(recipe: Recipe, points: Points, members: Indices, labelled: int) -> Array:

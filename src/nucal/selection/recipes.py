@@ -11,6 +11,7 @@ from nucal.kernels import Kernel
 from nucal.kernels.distances import squared_distances
 from nucal.kernels.standard import decay
 from nucal.kernels.structure import Structure, structure_matrix
+from nucal.parallel import in_threads
 from nucal.selection.blend import Blend
 from nucal.selection.coverage import Coverage
 from nucal.selection.points import Points
@@ -56,7 +57,7 @@ class Term:
     def on(self, points: Points) -> Points:
         """Return the same rows under this term's kernel."""
         own = replace(points, kernel=self.kernel)
-        return own.given(structure_matrix(own.rows, own.weights)) if self.kernel == Structure() else own
+        return own.given(structure_matrix(own.rows, own.weights) if self.kernel == Structure() else own.gram)
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,10 @@ class Recipe:
         return reduce(add, (term.kernel for term in self.terms))
 
     def solve(self, problem: Problem, sweeps: int) -> Indices:
-        terms = [(term.weight, term.search, term.on(problem.points)) for term in self.terms]
-        problem = replace(problem, points=terms[-1][2])
+        each = in_threads if len(problem.points) > 1000 else map
+        made = list(each(lambda term: term.on(problem.points), self.terms))
+        terms = [(term.weight, term.search, points) for term, points in zip(self.terms, made, strict=True)]
+        problem = replace(problem, points=made[-1])
         return reach_every_cluster(problem, solve(problem, partial(Blend, terms), sweeps))
 
 

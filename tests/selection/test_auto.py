@@ -49,6 +49,16 @@ def test_main_components_of_wide_rows_are_those_of_their_narrow_form():
         assert gaussian(found, found, 1) == pytest.approx(gaussian(narrow, narrow, 1), abs=1e-8)
 
 
+def test_a_rare_word_keeps_rows_apart_in_either_form():
+    words = sparse.random_array((400, 600), density=0.02, rng=0).toarray()
+    words = np.c_[words, np.zeros(400)]
+    words[1] = words[0]
+    words[1, -1] = 1
+    likeness = Structure()(words)
+    assert likeness[0, 1] < 0.97  # By the main components alone it is 0.997.
+    assert np.abs(Structure()(sparse.csr_array(words)) - likeness).max() < 1e-8
+
+
 def test_the_kernel_that_a_selection_records_is_a_kernel():
     assert nucal.kernels.check(nucal.select(X, 3).kernel, X)
 

@@ -23,7 +23,7 @@ def _smallest(block: Array, count: int) -> Indices:
     found = np.flatnonzero(block <= np.partition(block, count - 1, axis=1)[:, count - 1 : count])
     if len(found) > count * len(block):
         return np.argsort(block, axis=1, kind="stable")[:, :count]
-    return found.reshape(-1, count) % block.shape[1]
+    return np.asarray(found.reshape(-1, count) % block.shape[1])
 
 
 def links(neighbours: Indices) -> sparse.csr_array:

@@ -19,6 +19,7 @@ from nucal.pools import Pool, sample_rows
 _ANCHORS = 3000
 _COMPONENTS = 128
 _STRONG_COMPONENTS = 32
+_MOSTLY_ZERO = 0.05
 _WHITENING = 0.4
 _GRAPH_SHARE = 0.25
 
@@ -52,8 +53,7 @@ class _Anchored(Kernel):
 
 def structure_matrix(X: Matrix, weights: Array) -> Array:
     """Return the kernel's matrix on distinct rows, whose `weights` sum to one. O(n²) for any width."""
-    Z = main_components(X, weights)
-    matrix = squared_distances(Z, Z)
+    matrix = _distances(X, weights)
     slow = graph_features(nearest(matrix.__getitem__, len(matrix))) * np.sqrt(_GRAPH_SHARE)
     spaced = matrix[:: len(matrix) // 200 + 1]
     decay(matrix, 2 * float(np.median(spaced[spaced > 0])) if spaced.any() else 1.0)
@@ -68,6 +68,18 @@ def structure_matrix(X: Matrix, weights: Array) -> Array:
         block *= scale[rows, None]
         block += slow[rows] @ slow.T
     np.fill_diagonal(matrix, 1)
+    return matrix
+
+
+def _distances(X: Matrix, weights: Array) -> Array:
+    """Return squared distances along the main components, and for rows such as word counts, beyond them."""
+    Z = main_components(X, weights)
+    matrix = squared_distances(Z, Z)
+    filled = X.count_nonzero() if sparse.issparse(X) else np.count_nonzero(X)
+    if X.shape[1] > _COMPONENTS and filled < _MOSTLY_ZERO * X.shape[0] * X.shape[1] and matrix.any():
+        plain = squared_distances(X, X)  # A rare word is in no main component, yet it is no noise.
+        plain *= 2 * matrix.mean() / plain.mean()
+        matrix += plain
     return matrix
 
 

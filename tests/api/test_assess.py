@@ -117,6 +117,14 @@ def test_nothing_is_left_to_gain_once_the_rows_match_the_pool(pool, rows, kernel
     assert found.percentiles["nuclear"] == 50
     assert (found.regions, found.gains, found.trend) == ((), (), None)
     assert "nan" not in " ".join(found.summary()).split()
+    assert "all the same" in found.bounds.remarks[0]
+
+
+def test_more_labels_never_promise_less():
+    for seed in range(6):
+        pool = np.random.default_rng(seed).uniform(size=(30, 1))
+        shares = [gain.share for gain in nucal.assess(pool, nucal.select(pool, 10).indices).gains]
+        assert [0, *shares] == sorted([0, *shares])
 
 
 def test_very_many_rows_of_a_large_pool_are_sampled(monkeypatch):

@@ -131,7 +131,8 @@ def _forecast(chance: Chance, count: int, further: int) -> tuple[Curve, tuple[Ga
     steps = sorted({-(-further // part) for part in (4, 2, 1)} - {0})
     marks = tuple(count + step for step in (0, *steps))
     curve = chance.curve(count + further, marks)
-    now, *later = curve.values[np.searchsorted(curve.sizes, marks)].tolist()
+    # Equal weights can make a further row raise the divergence, though a label can always go unused.
+    now, *later = np.minimum.accumulate(curve.values[np.searchsorted(curve.sizes, marks)]).tolist()
     return curve, tuple(
         Gain(s, v, 1 - v / now if now > 0 else 0.0) for s, v in zip(steps, later, strict=True)
     )

@@ -17,7 +17,7 @@ class Gain:
     """What some more well-chosen labels would do."""
 
     labels: int
-    divergence: float  # The Nuclear Discrepancy with them.
+    divergence: float  # The lowest Nuclear Discrepancy found with at most so many.
     share: float  # Of the present one that they would remove.
 
 
@@ -78,7 +78,7 @@ class Assessment:
         """Return the sentences on what more labels would gain."""
         lines = []
         if self.gains:
-            steps = ", ".join(f"{max(gain.share, 0):.0%} with {gain.labels:,} more" for gain in self.gains)
+            steps = ", ".join(f"{gain.share:.0%} with {gain.labels:,} more" for gain in self.gains)
             lines.append(f"Further well-chosen labels would lower the Nuclear Discrepancy by about {steps}.")
         if trend := self.trend:
             lines.append(

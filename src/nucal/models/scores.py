@@ -29,8 +29,9 @@ class Score:
         name, guess = ("accuracy", "commonest class") if self.metric == "accuracy" else ("RMSE", "mean")
         ends = [shown(self.metric, end) for end in self.interval or ()]
         interval = f" (95% interval {ends[0]} to {ends[1]})" if ends else ""
+        rows = f"{self.count:,} row{'s' * (self.count != 1)}"
         return (
-            f"{self.method.capitalize()} {name} on {self.count:,} rows: {shown(self.metric, self.value)}"
+            f"{self.method.capitalize()} {name} on {rows}: {shown(self.metric, self.value)}"
             f"{interval}. Always answering the {guess} gives {shown(self.metric, self.baseline)}."
         )
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from nucal.arrays import Array, Indices, slices
 from nucal.selection.points import Spectrum
-from nucal.theory.quadrature import Rule, real_times_complex
+from nucal.theory.quadrature import Rule
 
 _TABLE_VALUES = 2**25
 _BLOCK_VALUES = 2**19
@@ -39,7 +39,8 @@ class Resolvent:
 
     def _own(self, options: Indices) -> Array:
         return np.ascontiguousarray(
-            real_times_complex(self.spectrum.features[options] ** 2, self.inverse).T + self._residual(options)
+            _real_times_complex(self.spectrum.features[options] ** 2, self.inverse).T
+            + self._residual(options)
         )
 
     def _residual(self, options: Indices) -> Array | float:
@@ -51,7 +52,7 @@ class Resolvent:
     def column(self, member: int) -> Array:
         """Return G(member, s) for all options."""
         features = self.spectrum.features
-        column = real_times_complex(features, features[member, :, None] * self.inverse).T
+        column = _real_times_complex(features, features[member, :, None] * self.inverse).T
         column[:, [member]] += self._residual(np.array([member]))
         return column
 
@@ -62,7 +63,7 @@ class Resolvent:
         chosen = features[members]
         for part in slices(len(options), _BLOCK_VALUES // (rank * max(len(members), 1))):
             pairs = chosen[:, None] * features[options[part]]
-            products = real_times_complex(pairs.reshape(-1, rank), self.inverse)
+            products = _real_times_complex(pairs.reshape(-1, rank), self.inverse)
             values[:, :, part] = products.T.reshape(nodes, *pairs.shape[:2])
         if self.spectrum.residuals is not None:
             i, j = np.nonzero(members[:, None] == options)
@@ -170,3 +171,8 @@ class Exchange:
             gains += right[1, :options] ** 2 / pivot
             zgemm(1, right.T, left, 1, state.T, overwrite_c=True)
         self.members[slot] = option
+
+
+def _real_times_complex(real: Array, complex_: Array) -> Array:
+    """Return real @ complex_ by one real matrix product, which is half the work of a complex one."""
+    return np.asarray(real @ np.ascontiguousarray(complex_).view(np.float64)).view(np.complex128)

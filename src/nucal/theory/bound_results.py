@@ -43,7 +43,8 @@ class Bounds:
         refuted = self.misfit is not None and self.misfit[0] > 0
         said = {
             f"{which} are vacuous: always predicting the middle of the labels' range loses at most "
-            f"{self.trivial_loss:.3g}, and they promise no better.": vacuous,
+            f"{self.trivial_loss:.3g}, and they promise no better.": vacuous and self.trivial_loss > 0,
+            "The labels so far are all the same, so the bounds are vacuous.": self.trivial_loss == 0,
             "With no labels given, the bounds are on the gap between the pool's loss and the training loss, "
             "for labels between -1 and 1.": self.training_loss is None,
             "The bounds assume that the model could fit every label exactly"

@@ -50,8 +50,3 @@ def _unit_rule(accuracy: float, low: float) -> Rule:
     ripple = (signs.max() - signs.min()) / (signs.max() + signs.min())
     missed_near_zero = 2 * low - weights @ np.log1p(low**2 / poles)
     return Rule(np.sqrt(poles), weights, 1.02 * float(ripple), float(missed_near_zero))
-
-
-def real_times_complex(real: Array, complex_: Array) -> Array:
-    """Return real @ complex_ by one real matrix product, which is half the work of a complex one."""
-    return np.asarray(real @ np.ascontiguousarray(complex_).view(np.float64)).view(np.complex128)

@@ -14,6 +14,7 @@ from skactiveml.classifier import SklearnClassifier
 from skactiveml.pool import UncertaintySampling
 
 import nucal
+from nucal.adaptive import Rounds
 
 BUDGET, ROUNDS = 300, 5
 
@@ -38,6 +39,10 @@ def margin(make_model, X, budget, *, labelled, labels, seed):
     return UncertaintySampling("margin_sampling", random_state=seed).query(X, y, model, batch_size=budget)
 
 
+def led_by_logistic(X, budget, **told):
+    return Rounds(logistic(X))(X, budget, **told)
+
+
 MARGINS = {
     "margin by ridge": partial(margin, lambda X: RidgeWithChances()),
     "margin by logistic": partial(margin, logistic),
@@ -50,22 +55,27 @@ def run(data, repeats):
         return errors_by_name(remembered(f"{name}-{repeats}", data, folders, work))
 
     ours = ["models", "kernels", "selection"]
-    found = errors("adaptive", [*ours, "adaptive"], ["adaptive"], rounds=ROUNDS, random_draws=1)
+    in_rounds = partial(errors, rounds=ROUNDS, random_draws=1)
+    found = in_rounds("adaptive", [*ours, "adaptive"], ["adaptive"])
     if data.classes:
-        found |= errors("margins", ["models"], MARGINS, rounds=ROUNDS, random_draws=1)
+        found |= in_rounds("led", [*ours, "adaptive"], {"adaptive by logistic": led_by_logistic})
+        found |= in_rounds("margins", ["models"], MARGINS)
     return found | errors("label-free", ours, {"label-free": "auto"})
 
 
 def report(task, results):
-    names = [name for name in next(iter(results.values())) if name != "random"]
+    sets = list(results.values())
+    names = [name for name in sets[0] if name != "random"]
+    ours = [name for name in names if name.startswith("adaptive")]
+    rivals = [name for name in names if name not in ours]
     for model, title in enumerate(MODELS[task]):
-        sets = list(results.values())
         rows = [[key, *(f"{ratio([e], name, model)[0]:.3f}" for name in names)] for key, e in results.items()]
         rows.append(["All", *(shown(*ratio(sets, name, model)) for name in names)])
-        rows.append(["Adaptive over it", "", *(shown(*ratio(sets, "adaptive", model, n)) for n in names[1:])])
         print_table(f"{task}, {title}: test error over random's", ["Set", *names], rows)
-        best = [e | {"best": min((e[n] for n in names[1:]), key=lambda v: v[model].mean())} for e in sets]
-        print("\nAdaptive over each set's best rival:", shown(*ratio(best, "adaptive", model, "best")))
+        best = [e | {"each set's best": min(map(e.get, rivals), key=lambda v: v[model].mean())} for e in sets]
+        against = [*rivals, "each set's best"]
+        rows = [[name, *(shown(*ratio(best, name, model, rival)) for rival in against)] for name in ours]
+        print_table("Over each rival", ["Picks", *against], rows)
 
 
 def main(folder, group):

@@ -14,7 +14,7 @@ from nucal.kernels import Gaussian, Precomputed
 X = np.random.default_rng(0).normal(size=(80, 2))
 Y = np.where(X[:, 0] > 0, "yes", "no")
 SPACE = VersionSpace(separators(X, 200, classes=("no", "yes")), noise=0.1)
-STRATEGIES = [Rounds(), Uncertainty(), Uncertainty(LogisticRegression()), SPACE]
+STRATEGIES = [Rounds(), Rounds(LogisticRegression()), Uncertainty(), Uncertainty(LogisticRegression()), SPACE]
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -111,6 +111,7 @@ def test_a_known_label_changes_only_on_request():
         (lambda: Uncertainty(SVC(), kernel="linear"), "default SVM"),
         (lambda: Uncertainty()(X, 81), "Cannot pick 81"),
         (lambda: Rounds(task="regresion"), "Did you mean"),
+        (lambda: Rounds(nucal.KernelRidge()), "has predict_proba"),
     ],
 )
 def test_bad_input(call, message):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import approx_fprime
+from sklearn.linear_model import LogisticRegression
 
 import nucal
+from nucal.adaptive import Rounds
 from nucal.adaptive.relevance import column_relevance, negative_log_posterior
 from nucal.kernels import Precomputed
 from nucal.selection import auto
@@ -40,6 +42,19 @@ def test_rounds_take_a_gram_matrix_candidates_and_blank_labels(labels):
     X = np.random.default_rng(3).normal(size=(50, 3))
     options = {"kernel": Precomputed(), "labelled": range(8), "labels": labels, "candidates": range(5, 12)}
     assert sorted(nucal.select(X @ X.T, 4, **options).indices) == [8, 9, 10, 11]
+
+
+def test_the_doubts_of_a_given_model_lead_the_picks():
+    X = np.random.default_rng(1).uniform(-1, 1, size=(400, 2))
+    labels = X[:60, 0] > 0
+
+    class DoubtsTheTop(LogisticRegression):
+        def predict_proba(self, rows):
+            return np.where(rows[:, 1:] > 0.6, [0.5, 0.5], [1.0, 0.0])
+
+    told = {"labelled": range(60), "labels": labels}
+    assert X[Rounds(DoubtsTheTop())(X, 8, **told), 1].min() > 0.6
+    assert np.abs(X[Rounds(LogisticRegression(C=100))(X, 8, **told), 0]).mean() < 0.15
 
 
 def test_relevance_finds_the_columns_that_matter():

@@ -19,6 +19,7 @@ from nucal.kernels import Kernel
 from nucal.kernels.binding import bind
 from nucal.models.ridge import KernelRidgeClassifier
 from nucal.models.targets import Targets, read_targets
+from nucal.models.verdicts import blaming, fit_to_classes, fresh_copy, names_for_fitting, narrowed
 from nucal.pools import Pool
 from nucal.selection.auto import SWEEPS, Gather, run_auto
 from nucal.selection.request import Request, gather
@@ -39,8 +40,12 @@ def run_round(
     given_kernel: Kernel | None,
     sweeps: int = SWEEPS,
     solver: str = "auto",
+    model: Any = None,
 ) -> Selection:
-    """Run one round. `labels` has one entry for each labelled row; blank ones are still to do."""
+    """Run one round. `labels` has one entry for each labelled row; blank ones are still to do.
+
+    `model` is a classifier whose doubts take the place of kernel ridge's.
+    """
     targets = read_targets(labels, len(request.labelled), task)
     fetch: Gather = gather
     if len(targets.known) >= _FEWEST_LABELS:
@@ -50,7 +55,12 @@ def run_round(
             pass  # One class or one value says nothing about where to look.
         elif targets.classes is not None:
             kernel = None if given_kernel is None else request.kernel
-            fetch = partial(_gather_doubtful, _doubt(X, targets, kernel))
+            chances = (
+                _ridge_chances(X, targets, kernel)
+                if model is None
+                else _model_chances(X, targets, fresh_copy(model, request.seed))
+            )
+            fetch = partial(_gather_doubtful, partial(_doubt, chances, targets))
         elif given_kernel is None and not sparse.issparse(X):
             fetch = partial(_gather_rescaled, X, targets.values)
     return run_auto(request, task=task, given_kernel=given_kernel, sweeps=sweeps, solver=solver, fetch=fetch)
@@ -66,15 +76,36 @@ def pick(
     kernel: Kernel | None = None,
     candidates: Indices | None = None,
     seed: int = 0,
+    model: Any = None,
 ) -> Indices:
     """Return the picks of `run_round`, for arguments that are checked but not yet bound."""
     bound = bind(kernel, pool)
     request = Request(bound.pool, bound.kernel, budget, labelled, candidates, seed=seed)
-    return run_round(request, labels, task=task, given_kernel=kernel and bound.reported).indices
+    return run_round(request, labels, task=task, given_kernel=kernel and bound.reported, model=model).indices
 
 
-def _doubt(X: Matrix, targets: Targets, kernel: Kernel | None) -> Callable[[Matrix], Array]:
-    """Return a function that weighs rows by their chance of being misclassified."""
+def _doubt(chances: Callable[[Matrix], Array], targets: Targets, rows: Matrix) -> Array:
+    """Weigh rows by their chance of being misclassified."""
+    sure = np.concatenate([chances(rows[part]).max(axis=1) for part in slices(rows.shape[0], 4096)])
+    power = min(1.0, len(targets.values) / len(np.unique(targets.values)) / _SETTLED_CLASS)
+    return np.asarray((1 + 1e-6 - sure) ** power)
+
+
+def _model_chances(X: Matrix, targets: Targets, model: Any) -> Callable[[Matrix], Array]:
+    assert targets.classes is not None
+    blame = partial(blaming, type(model).__name__, X.shape[0], "Label more rows first, or change the model")
+    with blame():
+        fit_to_classes(model, narrowed(X), names_for_fitting(targets.classes)[targets.values])
+
+    def chances(rows: Matrix) -> Array:
+        with blame():
+            return np.asarray(model.predict_proba(narrowed(rows)), np.float64)
+
+    return chances
+
+
+def _ridge_chances(X: Matrix, targets: Targets, kernel: Kernel | None) -> Callable[[Matrix], Array]:
+    """Return a function that gives each class's chance, from scores calibrated on the left-out ones."""
     model = KernelRidgeClassifier(kernel=kernel).fit(X, targets.values)
     counts = np.bincount(targets.values)[targets.values]
     left_out = _by_class(np.nan_to_num(model.leave_one_out_))[counts > 1]
@@ -84,13 +115,7 @@ def _doubt(X: Matrix, targets: Targets, kernel: Kernel | None) -> Callable[[Matr
         return -float(np.logaddexp(log_softmax(sharpness * left_out, axis=1)[truth], -9).sum())
 
     sharpness = min(2 ** np.arange(0, 6, 0.5), key=surprise)
-    power = min(1.0, len(counts) / len(model.classes_) / _SETTLED_CLASS)
-
-    def weigh(rows: Matrix) -> Array:
-        scores = np.concatenate([model.decision_function(rows[part]) for part in slices(rows.shape[0], 4096)])
-        return np.asarray((1 + 1e-6 - softmax(sharpness * _by_class(scores), axis=1).max(axis=1)) ** power)
-
-    return weigh
+    return lambda rows: softmax(sharpness * _by_class(model.decision_function(rows)), axis=1)
 
 
 def _by_class(scores: Array) -> Array:

@@ -90,8 +90,13 @@ class Strategy(ABC):
 
 @dataclass(frozen=True)
 class Rounds(Strategy):
-    """nucal's own selection, guided by the labels so far, as in `nucal.select(..., labels=...)`."""
+    """nucal's own selection, guided by the labels so far, as in `nucal.select(..., labels=...)`.
 
+    If you will train a classifier of your own, pass it as `model`, so that its doubts guide the picks.
+    It needs `predict_proba`.
+    """
+
+    model: Any = None
     _: KW_ONLY
     task: str | None = None
     kernel: Any = None
@@ -99,9 +104,21 @@ class Rounds(Strategy):
     def __post_init__(self) -> None:
         if self.task is not None:
             check_name("task", self.task, TASKS)
+        if self.model is None:
+            return
+        model = fresh_copy(self.model, 0)
+        if self.task == "regression" or is_pairwise(model) or not hasattr(model, "predict_proba"):
+            raise InputError(
+                f"{type(model).__name__} cannot guide these rounds. Leave `model` out, or for classes "
+                "use a classifier that takes features and has predict_proba."
+            )
+
+    @property
+    def _task(self) -> str | None:
+        return self.task if self.model is None else "classification"
 
     def _check(self, history: History) -> None:
-        read_targets(history.labels, len(history.rows), self.task)
+        read_targets(history.labels, len(history.rows), self._task)
 
     def _pick(self, history: History, budget: int) -> Indices:
         return pick(
@@ -109,10 +126,11 @@ class Rounds(Strategy):
             budget,
             labelled=history.rows,
             labels=history.labels,
-            task=self.task,
+            task=self._task,
             kernel=history.encoded.kernel,
             candidates=history.candidates,
             seed=history.seed,
+            model=self.model,
         )
 
 

@@ -1,7 +1,6 @@
 """The Discrepancy learner: bisect on τ, asking of all candidates at once whether ‖M‖₂ ≤ τ."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 from nucal.arrays import Array, Indices
 from nucal.selection.points import Points, Spectrum
@@ -57,14 +56,15 @@ class _Tests:
     """Whether -τ ≤ λ(M) and whether λ(M) ≤ τ, for many candidates, through matrices the size of the set."""
 
     def __init__(self, spectrum: Spectrum, members: list[int], share: float) -> None:
-        self.features, self.variances = spectrum.features, spectrum.variances
+        self.spectrum, self.features, self.variances = spectrum, spectrum.features, spectrum.variances
         self.chosen = spectrum.features[members]
         self.count = 1 / share
 
     def run(self, limit: float, options: Indices, known: Array) -> Array:
+        """Return the ends that each option is shown to pass. One that fails the first skips the second."""
         passed = known.copy()
         for end, test in enumerate((self._none_below, self._none_above)):
-            if (unknown := ~known[end]).any():
+            if (unknown := ~known[end] & passed[:end].all(axis=0)).any():
                 passed[end, unknown] = test(limit, options[unknown])
         return passed
 
@@ -73,7 +73,7 @@ class _Tests:
         shifted = self.variances + limit
         if shifted.min() <= 0 or (whitened := self._whiten(-1 / shifted)) is None:
             return False
-        return np.asarray(self._pivots(self.features[options], -1 / shifted, whitened)[0] > 0)
+        return np.asarray(self._pivots(options, -1 / shifted, whitened)[0] > 0)
 
     def _none_above(self, limit: float, options: Indices) -> Array | bool:
         """Eliminate the directions with μ < τ/2 from τ - M, far from any pole, and test what is left."""
@@ -89,9 +89,8 @@ class _Tests:
         values, vectors = np.linalg.eigh(np.diag(limit - self.variances[head]) + top.T @ top)
         if values[0] >= 0 or (len(values) > 1 and values[1] <= 0):
             return bool(values[0] >= 0)  # A rank-one term lifts at most one eigenvalue past zero.
-        features = self.features[options]
-        pivots, overlaps = self._pivots(features, inverse, whitened)
-        lift = (features[:, head] - overlaps @ top) @ vectors
+        pivots, overlaps = self._pivots(options, inverse, whitened)
+        lift = (self.features[np.ix_(options, head)] - overlaps @ top) @ vectors
         return np.asarray(pivots + lift**2 @ (1 / values) <= 0)
 
     def _whiten(self, inverse: Array) -> Array | None:
@@ -100,12 +99,17 @@ class _Tests:
             return self.chosen
         block = (self.chosen * inverse) @ self.chosen.T
         block.flat[:: len(block) + 1] += self.count
-        factor, failed = lapack.dpotrf(block, lower=True)
-        return None if failed else np.asarray(lapack.dtrtri(factor, lower=True)[0] @ self.chosen)
+        try:  # SciPy has a BLAS of its own, whose threads would fight NumPy's in this loop.
+            return np.asarray(np.linalg.inv(np.linalg.cholesky(block)) @ self.chosen)
+        except np.linalg.LinAlgError:
+            return None
 
-    def _pivots(self, features: Array, inverse: Array, whitened: Array) -> tuple[Array, Array]:
+    def _pivots(self, options: Indices, inverse: Array, whitened: Array) -> tuple[Array, Array]:
         """Return the next pivot of that Cholesky factorisation for each candidate, and its row of L."""
-        scaled = features * inverse
-        overlaps = scaled @ whitened.T
-        own = np.einsum("ij,ij->i", scaled, features)
+        # With most options asked for, it is cheaper to answer for all than to copy their features.
+        taken, kept = (
+            (slice(None), options) if 2 * len(options) > len(self.features) else (options, slice(None))
+        )
+        overlaps = (self.features[taken] @ (whitened * inverse).T)[kept]
+        own = (self.spectrum.squares[taken] @ inverse)[kept]
         return self.count + own - np.einsum("ij,ij->i", overlaps, overlaps), overlaps

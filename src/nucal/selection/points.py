@@ -40,6 +40,10 @@ class Spectrum:
         return Spectrum(self.features @ vectors, values)
 
     @cached_property
+    def squares(self) -> Array:
+        return np.square(self.features)
+
+    @cached_property
     def lengths(self) -> Array:
         """k(x, x) for each point."""
         lengths = np.einsum("ij,ij->i", self.features, self.features)

@@ -51,9 +51,9 @@ def by_set(results):
         errors = [errors_by_name(result)]
         best = min((ratio(errors, peer, 0)[0], peer) for peer in peers(None))
         cells = [f"{ratio(errors, ours, model)[0]:.2f}" for ours in OURS for model in (0, 1)]
-        saving = result.labels_saved("nucal, task given", model="ridge")[list(result.budgets).index(100)]
-        needed = f"{saving.relation} {saving.random_labels:.0f}".removeprefix("about ")
-        rows.append([name, *cells, f"{best[0]:.2f} {best[1]}", needed])
+        savings = result.labels_saved("nucal, task given", model="ridge")
+        needed = "".join(f"{s.relation} {s.random_labels:.0f}" for s in savings if s.budget == 100)
+        rows.append([name, *cells, f"{best[0]:.2f} {best[1]}", needed.removeprefix("about ")])
         worse += [[name, ours, *loss] for ours in OURS for loss in losses(result, ours)]
     header = ["Set", "Task, ridge", "Task, other", "No task, ridge", "No task, other", "Best peer, ridge"]
     print_table("Each set", [*header, "Random labels to match 100"], rows)

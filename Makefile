@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.base
 	$(BIN)/nucal demo nucal-demo --force
+	@echo "First, put nucal on your PATH: . $(BIN)/activate"
 
 # One BLAS thread for each worker: the matrices in the tests are small.
 test: $(VENV)/.test

@@ -21,6 +21,11 @@ def stack(parts: Sequence[Matrix]) -> Matrix:
     return np.concatenate(parts)
 
 
+def for_sklearn(X: Matrix) -> Matrix:
+    """Return X; if it is sparse, with the 32-bit indices that most of scikit-learn insists on."""
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape) if sparse.issparse(X) else X
+
+
 def squared_norms(X: Matrix) -> Array:
     """Return ‖x‖² for each row."""
     norms = X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)

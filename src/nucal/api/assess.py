@@ -150,8 +150,8 @@ def _bounds(
 
 
 def _trend(kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Trend | None:
-    count = len(targets.values)
-    if len(distinct_rows(X)[0]) < _FEWEST_FOR_A_TREND or len(np.unique(targets.values)) < 2:
+    count, (first, group) = len(targets.values), distinct_rows(X)
+    if len(first) < _FEWEST_FOR_A_TREND or len(np.unique(targets.values)) < 2:
         return None
 
     def fitted(kernel: Kernel, part: Indices) -> Any:
@@ -161,7 +161,6 @@ def _trend(kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Trend | No
         return fit_classifier(KernelRidgeClassifier(kernel), X[part], codes, seen, seed)
 
     whole, rng = fitted(kernel, np.arange(count)), np.random.default_rng([seed, 7])
-    first, group = distinct_rows(X)
     halves = [np.flatnonzero(rng.permutation(len(first))[group] % 2) for _ in range(_HALVES)]
     scores = [fitted(whole.model.kernel_, half).score.value for half in halves]
     return Trend(whole.score.metric, float(np.mean(scores)), whole.score.value)

@@ -65,7 +65,7 @@ class Assessment:
         if self.regions:
             regions = ", ".join(f"row {region.row} ({region.share:.1%})" for region in self.regions)
             lines.append(f"Least covered, with their shares of the rows, are the regions around {regions}.")
-        lines += self.outlook()
+        lines += outlook(self)
         bounds = ", ".join(f"{b.name} {b.value:.3g}{' (vacuous)' * b.is_vacuous}" for b in self.bounds)
         return [
             *lines,
@@ -74,16 +74,17 @@ class Assessment:
             *self.notes,
         ]
 
-    def outlook(self) -> list[str]:
-        """Return the sentences on what more labels would gain."""
-        lines = []
-        if self.gains:
-            steps = ", ".join(f"{gain.share:.0%} with {gain.labels:,} more" for gain in self.gains)
-            lines.append(f"Further well-chosen labels would lower the Nuclear Discrepancy by about {steps}.")
-        if trend := self.trend:
-            lines.append(
-                f"Leave-one-out {'RMSE' if trend.metric == 'rmse' else trend.metric} went from "
-                f"{shown(trend.metric, trend.with_half)} with half the labels to "
-                f"{shown(trend.metric, trend.with_all)} with all; the next doubling usually changes it less."
-            )
-        return lines
+
+def outlook(found: Assessment) -> list[str]:
+    """Return the sentences on what more labels would gain."""
+    lines = []
+    if found.gains:
+        steps = ", ".join(f"{gain.share:.0%} with {gain.labels:,} more" for gain in found.gains)
+        lines.append(f"Further well-chosen labels would lower the Nuclear Discrepancy by about {steps}.")
+    if trend := found.trend:
+        lines.append(
+            f"Leave-one-out {'RMSE' if trend.metric == 'rmse' else trend.metric} went from "
+            f"{shown(trend.metric, trend.with_half)} with half the labels to "
+            f"{shown(trend.metric, trend.with_all)} with all; the next doubling usually changes it less."
+        )
+    return lines

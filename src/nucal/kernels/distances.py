@@ -7,7 +7,17 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from nucal.arrays import Array, Indices, Matrix, distinct_rows, inner_products, slices, squared_norms, stack
+from nucal.arrays import (
+    Array,
+    Indices,
+    Matrix,
+    distinct_rows,
+    for_sklearn,
+    inner_products,
+    slices,
+    squared_norms,
+    stack,
+)
 from nucal.errors import InputError
 from nucal.pools import Pool, sample_rows
 
@@ -55,12 +65,8 @@ def manhattan_distances(X: Matrix, Y: Matrix) -> Array:
         return np.asarray(cdist(X, Y, "cityblock"))
     from sklearn.metrics import pairwise
 
-    return np.asarray(pairwise.manhattan_distances(_narrow_csr(X), _narrow_csr(Y)))
-
-
-def _narrow_csr(X: Matrix) -> Matrix:
-    X = sparse.csr_array(X, dtype=np.float64)  # scikit-learn's routine takes 32-bit indices only.
-    return sparse.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
+    left, right = (for_sklearn(sparse.csr_array(rows, dtype=np.float64)) for rows in (X, Y))
+    return np.asarray(pairwise.manhattan_distances(left, right))
 
 
 def median_distance(pool: Pool, *, manhattan: bool = False) -> float:

@@ -59,6 +59,7 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
     kernel: Any
     bandwidth: float | None
+    fit_intercept: bool
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,6 +67,10 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         by_name = isinstance(self.kernel, str) and self.kernel == "precomputed"
         tags.input_tags.pairwise = is_precomputed(self.kernel) if isinstance(self.kernel, Kernel) else by_name
         return tags
+
+    def _check_intercept(self) -> None:
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise InputError(f"`fit_intercept` is {self.fit_intercept!r}. Use True or False.")
 
     def _given_kernel(self) -> Kernel:
         kernel = as_kernel(self.kernel)

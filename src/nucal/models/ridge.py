@@ -36,8 +36,7 @@ class _Ridge(KernelEstimator):
         self.fit_intercept = fit_intercept
 
     def _search(self) -> Search:
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"`fit_intercept` is {self.fit_intercept!r}. Use True or False.")
+        self._check_intercept()
         given = self.regularisation
         penalty = None if given is None else check_positive("regularisation", given)
         return Search(self._penalties, penalty, bool(self.fit_intercept))
@@ -125,20 +124,23 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):  # type: ignore[mis
         That is the matching Gaussian process's, noise included, scaled to the leave-one-out errors.
         """
         X = self._read(X)
-        predictions = self._scores(X)
-        return (predictions, self._deviations(X).reshape(predictions.shape)) if return_std else predictions
+        return self._with_deviations(X) if return_std else self._scores(X)
 
-    def _deviations(self, X: Matrix) -> Array:
+    def _with_deviations(self, X: Matrix) -> tuple[Array, Array]:
         if is_precomputed(self.kernel_):
             raise InputError(
                 "A standard deviation needs k(x, x) for the new rows, which a precomputed matrix against the "
                 "training rows lacks. Leave `return_std` out, or wrap the kernel's function in Custom."
             )
-        penalty = self.regularisation_
-        variances = [self._path.variance(penalty, k, diagonal(self.kernel_, x)) for x, k in self._blocks(X)]
+        penalty, means, variances = self.regularisation_, [], []
+        for block, cross in self._blocks(X):
+            means.append(cross @ self._dual + self._intercept)
+            variances.append(self._path.variance(penalty, cross, diagonal(self.kernel_, block)))
+        predictions = np.concatenate(means)
         amplitude = self._path.amplitude(penalty)
         noise = np.maximum(amplitude * penalty * self._sample.count, self._sample.scatter)
-        return np.asarray(np.sqrt(np.outer(np.concatenate(variances), amplitude) + noise))
+        deviations = np.sqrt(np.outer(np.concatenate(variances), amplitude) + noise)
+        return predictions, deviations.reshape(predictions.shape)
 
 
 class KernelRidgeClassifier(ClassifierMixin, _Ridge):  # type: ignore[misc]

@@ -127,8 +127,7 @@ class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         return np.concatenate(scores), np.concatenate(gaps)
 
     def _costs(self, sample_weight: Any, count: int) -> Array:
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"`fit_intercept` is {self.fit_intercept!r}. Use True or False.")
+        self._check_intercept()
         weights = check_weights("sample_weight", sample_weight, count)
         if self.C is None or (isinstance(self.C, float | np.floating) and np.isposinf(self.C)):
             return np.where(weights > 0, np.inf, 0)

@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
-from nucal.arrays import Array, Indices, Matrix
+from nucal.arrays import Array, Indices, Matrix, for_sklearn
 from nucal.errors import InputError
 from nucal.kernels import Precomputed
 from nucal.kernels.base import is_precomputed
@@ -67,9 +66,8 @@ def blaming(name: str, count: int, cure: str) -> Iterator[None]:
 
 
 def narrowed(X: Matrix, columns: Indices | None = None) -> Matrix:
-    """Return X, or some columns; if sparse, with the 32-bit indices that most of scikit-learn insists on."""
-    X = X if columns is None else X[:, columns]
-    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape) if sparse.issparse(X) else X
+    """Return X, or some of its columns, in a form that a user's model takes."""
+    return for_sklearn(X if columns is None else X[:, columns])
 
 
 def fit_to_classes(model: Any, X: Matrix, y: Array) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nucal.api.assessment import NAMES, Assessment
+from nucal.api.assessment import NAMES, Assessment, outlook
 from nucal.api.inputs import bind_with_target
 from nucal.api.predict import Prediction
 from nucal.arrays import Indices
@@ -110,7 +110,7 @@ def assessment_page(
     value = "Estimate" if found.is_estimate else "Value"
     sections = [
         Section("Divergences", (), ["Divergence", value, "Random sets that do better"], divergences),
-        Section("What more labels would gain", found.outlook()),
+        Section("What more labels would gain", outlook(found)),
         _listed("Least covered regions", centres, table, regions, about_regions),
         Section(
             "Bounds on the mean squared error", found.bounds.remarks, ["Bound", value, "Verdict"], bounds

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from nucal.arrays import Array, Indices, Matrix, slices
+from nucal.arrays import Array, Indices, Matrix, for_sklearn, slices
 from nucal.kernels import Gaussian, Linear
 from nucal.kernels.base import gram
 from nucal.kernels.distances import squared_distances
@@ -64,12 +64,11 @@ def nearest_to_centres(problem: Problem, seed: int) -> Indices:
 
     space, weights = coordinates(problem.points).astype(np.float64), problem.points.weights
     if sparse.issparse(space):
-        # Unused columns would widen the centres, and scikit-learn takes 32-bit indices only.
-        space = space[:, np.union1d(space.indices, [0])]
-        space.indices, space.indptr = space.indices.astype(np.int32), space.indptr.astype(np.int32)
+        space = space[:, np.union1d(space.indices, [0])]  # Unused columns would widen the centres.
     count = min(len(problem.labelled) + problem.budget, int(np.count_nonzero(weights)))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = KMeans(count, n_init=1, random_state=seed % 2**32).fit(space, sample_weight=weights)
+        model = KMeans(count, n_init=1, random_state=seed % 2**32)
+        model.fit(for_sklearn(space), sample_weight=weights)
     masses = np.bincount(model.labels_, weights, count).round(12)
     order = np.lexsort((-masses, np.isin(np.arange(count), model.labels_[problem.labelled])))
     centres = np.resize(order, problem.budget)

@@ -66,7 +66,7 @@ def _draw_strategies(axes: Any, result: Comparison, model: str, against: str | N
     for name, (dashes, colour) in zip(result.strategies[1:], cycle(product(("-", "--", ":"), COLOURS))):
         curve = result.curve(name, against=against, model=model)
         draw_curve(axes, result.budgets, curve, color=colour, linestyle=dashes, marker=".", label=plain(name))
-    axes.legend(frameon=False, fontsize=9)
+    axes.legend(edgecolor="none", framealpha=1, fontsize=9)  # Opaque, as it may lie on the zero line.
 
 
 def _frame(budgets: Array, measure: str) -> tuple[Any, Any]:

@@ -1,10 +1,14 @@
 """Small tables for the tests of reading and encoding."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nucal.tables.encoded import encode
+from nucal.features.encoded import encode
+from nucal.features.options import EncodeOptions
+from nucal.wording import TableWarning
 
 WORDS = ["my", "card", "was", "lost", "need", "a", "new", "one", "how", "do", "I", "top", "up", "café"]
 
@@ -36,9 +40,15 @@ def all_rows(pool):
     return dense(pool.take(np.arange(len(pool))))
 
 
+def quietly_encoded(data, encoder=None, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TableWarning)
+        return encode(data, options=EncodeOptions.of(encoder), **options)
+
+
 def features(data, **options):
-    return all_rows(encode(data, warn=False, **options).pool)
+    return all_rows(quietly_encoded(data, **options).pool)
 
 
 def treatments(data, **options):
-    return {column.name: column.treatment for column in encode(data, warn=False, **options).columns}
+    return {column.name: column.treatment for column in quietly_encoded(data, **options).columns}

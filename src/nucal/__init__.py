@@ -13,19 +13,22 @@ if TYPE_CHECKING:
     from nucal.api.assess import assess
     from nucal.api.assessment import Assessment
     from nucal.api.divergence import Divergence, divergence
-    from nucal.api.predict import Prediction, predict
+    from nucal.api.predict import predict
+    from nucal.api.prediction import Prediction
     from nucal.api.reweight import Weights, reweight
     from nucal.api.select import select
+    from nucal.campaign import Campaign
     from nucal.experiments.compare import compare
     from nucal.experiments.comparison import Comparison
+    from nucal.features.encoder import Encoder
     from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
     from nucal.models.svm import SVM
     from nucal.selection.result import Selection
-    from nucal.tables.encoder import Encoder
 
 __all__ = [
     "SVM",
     "Assessment",
+    "Campaign",
     "Comparison",
     "Divergence",
     "Encoder",
@@ -49,7 +52,7 @@ __all__ = [
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.
 _HOMES: dict[str, str] = {
-    "Encoder": "tables.encoder",
+    "Encoder": "features.encoder",
     "Assessment": "api.assessment",
     "assess": "api.assess",
     "reweight": "api.reweight",
@@ -58,7 +61,8 @@ _HOMES: dict[str, str] = {
     "compare": "experiments.compare",
     "SVM": "models.svm",
     "predict": "api.predict",
-    "Prediction": "api.predict",
+    "Prediction": "api.prediction",
+    "Campaign": "campaign",
     "Divergence": "api.divergence",
     "Selection": "selection.result",
     "divergence": "api.divergence",

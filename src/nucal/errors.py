@@ -5,9 +5,14 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
+from nucal.wording import worded
+
 
 class InputError(ValueError):
     """Something given to nucal cannot be used. The message names the cause and the cure."""
+
+    def __str__(self) -> str:
+        return worded(super().__str__())
 
 
 def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError:
@@ -36,5 +41,6 @@ def optional_module(module: str, *, needed_for: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f'{needed_for} needs the package {module}. In your clone of nucal: pip install ".[{extra}]"'
+            f"{worded(needed_for)} needs the package {module}. "
+            f'In your clone of nucal: pip install ".[{extra}]"'
         ) from error

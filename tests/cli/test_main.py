@@ -55,7 +55,7 @@ def test_every_command_and_flag_is_documented(name, run):
 
 def test_the_help_names_every_strategy_and_kernel(run):
     from nucal.kernels.binding import KERNELS
-    from nucal.selection.strategies import STRATEGIES
+    from nucal.selection.named import STRATEGIES
 
     text = run("select --help").out
     assert [name for name in (*STRATEGIES, *KERNELS) if name not in text or name not in MANUAL] == []

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from nucal.labels.keys import keys_in
 from nucal.tables.reading import ReadOptions, read_table
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -13,9 +14,9 @@ CELLS = [json.loads(line) for line in (FIXTURES / "keys_v1_cells.jsonl").read_te
 TABLES = json.loads((FIXTURES / "keys_v1_tables.json").read_text())
 
 
-def keys_in(path, **options):
+def all_keys(path, **options):
     table = read_table(path, ReadOptions(**options))
-    return table.keys(range(len(table)))
+    return keys_in(table).of(range(len(table)))
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def keys_in(path, **options):
 def test_every_spelling_of_a_cell_keeps_its_key(tmp_path, place, decimal, dates):
     with (tmp_path / "cells.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("tag", "cell"), *(("x", line[0]) for line in CELLS)])
-    found = keys_in(tmp_path / "cells.csv", decimal=decimal, dates=dates, header=True, skip_rows=0)
+    found = all_keys(tmp_path / "cells.csv", decimal=decimal, dates=dates, header=True, skip_rows=0)
     assert [line[0] for line, key in zip(CELLS, found, strict=True) if key != line[place]] == []
 
 
@@ -34,4 +35,4 @@ def test_every_kind_of_table_keeps_its_keys(tmp_path, name):
     if "text" in TABLES[name]:
         path = tmp_path / name
         path.write_text(TABLES[name]["text"], "utf-8")
-    assert keys_in(path) == TABLES[name]["keys"]
+    assert all_keys(path) == TABLES[name]["keys"]

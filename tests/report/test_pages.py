@@ -5,17 +5,18 @@ import pandas as pd
 import pytest
 from browser import open_page
 from matplotlib.image import imread
+from sample_tables import quietly_encoded
 from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import nucal
+from nucal.features.encoded import encode
 from nucal.kernels import Gaussian, Precomputed
 from nucal.kernels.binding import bind
 from nucal.pools import ArrayPool
 from nucal.report import maps, pages
 from nucal.report.figures import plain
 from nucal.report.frame import render
-from nucal.tables.encoded import encode
 from nucal.tables.reading import read_table
 
 MARKUP = [
@@ -42,7 +43,7 @@ class Document(HTMLParser):
 
 
 def three_pages(data, labels, kernel=None, budget=8, **options):
-    encoded = encode(data, kernel=kernel, warn=False)
+    encoded = quietly_encoded(data, kernel=kernel)
     selection = nucal.select(encoded, budget, strategy="mmd")
     rows = selection.indices
     yield pages.selection_page(encoded, selection, **options)
@@ -52,7 +53,7 @@ def three_pages(data, labels, kernel=None, budget=8, **options):
 
 def test_pages_stand_alone_and_markup_stays_text_in_a_browser(tmp_path):
     table = read_table(pd.DataFrame({"x": X[:, 0], "<i>kind</i>": MARKUP * 10}))
-    html = "".join(three_pages(table, MARKUP * 2, table=table, source=MARKUP[0]))
+    html = "".join(three_pages(table, MARKUP * 2, source=MARKUP[0]))
     intruder = "<script>document.body.append('intruder', 1 + 1)</script>"  # The page's policy must stop it.
     dom = open_page(html + intruder, tmp_path)
     loaded = Document(dom)

@@ -11,11 +11,11 @@ from scipy import sparse
 import nucal
 from nucal import memory
 from nucal.kernels import Cosine, Gaussian, Laplacian, Linear, Precomputed, Tanimoto
-from nucal.selection import auto, planner, strategies
-from nucal.selection.cells import apportion
+from nucal.selection import auto, named, planner
+from nucal.selection.named import STRATEGIES
 from nucal.selection.nuclear import RoughNuclear
+from nucal.selection.partition import apportion
 from nucal.selection.points import Points
-from nucal.selection.strategies import STRATEGIES
 from nucal.theory import covariance
 
 
@@ -24,8 +24,8 @@ def small_limits(monkeypatch):
     """Shrink the samples, cells and rank, so that a pool of thousands takes the path of one of millions."""
     monkeypatch.setattr(auto, "AUTO_ROWS", 400)
     monkeypatch.setattr(auto, "AUTO_CELLS", planner.CellLimits(300, 30))
-    monkeypatch.setattr(strategies, "sample_size", lambda request: planner.sample_size(request, 400))
-    monkeypatch.setattr(strategies, "cell_limits", lambda *_: planner.CellLimits(300, 30, rank=100))
+    monkeypatch.setattr(named, "sample_size", lambda request: planner.sample_size(request, 400))
+    monkeypatch.setattr(named, "cell_limits", lambda *_: planner.CellLimits(300, 30, rank=100))
 
 
 def clusters(sizes, width=8, spreads=1.0, seed=0):

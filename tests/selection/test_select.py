@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 import nucal
 from nucal import InputError
 from nucal.kernels import Gaussian, Linear, Precomputed
-from nucal.selection.strategies import STRATEGIES
+from nucal.selection.named import STRATEGIES
 
 X = np.random.default_rng(0).normal(size=(60, 4))
 

@@ -6,9 +6,10 @@ import pytest
 from sample_tables import features
 
 from nucal import InputError
+from nucal.features.options import EncodeOptions
 from nucal.tables.dates import read_date
 from nucal.tables.numbers import read_number
-from nucal.tables.options import EncodeOptions, ReadOptions
+from nucal.tables.options import ReadOptions
 from nucal.tables.reading import read_table
 
 

@@ -26,7 +26,7 @@ def thresholds(x: Any, *, classes: Any = (0, 1)) -> Array:
     if len(names := _names(classes)) != 2:
         raise InputError(f"A threshold separates two classes, not {len(names)}. Give two.")
     distinct, ranks = np.unique(values[:, 0], return_inverse=True)
-    _require_room(len(distinct) + 1, len(ranks), names)
+    _require_memory(len(distinct) + 1, len(ranks), names)
     return np.asarray(np.where(ranks >= np.arange(len(distinct) + 1)[:, None], names[1], names[0]))
 
 
@@ -38,7 +38,7 @@ def separators(X: Any, count: int = 2000, *, classes: Any = (0, 1), seed: int = 
     """
     X, names = check_matrix("array X", X), _names(classes)
     count, rng = check_count("count", count, least=1), np.random.default_rng(check_count("seed", seed))
-    _require_room(count, X.shape[0], names)
+    _require_memory(count, X.shape[0], names)
     labels = np.empty((count, X.shape[0]), names.dtype)
     for part in slices(count, 2**21 // (max(X.shape) * len(names))):
         directions = rng.normal(size=((part.stop - part.start) * len(names), X.shape[1]))
@@ -66,7 +66,7 @@ def _names(classes: Any) -> Array:
     return names.astype(np.int8) if names.dtype.kind == "i" and np.abs(names).max() < 128 else names
 
 
-def _require_room(hypotheses: int, rows: int, names: Array) -> None:
+def _require_memory(hypotheses: int, rows: int, names: Array) -> None:
     if not fits(needed := float(hypotheses) * rows * (names.itemsize + 1)):
         raise InputError(
             f"{hypotheses:,} hypotheses on {rows:,} rows need about {needed / 1e9:,.1f} GB of memory, "

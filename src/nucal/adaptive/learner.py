@@ -5,10 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from nucal.adaptive.strategies import History, Rounds, Strategy
+from nucal.adaptive.strategies import Rounds, Strategy
 from nucal.arrays import Indices
 from nucal.errors import InputError
-from nucal.models.targets import is_blank, label_list
+from nucal.labels.labels import Labels
+from nucal.labels.telling import changes, listed
+from nucal.models.targets import label_list
+from nucal.selection.request import Request
 from nucal.validation import check_count, check_rows
 
 
@@ -40,36 +43,35 @@ class Learner:
             else np.unique(check_rows("candidates", candidates, count, allow_repeats=True))
         )
         self._seed = check_count("seed", seed)
-        self._told: dict[int, Any] = {}  # None for a row that is still to do.
-        self.strategy._check(self._history(self._told))
+        self._labels = Labels()
+        self.strategy._check(self._request(self._labels))
 
     @property
     def labelled(self) -> Indices:
         """The rows whose labels are known, in the order in which they came up."""
-        return np.array([row for row, label in self._told.items() if label is not None], np.intp)
+        return np.array([row for row in self._labels.asked if row in self._labels.values], np.intp)
 
     @property
     def labels(self) -> list[Any]:
         """One label for each of `labelled`."""
-        return [label for label in self._told.values() if label is not None]
+        return self._labels.of(self.labelled)
 
     @property
     def pending(self) -> Indices:
         """The rows that were asked for and still have no label."""
-        return np.array([row for row, label in self._told.items() if label is None], np.intp)
+        return np.array([row for row in self._labels.asked if row not in self._labels.values], np.intp)
 
     @property
     def done(self) -> bool:
         """Whether nothing is left to ask: every row has been asked for, or its label is implied."""
-        history = self._history(self._told)
-        return not history.free.size or self.strategy._is_settled(history)
+        request = self._request(self._labels)
+        return not request.remaining or self.strategy._is_settled(request)
 
     def ask(self, count: int = 1) -> Indices:
         """Return the next `count` rows to label, best first; fewer if fewer are left or worth asking for."""
-        history = self._history(self._told)
-        count = min(check_count("count", count), len(history.free))
-        rows = self.strategy._pick(history, count) if count else np.empty(0, np.intp)
-        self._told.update(dict.fromkeys(rows.tolist()))
+        count = min(check_count("count", count), self._request(self._labels).remaining)
+        rows = self.strategy._pick(self._request(self._labels, count)) if count else np.empty(0, np.intp)
+        self._labels = self._labels.with_round(rows)
         return rows
 
     def tell(self, rows: Any, labels: Any, *, replace: bool = False) -> None:
@@ -77,23 +79,11 @@ class Learner:
 
         Changing a known label takes `replace=True`. If anything is refused, nothing is recorded.
         """
-        if isinstance(rows, int | np.integer):
-            rows = [rows]
-        if isinstance(labels, str | bytes) or not np.iterable(labels):
-            labels = [labels[()] if isinstance(labels, np.ndarray) else labels]
-        positions = check_rows("rows", rows, len(self._encoded.pool)).tolist()
-        told = dict(self._told)
-        for row, label in zip(positions, label_list(labels, len(positions)), strict=True):
-            new = None if is_blank(label) else label
-            if told.get(row) is None or replace:
-                told[row] = new
-            elif new is not None and new != told[row]:
-                raise InputError(
-                    f"Row {row} has the label {told[row]!r}, and is now given {new!r}. "
-                    "To correct it, pass replace=True."
-                )
-        self.strategy._check(self._history(told))
-        self._told = told
+        positions = check_rows("rows", listed(rows), len(self._encoded.pool)).tolist()
+        given = dict(zip(positions, label_list(listed(labels), len(positions)), strict=True))
+        told = self._labels.with_values(changes(self._labels, given, replace=replace))
+        self.strategy._check(self._request(told))
+        self._labels = told
 
     def run(self, oracle: Callable[[int], Any], budget: int | None = None, *, batch_size: int = 1) -> Self:
         """Ask and tell, with `oracle(row)` for each label, until `budget` more are asked for or it is done.
@@ -110,6 +100,8 @@ class Learner:
             left -= len(rows)
         return self
 
-    def _history(self, told: dict[int, Any]) -> History:
-        rows = np.array(list(told), np.intp)
-        return History(self._encoded, rows, list(told.values()), self._candidates, self._seed)
+    def _request(self, labels: Labels, budget: int = 0) -> Request:
+        rows = np.array(list(labels.asked), np.intp)
+        return self._encoded.request(
+            budget, rows, labels.of(rows), candidates=self._candidates, seed=self._seed
+        )

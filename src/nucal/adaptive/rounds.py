@@ -16,12 +16,10 @@ from scipy.special import log_softmax, softmax
 from nucal.adaptive.relevance import column_relevance
 from nucal.arrays import Array, Indices, Matrix, slices
 from nucal.kernels import Kernel
-from nucal.kernels.binding import bind
+from nucal.models.adapters import blaming, fit_to_classes, fresh_copy, names_for_fitting, narrowed
 from nucal.models.ridge import KernelRidgeClassifier
 from nucal.models.targets import Targets, read_targets
-from nucal.models.verdicts import blaming, fit_to_classes, fresh_copy, names_for_fitting, narrowed
-from nucal.pools import Pool
-from nucal.selection.auto import SWEEPS, Gather, run_auto
+from nucal.selection.auto import Gather, run_auto
 from nucal.selection.request import Request, gather
 from nucal.selection.result import Selection
 from nucal.selection.search import Problem
@@ -32,56 +30,26 @@ _MOST_SCORED = 50_000
 _SETTLED_CLASS = 10  # With fewer labels than this for each class, the model's doubts count for less.
 
 
-def run_round(
-    request: Request,
-    labels: Any,
-    *,
-    task: str | None,
-    given_kernel: Kernel | None,
-    sweeps: int = SWEEPS,
-    solver: str = "auto",
-    model: Any = None,
-) -> Selection:
-    """Run one round. `labels` has one entry for each labelled row; blank ones are still to do.
-
-    `model` is a classifier whose doubts take the place of kernel ridge's.
-    """
-    targets = read_targets(labels, len(request.labelled), task)
+def run_round(request: Request, model: Any = None) -> Selection:
+    """Run one round. `model` is a classifier whose doubts take the place of kernel ridge's."""
+    targets = read_targets(request.labels, len(request.labelled), request.task)
     fetch: Gather = gather
     if len(targets.known) >= _FEWEST_LABELS:
-        task = targets.task
+        request = replace(request, task=targets.task)
         X = request.pool.take(request.labelled[targets.known])
         if np.ptp(targets.values) == 0:
             pass  # One class or one value says nothing about where to look.
         elif targets.classes is not None:
-            kernel = None if given_kernel is None else request.kernel
+            kernel = request.kernel if request.has_kernel else None
             chances = (
                 _ridge_chances(X, targets, kernel)
                 if model is None
                 else _model_chances(X, targets, fresh_copy(model, request.seed))
             )
             fetch = partial(_gather_doubtful, partial(_doubt, chances, targets))
-        elif given_kernel is None and not sparse.issparse(X):
+        elif not request.has_kernel and not sparse.issparse(X):
             fetch = partial(_gather_rescaled, X, targets.values)
-    return run_auto(request, task=task, given_kernel=given_kernel, sweeps=sweeps, solver=solver, fetch=fetch)
-
-
-def pick(
-    pool: Pool,
-    budget: int,
-    *,
-    labelled: Indices,
-    labels: Any,
-    task: str | None = None,
-    kernel: Kernel | None = None,
-    candidates: Indices | None = None,
-    seed: int = 0,
-    model: Any = None,
-) -> Indices:
-    """Return the picks of `run_round`, for arguments that are checked but not yet bound."""
-    bound = bind(kernel, pool)
-    request = Request(bound.pool, bound.kernel, budget, labelled, candidates, seed=seed)
-    return run_round(request, labels, task=task, given_kernel=kernel and bound.reported, model=model).indices
+    return run_auto(request, fetch)
 
 
 def _doubt(chances: Callable[[Matrix], Array], targets: Targets, rows: Matrix) -> Array:

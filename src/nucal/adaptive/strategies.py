@@ -2,21 +2,19 @@
 
 import numbers
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from nucal.adaptive.rounds import pick
+from nucal.adaptive.rounds import run_round
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
-from nucal.kernels.binding import bind
+from nucal.features.encoded import Encoded, encode
 from nucal.kernels.checking import require_square
-from nucal.models.svm import SVM
-from nucal.models.targets import label_list, read_targets
-from nucal.models.verdicts import (
+from nucal.models.adapters import (
     blaming,
     fit_to_classes,
     fresh_copy,
@@ -26,28 +24,14 @@ from nucal.models.verdicts import (
     names_for_fitting,
     narrowed,
 )
-from nucal.tables.encoded import Encoded, encode
+from nucal.models.svm import SVM
+from nucal.models.targets import label_list, read_targets
+from nucal.selection.request import Request
 from nucal.validation import TASKS, check_budget, check_count, check_name, check_rows
 
 
-@dataclass(frozen=True, eq=False)
-class History:
-    """All that a strategy may go by."""
-
-    encoded: Encoded
-    rows: Indices  # Those asked for or told so far.
-    labels: list[Any]  # One for each; blank while it is still to do.
-    candidates: Indices | None
-    seed: int
-
-    @property
-    def free(self) -> Indices:
-        """The rows that may be picked, rising."""
-        allowed = np.arange(len(self.encoded.pool)) if self.candidates is None else self.candidates
-        return np.setdiff1d(allowed, self.rows)
-
-    def drawn(self, count: int, among: Indices) -> Indices:
-        return np.random.default_rng([self.seed, len(self.rows)]).choice(among, count, replace=False)
+def _drawn(request: Request, count: int, among: Indices) -> Indices:
+    return request.rng(len(request.labelled)).choice(among, count, replace=False)
 
 
 class Strategy(ABC):
@@ -63,11 +47,11 @@ class Strategy(ABC):
         encoded = self._encode(X)
         rows = check_rows("labelled", labelled, len(encoded.pool))
         given = [None] * len(rows) if labels is None else label_list(labels, len(rows))
-        history = History(encoded, rows, given, None, check_count("seed", seed))
         budget = check_budget(budget, len(encoded.pool) - len(rows))
-        self._check(history)
-        picks = self._pick(history, budget) if budget else rows[:0]
-        return np.append(picks, history.drawn(budget - len(picks), np.setdiff1d(history.free, picks)))
+        request = encoded.request(budget, rows, given, seed=check_count("seed", seed))
+        self._check(request)
+        picks = self._pick(request) if budget else rows[:0]
+        return np.append(picks, _drawn(request, budget - len(picks), np.setdiff1d(request.free, picks)))
 
     def _encode(self, data: Any) -> Encoded:
         is_flat = isinstance(data, list | tuple | range) and all(isinstance(x, numbers.Real) for x in data)
@@ -76,14 +60,14 @@ class Strategy(ABC):
         return encode(data, kernel=kernel_for(getattr(self, "model", None), getattr(self, "kernel", None)))
 
     @abstractmethod
-    def _pick(self, history: History, budget: int) -> Indices:
-        """Return at most `budget` free rows, best first. At least that many are free, and it is positive."""
+    def _pick(self, request: Request) -> Indices:
+        """Return free rows, best first: at most the budget, which is positive and can be met."""
 
     @abstractmethod
-    def _check(self, history: History) -> None:
+    def _check(self, request: Request) -> None:
         """Refuse a pool or labels that this strategy cannot take."""
 
-    def _is_settled(self, history: History) -> bool:
+    def _is_settled(self, request: Request) -> bool:
         """Tell whether no free row could teach anything."""
         return False
 
@@ -117,21 +101,11 @@ class Rounds(Strategy):
     def _task(self) -> str | None:
         return self.task if self.model is None else "classification"
 
-    def _check(self, history: History) -> None:
-        read_targets(history.labels, len(history.rows), self._task)
+    def _check(self, request: Request) -> None:
+        read_targets(request.labels, len(request.labelled), self._task)
 
-    def _pick(self, history: History, budget: int) -> Indices:
-        return pick(
-            history.encoded.pool,
-            budget,
-            labelled=history.rows,
-            labels=history.labels,
-            task=self._task,
-            kernel=history.encoded.kernel,
-            candidates=history.candidates,
-            seed=history.seed,
-            model=self.model,
-        )
+    def _pick(self, request: Request) -> Indices:
+        return run_round(replace(request, task=self._task), self.model).indices
 
 
 @dataclass(frozen=True)
@@ -160,26 +134,25 @@ class Uncertainty(Strategy):
                 "Use a classifier with predict_proba or decision_function."
             )
 
-    def _check(self, history: History) -> None:
+    def _check(self, request: Request) -> None:
         if is_pairwise(self.model):
-            require_square(history.encoded.pool.shape)
-        read_targets(history.labels, len(history.rows), "classification")
+            require_square(request.features.shape)
+        read_targets(request.labels, len(request.labelled), "classification")
 
-    def _pick(self, history: History, budget: int) -> Indices:
-        targets, free = read_targets(history.labels, len(history.rows), "classification"), history.free
+    def _pick(self, request: Request) -> Indices:
+        targets, free = read_targets(request.labels, len(request.labelled), "classification"), request.free
         if targets.classes is None or len(targets.classes) < 2:
-            return history.drawn(budget, free)
+            return _drawn(request, request.budget, free)
         if self.model is None:
-            bound = bind(history.encoded.kernel, history.encoded.pool)
-            pool, model = bound.pool, SVM(bound.kernel, C=10.0)
+            pool, model = request.pool, SVM(request.kernel, C=10.0)
         else:
-            pool, model = history.encoded.pool, fresh_copy(self.model, history.seed)
-        rows, labels = history.rows[targets.known], names_for_fitting(targets.classes)[targets.values]
+            pool, model = request.features, fresh_copy(self.model, request.seed)
+        rows, labels = request.labelled[targets.known], names_for_fitting(targets.classes)[targets.values]
         columns = rows if is_pairwise(model) else None
         with blaming(type(model).__name__, len(rows), "Label more rows first, or change the model"):
             fit_to_classes(model, narrowed(pool.take(rows), columns), labels)
             gaps = np.concatenate(list(pool.map(partial(_leads_of_block, model, columns))))[free]
-        return free[np.argsort(gaps.round(10), kind="stable")[:budget]]  # Ties go to the lowest row.
+        return free[np.argsort(gaps.round(10), kind="stable")[: request.budget]]  # Ties go to the lowest row.
 
 
 def _leads_of_block(model: Any, columns: Indices | None, block: Matrix, _start: int) -> Array:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nucal.adaptive.strategies import History, Strategy
+from nucal.adaptive.strategies import Strategy
 from nucal.arrays import Array, Indices, slices
 from nucal.errors import InputError, listing
 from nucal.models.targets import is_blank, label_list, number_classes
+from nucal.selection.request import Request
 from nucal.validation import check_positive, check_rows, check_weights
 
 # With noise no label is ever certain. One that has less than this chance of being wrong counts as implied.
@@ -78,30 +79,30 @@ class VersionSpace(Strategy):
         implied = probability > 1 - _DOUBT if self.noise else unanimous
         return Inference(self._classes[shares.argmax(axis=0)], probability, implied, posterior)
 
-    def _check(self, history: History) -> None:
-        if len(history.encoded.pool) != self._codes.shape[1]:
+    def _check(self, request: Request) -> None:
+        if len(request.features) != self._codes.shape[1]:
             raise InputError(
                 f"The predictions have the shape {self._codes.shape}, but the pool has "
-                f"{len(history.encoded.pool)} rows. Give the predictions a column for each of those."
+                f"{len(request.features)} rows. Give the predictions a column for each of those."
             )
-        self._posterior(history.rows, history.labels)
+        self._posterior(request.labelled, request.labels)
 
-    def _is_settled(self, history: History) -> bool:
-        return not self._open_rows(history).size
+    def _is_settled(self, request: Request) -> bool:
+        return not self._open_rows(request).size
 
-    def _open_rows(self, history: History) -> Indices:
-        free = history.free
-        return free[~self.infer(history.rows, history.labels).implied[free]]
+    def _open_rows(self, request: Request) -> Indices:
+        free = request.free
+        return free[~self.infer(request.labelled, request.labels).implied[free]]
 
-    def _pick(self, history: History, budget: int) -> Indices:
-        live, mass = self._posterior(history.rows, history.labels)
-        rows = self._open_rows(history)
+    def _pick(self, request: Request) -> Indices:
+        live, mass = self._posterior(request.labelled, request.labels)
+        rows = self._open_rows(request)
         picks: list[int] = []
         cells = np.zeros(len(live), np.intp)  # Hypotheses share a cell if they agree on every pending row.
-        for row, label in zip(history.rows, history.labels, strict=True):
+        for row, label in zip(request.labelled, request.labels, strict=True):
             if is_blank(label):
                 cells = self._split(cells, live, row)
-        while len(picks) < budget and rows.size:
+        while len(picks) < request.budget and rows.size:
             ties = self._chances_of_agreeing(live, mass, cells, rows)
             best = int(np.argmax(ties <= ties.min() * (1 + 1e-12)))
             picks.append(rows[best])

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from nucal.api.assessment import Assessment, Gain, Trend
-from nucal.api.inputs import bind_with_target
+from nucal.api.inputs import bind_with_target, check_positions
 from nucal.api.select import select
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError
+from nucal.features.encoded import encode
 from nucal.kernels import Kernel
 from nucal.kernels.binding import Bound, as_kernel
 from nucal.models.fitting import fit_classifier, fit_regressor
@@ -17,13 +18,12 @@ from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.targets import Targets, read_targets
 from nucal.pools import ArrayPool, Pool, sample_rows
 from nucal.progress import showing_progress
-from nucal.tables.encoded import encode
 from nucal.theory import regions
 from nucal.theory.bound_results import Bounds
 from nucal.theory.chance import MOST_ROWS, Chance, Curve
 from nucal.theory.covariance import EXACT_ROWS
 from nucal.theory.loss_bounds import bounds_from
-from nucal.validation import SOLVERS, check_count, check_name, check_positive, check_rows
+from nucal.validation import SOLVERS, check_count, check_name, check_positive
 
 _MOST_FURTHER = 200
 _FORECAST_ROWS = 3000
@@ -59,7 +59,7 @@ def assess(
         regularisation = check_positive("regularisation", regularisation)
     with showing_progress(progress):
         encoded = encode(pool, kernel=kernel)
-        given = check_rows("rows", rows, len(encoded.pool))
+        given = check_positions("rows", rows, encoded.table, labels)
         if not len(given):
             raise InputError(
                 "`rows` is empty, so there is nothing to assess. Select and label some rows first."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nucal.arrays import Indices
 from nucal.kernels import Kernel
 from nucal.models.scores import shown
+from nucal.results import short_repr
 from nucal.theory.bound_results import Bounds
 from nucal.theory.chance import Curve
 from nucal.theory.regions import Region
@@ -48,6 +49,9 @@ class Assessment:
     kernel: Kernel  # As used, with any bandwidth that was chosen for the caller.
     is_estimate: bool  # Whether the divergences, and all that follows from them, come from a sample.
     notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return short_repr(self, f"{len(self.rows):,} rows, as good as {self.random_equivalent:,} random ones")
 
     def summary(self) -> list[str]:
         """Return the findings as sentences."""

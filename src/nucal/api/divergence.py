@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nucal.api.inputs import bind_with_target
+from nucal.api.inputs import bind_with_target, check_positions
+from nucal.features.encoded import encode
 from nucal.kernels import Kernel
-from nucal.tables.encoded import encode
 from nucal.theory.arguments import read_rows, read_shares
 from nucal.theory.covariance import CRITERIA, embed
 from nucal.validation import SOLVERS, check_count, check_name
@@ -50,7 +50,10 @@ def divergence(
     check_name("solver", solver, SOLVERS)
     seed = check_count("seed", seed)
     encoded = encode(pool, kernel=kernel)
-    rows, places = np.unique(read_rows(rows, len(encoded.pool)), return_inverse=True)
+    rows, places = np.unique(
+        read_rows(check_positions("rows", rows, encoded.table, allow_repeats=True), len(encoded.pool)),
+        return_inverse=True,
+    )
     weights = np.bincount(places, read_shares(weights, len(places)))
     bound, target = bind_with_target(encoded, target)
     embedding = embed(bound.pool, bound.kernel, rows, target=target, solver=solver, seed=seed)

@@ -1,19 +1,47 @@
-"""From a caller's pool, kernel and target to ones that fit each other."""
+"""From a caller's pool, rows, kernel and target to ones that fit each other."""
 
 from typing import Any
 
+from nucal.arrays import Indices
 from nucal.errors import InputError
+from nucal.features.encoded import Encoded
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import Bound, bind
 from nucal.pools import Pool
-from nucal.tables.encoded import Encoded
+from nucal.tables.table import Table
+from nucal.validation import check_rows
+from nucal.wording import announce
 
 
-def bind_with_target(encoded: Encoded, target: Any) -> tuple[Bound, Pool | None]:
-    """Bind the kernel to the pool, and encode the target, if there is one, as the pool was."""
+def encode_target(encoded: Encoded, target: Any) -> Pool | None:
+    """Encode the target, if there is one, as the pool was."""
     if target is not None and encoded.kernel is not None and is_precomputed(encoded.kernel):
         raise InputError(
             "A precomputed kernel has no values for a target's rows. Pass the pool and the target as "
             "features, with the kernel as Custom(function)."
         )
-    return bind(encoded.kernel, encoded.pool), None if target is None else encoded.alike(target, "target")
+    return None if target is None else encoded.alike(target, "target")
+
+
+def bind_with_target(encoded: Encoded, target: Any) -> tuple[Bound, Pool | None]:
+    target = encode_target(encoded, target)
+    return bind(encoded.kernel, encoded.pool), target
+
+
+def check_positions(
+    what: str, rows: Any, table: Table, labels: Any = None, *, allow_repeats: bool = False
+) -> Indices:
+    """Return positions in the pool, with a warning if they seem to be values of its frame's index."""
+    positions = check_rows(what, rows, len(table), allow_repeats=allow_repeats)
+    index = table.index
+    is_index = hasattr(rows, "get_indexer") or (
+        hasattr(labels, "iloc") and list(labels.index) == positions.tolist()
+    )
+    if is_index and index is not None and index[positions].tolist() != positions.tolist():
+        announce(
+            [
+                f"`{what}` comes from a pandas index, but is read as positions, and the frame's index is not "
+                "in that order. Pass frame.index.get_indexer(...), or give Campaign the labels as a Series."
+            ]
+        )
+    return positions

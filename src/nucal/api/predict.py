@@ -8,65 +8,27 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
+from nucal.api.inputs import check_positions
+from nucal.api.prediction import Prediction
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
+from nucal.features.encoded import encode, read_noting
 from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import as_kernel, bind
 from nucal.memory import fits
+from nucal.models.adapters import blaming, fresh_copy, kernel_for, narrowed
 from nucal.models.fitting import Fitted, fit_classifier, fit_regressor, fit_tuned_svm
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import Score, accuracy, rmse
 from nucal.models.targets import Targets, read_targets
-from nucal.models.verdicts import blaming, fresh_copy, kernel_for, narrowed
 from nucal.pools import Pool
 from nucal.progress import showing_progress, track
-from nucal.tables.encoded import encode
+from nucal.tables.framing import cells_of
 from nucal.validation import check_count, check_name, check_rows
 
 MODELS = ("ridge", "svm")
 FEWEST_LABELS = 3
 _ROUGH_BELOW = 10
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """A model's answer for every row, and how far to trust it. `numpy.asarray` gives the predictions."""
-
-    predictions: Array  # (n,) classes as they were given, or numbers. The model's, for labelled rows too.
-    confidence: Array | None  # (n,) the chance that the class is right. None for regression.
-    std: Array | None  # (n,) the standard deviation of a label about the prediction. None for classes.
-    is_of_pool: bool  # False if the rows predicted are those of `on`.
-    task: str
-    classes: Array | None  # Those that the model has seen, sorted.
-    model: Any  # The fitted estimator. It takes encoded features, or precomputed values against `rows`.
-    kernel: Kernel | None  # As used. None for a model that is not nucal's.
-    rows: Indices  # The rows that it was fitted to.
-    labels: Array  # Their labels.
-    left_out: Array  # Their predictions when each was left out.
-    leave_one_out: Score  # Of `left_out`. Chosen rows are not a random test set, so it may err either way.
-    holdout: Score | None  # Of the random rows that were kept from the model.
-    notes: tuple[str, ...]  # What was decided, and what to beware of.
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.predictions, dtype=dtype, copy=copy)
-
-    def __len__(self) -> int:
-        return len(self.predictions)
-
-    def summary(self) -> list[str]:
-        """Return the findings as sentences."""
-        kind = "measurements" if self.classes is None else f"{len(self.classes):,} classes"
-        warning = (
-            "Chosen rows are not a random test set, so that score may be too high or too low for other rows."
-        )
-        advice = "For an honest score, label a holdout of random rows (nucal select --holdout N)."
-        return [
-            f"Fitted {type(self.model).__name__} to {len(self.rows):,} labels ({kind}).",
-            *self.notes,
-            str(self.leave_one_out),
-            warning,
-            advice if self.holdout is None else str(self.holdout),
-        ]
 
 
 def predict(
@@ -102,13 +64,14 @@ def predict(
     model = _check_model(model, seed)
     with showing_progress(progress):
         encoded = encode(pool, kernel=kernel_for(model, kernel))
-        given = check_rows("rows", rows, len(encoded.pool))
+        given = check_positions("rows", rows, encoded.table, labels)
         targets = read_targets(labels, len(given), _task_of(model, task))
         labelled = given[targets.known]
         held = np.isin(labelled, _check_holdout(holdout, given, len(encoded.pool)))
         training = _training_targets(targets, held)
         chosen = as_kernel(encoded.kernel)
-        other = None if on is None else encoded.alike(on, "table to predict")
+        table = encoded.table if on is None else read_noting(on)
+        other = None if on is None else encoded.alike(table, "table to predict")
         view = _View.of(encoded.pool, chosen, labelled[~held], model, training.task, other is not None)
 
         features = view.pool.take(labelled)
@@ -144,6 +107,7 @@ def predict(
         leave_one_out=fitted.score,
         holdout=score,
         notes=tuple(_notes(training, len(given) - len(labelled), fitted)),
+        _cells=cells_of(table),
     )
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nucal.api.inputs import bind_with_target
+from nucal.api.inputs import bind_with_target, check_positions
 from nucal.arrays import Array, distinct_rows
+from nucal.features.encoded import encode
 from nucal.kernels import Kernel
 from nucal.progress import showing_progress
-from nucal.tables.encoded import encode
+from nucal.results import short_repr
 from nucal.theory.arguments import read_rows
 from nucal.theory.covariance import CRITERIA, embed
 from nucal.theory.reweighting import best_weights
@@ -27,6 +28,11 @@ class Weights:
     criterion: str
     kernel: Kernel  # As used, with any bandwidth that was chosen for the caller.
     is_estimate: bool  # Whether the three figures are those of a sample of the pool or target.
+
+    def __repr__(self) -> str:
+        return short_repr(
+            self, f"{self.criterion} from {self.unweighted:.4g} to {self.value:.4g}", weights=self.weights
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.weights, dtype=dtype, copy=copy)
@@ -62,7 +68,7 @@ def reweight(
     seed = check_count("seed", seed)
     with showing_progress(progress):
         encoded = encode(pool, kernel=kernel)
-        rows = read_rows(rows, len(encoded.pool))
+        rows = read_rows(check_positions("rows", rows, encoded.table, allow_repeats=True), len(encoded.pool))
         bound, target = bind_with_target(encoded, target)
         first, group = distinct_rows(bound.pool.take(rows))
         embedding = embed(bound.pool, bound.kernel, rows[first], target=target, solver=solver, seed=seed)

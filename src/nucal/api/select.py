@@ -1,19 +1,23 @@
 """Which rows to label."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nucal.api.inputs import bind_with_target
+from nucal.api.inputs import check_positions, encode_target
 from nucal.errors import InputError
+from nucal.features.encoded import encode
 from nucal.parallel import thread_limit
 from nucal.progress import showing_progress
-from nucal.selection.auto import SWEEPS, run_auto
-from nucal.selection.request import Request
+from nucal.selection.auto import run_auto
+from nucal.selection.named import MOST_SWEEPS, SEARCHES, STRATEGIES, run_named
+from nucal.selection.request import SWEEPS, Request
 from nucal.selection.result import Selection
-from nucal.selection.strategies import MOST_SWEEPS, SEARCHES, STRATEGIES, run
-from nucal.tables.encoded import encode
-from nucal.validation import SOLVERS, TASKS, check_budget, check_count, check_name, check_rows
+from nucal.tables.framing import cells_of
+from nucal.validation import SOLVERS, TASKS, check_budget, check_count, check_name
 
 
 def select(
@@ -60,31 +64,44 @@ def select(
     >>> select([[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]], 2, strategy="coverage", refine=True).indices
     array([1, 4])
     """
-    check_name("strategy", strategy, STRATEGIES)
+    pick = way_to_pick(strategy, by_labels=labels is not None)
     check_name("solver", solver, SOLVERS)
     if task is not None:
         check_name("task", task, TASKS)
-    if labels is not None and strategy != "auto":
-        raise InputError(f"The strategy {strategy!r} never looks at labels. Leave them out, or use 'auto'.")
     budget, seed, sweeps = check_count("budget", budget), check_count("seed", seed), _sweeps(refine, strategy)
     with showing_progress(progress), thread_limit(n_jobs):
         encoded = encode(pool, kernel=kernel)
-        count = len(encoded.pool)
-        labelled = check_rows("labelled", labelled, count)
         if candidates is not None:
-            candidates = check_rows("candidates", candidates, count, allow_repeats=True)
-        exclude = check_rows("exclude", exclude, count, allow_repeats=True)
-        bound, target = bind_with_target(encoded, target)
-        request = Request(bound.pool, bound.kernel, budget, labelled, candidates, exclude, target, seed)
+            candidates = check_positions("candidates", candidates, encoded.table, allow_repeats=True)
+        request = encoded.request(
+            budget,
+            check_positions("labelled", labelled, encoded.table, labels),
+            labels,
+            task=task,
+            candidates=candidates,
+            excluded=check_positions("exclude", exclude, encoded.table, allow_repeats=True),
+            target=encode_target(encoded, target),
+            sweeps=sweeps,
+            solver=solver,
+            seed=seed,
+        )
         check_budget(budget, request.remaining)
-        if strategy != "auto":
-            return run(request, strategy, sweeps=sweeps, solver=solver, reported=bound.reported)
-        given = None if encoded.kernel is None else bound.reported
-        if labels is None:
-            return run_auto(request, task=task, given_kernel=given, sweeps=sweeps, solver=solver)
-        from nucal.adaptive.rounds import run_round  # It brings in scikit-learn, which is slow to load.
+        return replace(pick(request), _cells=cells_of(encoded.table))
 
-        return run_round(request, labels, task=task, given_kernel=given, sweeps=sweeps, solver=solver)
+
+def way_to_pick(strategy: str, *, by_labels: bool) -> Callable[[Request], Selection]:
+    """Choose the strategy. Every route to a selection comes through here."""
+    if check_name("strategy", strategy, STRATEGIES) != "auto":
+        if by_labels:
+            raise InputError(
+                f"The strategy {strategy!r} never looks at labels. Leave them out, or use 'auto'."
+            )
+        return partial(run_named, strategy)
+    if not by_labels:
+        return run_auto
+    from nucal.adaptive.rounds import run_round  # It brings in scikit-learn, which is slow to load.
+
+    return run_round
 
 
 def _sweeps(refine: Any, strategy: str) -> int:

@@ -1,19 +1,17 @@
 """nucal compare: which strategy would have saved labels, on data that are already labelled."""
 
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument
 
+import nucal
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, kernel_from, reads_table
-from nucal.cli.outputs import Outputs
+from nucal.cli.running import check_outputs
 from nucal.cli.terminal import print_lines, say
-from nucal.errors import InputError
-
-if TYPE_CHECKING:
-    from nucal.tables.encoded import Encoded
+from nucal.tables.export import check_format
 
 Jobs = Annotated[int, flag("--jobs", "N", "Worker processes; -1 is one for each core.")]
 
@@ -68,39 +66,33 @@ def compare(
 
     Example: nucal compare data.csv --label class --report compare.html
     """
-    from nucal.experiments import compare as comparing
-    from nucal.experiments.simulation import named_model
-    from nucal.tables.cluster import connected
-    from nucal.tables.export import check_format
+    from nucal.experiments.compare import DEFAULT_STRATEGIES
+    from nucal.pools.cluster import connected
 
-    outputs = Outputs([output], report, inputs=[data, Path(label)], force=force)
+    check_outputs([output], report, [data, label], force)
     check_format(output)
     with connected(scheduler, with_joblib=True):
-        encoded, labels, task = _read(data, label, task, kernel_from(kernel, bandwidth), flags)
-        result = comparing.compare(
-            encoded,
-            labels,
-            strategies=_items(strategy) or comparing.DEFAULT_STRATEGIES,
+        campaign = _labelled(
+            data, label, task=task, kernel=kernel_from(kernel, bandwidth), seed=seed, **flags
+        )
+        result = campaign.compare(
+            strategies=_items(strategy) or DEFAULT_STRATEGIES,
             budgets=list(map(_whole, _items(budget))) or None,
             repeats=repeats,
-            task=task,
-            model=dict(named_model(name, task, encoded.kernel) for name in _items(model)) or None,
+            model=_items(model) or None,
             rounds=rounds,
             max_pool=max_pool,
             max_test=max_test,
-            seed=seed,
             n_jobs=jobs,
             cache=cache,
         )
     print_lines([f"{result}\n"])
-    if result.pool_size + result.test_size < len(labels):
-        say(f"Each split uses only some of the {len(labels):,} rows; --max-pool and --max-test allow more.")
+    if result.pool_size + result.test_size < (count := len(campaign.labels.known)):
+        say(f"Each split uses only some of the {count:,} rows; --max-pool and --max-test allow more.")
     if output:
-        outputs.table(output, result.to_frame().to_dict("list"))
+        campaign.export(result, output, force=force)
     if report:
-        from nucal.report.compare_page import compare_page
-
-        outputs.report(report, compare_page(result, data.name))
+        campaign.report(result, report, force=force)
 
 
 def _items(values: list[str] | None) -> list[str]:
@@ -112,31 +104,15 @@ def _whole(item: str) -> Any:
     return int(item) if item.isdecimal() else item  # The library says what is wrong with anything else.
 
 
-def _read(
-    path: Path, label: str, task: str | None, kernel: Any, flags: TableFlags
-) -> "tuple[Encoded, Any, str]":
-    """Return the labelled rows as features, their labels, and the task."""
-    from nucal.cli.loading import explain_task, features, read_rows
+def _labelled(path: Path, label: str, **keywords: Any) -> "nucal.Campaign":
+    """An array has no column of labels, so they come from beside it."""
     from nucal.experiments.datasets import label_array
-    from nucal.models.targets import read_targets
-    from nucal.pools import ArrayPool
-    from nucal.tables.labels import gather_labels
+    from nucal.features.encoded import read_noting
+    from nucal.tables.options import ReadOptions
 
-    table = read_rows(path, flags)
+    reading = ReadOptions(**{field.name: keywords[field.name] for field in fields(ReadOptions)})
+    table = read_noting(path, reading)
+    campaign = nucal.Campaign(table, [table.find(label)] if table.columns else [], **keywords)
     if not table.columns:
-        labels = label_array(path, label)
-        return features(table, flags, kernel), labels, read_targets(labels, len(table), task).task
-    column = table.find(label)
-    found = gather_labels(table, [column], [], options=flags.reading, task=task)
-    if not (found.values and found.task):
-        raise InputError(f"The column {column!r} holds no labels. Name one that is filled in.")
-    ignored = {*map(table.find, flags.encoding.ignore), column}
-    encoded = features(
-        table, replace(flags, encoding=replace(flags.encoding, ignore=sorted(ignored))), kernel
-    )
-    say(*found.notes)
-    explain_task(found)
-    if unlabelled := len(table) - len(found.covered):
-        say(f"Left out {unlabelled:,} of the {len(table):,} rows, which have no label.")
-        encoded = replace(encoded, pool=ArrayPool(encoded.pool.take(found.covered)))
-    return encoded, found.of(found.covered), found.task
+        campaign.tell(range(len(table)), label_array(path, label))
+    return campaign

@@ -8,7 +8,7 @@ from typer import Argument
 
 import nucal
 from nucal.cli import options
-from nucal.cli.outputs import Outputs
+from nucal.cli.running import check_outputs
 from nucal.cli.terminal import print_findings, print_lines, say
 from nucal.progress import track
 from nucal.tables.writing import make_folder
@@ -46,45 +46,39 @@ def demo(
     They come with scikit-learn, so nothing is downloaded. The files stay, to try the other commands on.
     """
     make_folder(folder)
-    outputs = Outputs([folder / name for name in _FILES], force=force)
+    check_outputs([folder / name for name in _FILES], None, [], force)
 
     import numpy as np
     from sklearn.datasets import load_digits
 
-    from nucal.cli import loading
-    from nucal.report.pages import selection_page
-    from nucal.tables.picks import LABEL, picks_columns, prediction_columns
-    from nucal.validation import check_count
+    from nucal.labels.outputs import Outputs
 
-    rng = np.random.default_rng(check_count("seed", seed))
     digits = load_digits()
-    truth, flags = digits.target, options.table_flags()
-    pixels = dict(zip(digits.feature_names, digits.data.T.astype(int).tolist(), strict=True))
+    truth, pixels = (
+        digits.target,
+        dict(zip(digits.feature_names, digits.data.T.astype(int).tolist(), strict=True)),
+    )
+    outputs = Outputs([], force=force)
     outputs.table(folder / "pool.csv", pixels)
     outputs.table(folder / "answers.csv", {**pixels, "digit": truth.tolist()})
     say(f"Picking {BUDGET} of {len(truth):,} handwritten digits (E. Alpaydin and C. Kaynak, UCI) to label.")
-    table = loading.read_rows(folder / "pool.csv", flags)
-    encoded = loading.features(table, flags, None)
+    campaign = nucal.Campaign(folder / "pool.csv", task="classification", seed=seed)
+    selection = campaign.select(BUDGET)
+    campaign.export(selection, folder / "picks.csv", force=force)
+    campaign.tell(selection.indices, truth[selection.indices])
+    campaign.save(folder / "labels.csv", force=force)
+    prediction = campaign.predict()
+    campaign.export(prediction, folder / "predictions.csv", force=force)
+    campaign.report(selection, folder / "report.html", force=force)
 
-    selection = nucal.select(encoded, BUDGET, task="classification", seed=seed)
-    rows = selection.indices
-    picks = picks_columns(table, rows, rows[:0])
-    outputs.table(folder / "picks.csv", picks)
-    outputs.table(folder / "labels.csv", {**picks, LABEL: truth[rows].tolist()})
-
-    def fitted_to(rows: "Array") -> "nucal.Prediction":
-        return nucal.predict(encoded, rows, truth[rows], task="classification", seed=seed)
-
-    prediction = fitted_to(rows)
-    revealed = dict(zip(rows.tolist(), truth[rows].tolist(), strict=True))
-    columns = prediction_columns(
-        table, prediction.predictions, confidence=prediction.confidence, labels=revealed
-    )
-    outputs.table(folder / "predictions.csv", columns)
+    rng = np.random.default_rng(seed)
     draws = [rng.choice(len(truth), BUDGET, replace=False) for _ in range(RANDOM_DRAWS)]
-    by_chance = [_accuracy(fitted_to(draw), truth) for draw in track(draws, "Trying random picks")]
-    page = selection_page(encoded, selection, table=table, source="pool.csv", seed=seed)
-    outputs.text(folder / "report.html", page)
+    by_chance = [
+        _accuracy(
+            nucal.predict(campaign._encoded, rows, truth[rows], task="classification", seed=seed), truth
+        )
+        for rows in track(draws, "Trying random picks")
+    ]
     _tell(folder, _accuracy(prediction, truth), by_chance)
 
 

@@ -6,7 +6,6 @@ Commands import the library inside their functions, so that `nucal --help` does 
 import signal
 import sys
 import traceback
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated, Any
@@ -21,9 +20,10 @@ from nucal.cli.demo import demo
 from nucal.cli.predict import predict
 from nucal.cli.reproduce import reproduce
 from nucal.cli.select import select
-from nucal.cli.terminal import print_lines, say, warn
+from nucal.cli.terminal import print_lines, remarking, say
 from nucal.errors import InputError, MissingExtraError
 from nucal.progress import showing_progress
+from nucal.wording import naming_flags
 
 OUR_FAULT = 1
 BAD_INPUT = 2
@@ -37,8 +37,7 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         """Catch a command's errors before Typer can give them a meaning of its own."""
         try:
-            with _ending_tidily(), showing_progress(), warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: warn(str(message))
+            with _ending_tidily(), showing_progress(), remarking():
                 return super().invoke(ctx)
         except (typer.Exit, typer.TyperException):
             raise
@@ -124,7 +123,8 @@ app.command()(reproduce)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     try:
-        status = typer.main.get_command(app).main(arguments, prog_name="nucal", standalone_mode=False)
+        with naming_flags():
+            status = typer.main.get_command(app).main(arguments, prog_name="nucal", standalone_mode=False)
     except typer.TyperException as error:
         command = context.command_path if (context := getattr(error, "ctx", None)) else "nucal"
         say(f"Error: {error.format_message()}", style="red")

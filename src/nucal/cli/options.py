@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from nucal.errors import InputError
-from nucal.tables.options import EncodeOptions, ReadOptions
+from nucal.features.options import EncodeOptions
 
 if TYPE_CHECKING:
     from nucal.kernels import Kernel
@@ -92,12 +92,7 @@ def kernel_from(name: str | None, bandwidth: float | None) -> "Kernel | None":
     return replace(kernel, bandwidth=bandwidth)
 
 
-@dataclass(frozen=True)
-class TableFlags:
-    """How to read a table, and how to make features of it."""
-
-    reading: ReadOptions
-    encoding: EncodeOptions
+TableFlags = dict[str, Any]  # The keywords of `Campaign` that say how to read a table and encode it.
 
 
 def _columns(name: str, help: str) -> Any:
@@ -128,26 +123,26 @@ def table_flags(
     skip_rows: Annotated[int | None, flag("--skip-rows", "N", "Rows above the table.")] = None,
     sheet: Annotated[str | None, flag("--sheet", "NAME", "The sheet of a workbook.")] = None,
 ) -> TableFlags:
-    reading = ReadOptions(
-        separator=separator,
-        decimal=decimal,
-        dates=dates,
-        encoding=encoding,
-        header=header,
-        skip_rows=skip_rows,
-        sheet=sheet,
-    )
-    features = EncodeOptions(
+    encoder = EncodeOptions(
         id=id,
-        ignore=tuple(ignore or ()),
-        text=tuple(text or ()),
-        categorical=tuple(categorical or ()),
-        numeric=tuple(numeric or ()),
+        ignore=ignore,
+        text=text,
+        categorical=categorical,
+        numeric=numeric,
         scale=not no_scale,
         embed=embed,
         smiles=smiles,
     )
-    return TableFlags(reading, features)
+    return {
+        "encoder": encoder,
+        "separator": separator,
+        "decimal": decimal,
+        "dates": dates,
+        "encoding": encoding,
+        "header": header,
+        "skip_rows": skip_rows,
+        "sheet": sheet,
+    }
 
 
 def reads_table(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import nucal
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, reads_table
-from nucal.cli.outputs import Outputs
+from nucal.cli.running import check_outputs, opened, write_result
 from nucal.cli.terminal import say
 from nucal.tables.export import check_format
 
@@ -21,7 +20,9 @@ def predict(
     output: Annotated[Path | None, flag("--output", "FILE", _OUTPUT, "-o")] = None,
     on: Annotated[Path | None, flag("--on", "NEW", "Predict this file's rows instead of the pool's.")] = None,
     task: options.Task = None,
-    model: Annotated[str, flag("--model", "NAME", "ridge, or svm for classes.")] = "ridge",
+    model: Annotated[
+        str | None, flag("--model", "NAME", "auto (the default), ridge, or svm for classes.")
+    ] = None,
     kernel: options.KernelName = None,
     bandwidth: options.Bandwidth = None,
     seed: options.Seed = 0,
@@ -36,50 +37,13 @@ def predict(
     """
     output = options.file_or_none(output)
     check_format(output)
-    outputs = Outputs([output], report, inputs=[pool, on, *map(Path, labels)], force=force)
-
-    from nucal.api.predict import MODELS
-    from nucal.cli import loading
-    from nucal.tables.cluster import connected
-    from nucal.tables.picks import prediction_columns
-    from nucal.validation import check_name
-
-    check_name("model", model, MODELS)
-    chosen_kernel = options.kernel_from(kernel, bandwidth)
-    loading.check_one_stream(pool, on, *labels)
-    with connected(scheduler):
-        loaded = loading.load(pool, labels, flags, task)
-        known = loaded.labels
-        new = None if on is None else loading.read_rows(on, flags)
-        predicted = loaded.table if new is None else new
-        check_format(output, len(predicted))
-        encoded = loading.features(loaded.table, loaded.flags, chosen_kernel)
-        loading.explain_task(known)
-        rows = [*known.covered.tolist(), *known.holdout.tolist()]
-        prediction = nucal.predict(
-            encoded,
-            rows,
-            known.of(rows),
-            task=known.task,
-            model=model,
-            on=new,
-            holdout=known.holdout,
-            seed=seed,
-        )
-        columns = prediction_columns(
-            predicted,
-            prediction.predictions,
-            confidence=prediction.confidence,
-            std=prediction.std,
-            labels=known.values if new is None else None,
-            id=loaded.flags.encoding.id,
-        )
-        outputs.table(output, columns)
+    check_outputs([output], report, [pool, on, *labels], force)
+    chosen = options.kernel_from(kernel, bandwidth)
+    with opened(pool, labels, scheduler, task=task, kernel=chosen, seed=seed, **flags) as campaign:
+        prediction = campaign.predict(model=model, on=on)
+        write_result(campaign, prediction, output, force)
         say(*prediction.summary())
         if output is not None:
             say(f"Wrote {len(prediction):,} predictions to {output}.")
         if report is not None:
-            from nucal.report.pages import prediction_page
-
-            page = prediction_page(encoded, prediction, table=loaded.table, source=pool.name, seed=seed)
-            outputs.report(report, page)
+            campaign.report(prediction, report, force=force)

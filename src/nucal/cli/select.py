@@ -8,7 +8,7 @@ from typer import Option
 import nucal
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, reads_table
-from nucal.cli.outputs import Outputs
+from nucal.cli.running import check_outputs, opened, write_result
 from nucal.cli.terminal import say
 from nucal.errors import InputError
 from nucal.tables.export import check_format
@@ -53,75 +53,29 @@ def select(
     for_label_studio = output is not None and output.suffix.lower() == ".json"
     if not for_label_studio:
         check_format(output, budget + holdout)
-    outputs = Outputs([output], report, inputs=[pool, target, *map(Path, sources)], force=force)
+    check_outputs([output], report, [pool, target, *sources], force)
     if adaptive and not sources:
         raise InputError(
             "--adaptive learns from labels. Add --labels FILE, or leave it out in the first round."
         )
 
-    from nucal.cli import loading
-    from nucal.selection.strategies import STRATEGIES
-    from nucal.tables import labelstudio
-    from nucal.tables.cluster import connected
-    from nucal.tables.picks import marked_rows, picks_columns
-    from nucal.tables.picks_holdout import plan_round
-    from nucal.validation import SOLVERS, check_name
-
-    check_name("strategy", strategy, STRATEGIES)
-    check_name("solver", solver, SOLVERS)
-    if adaptive and strategy != "auto":
-        raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or --adaptive.")
-    chosen_kernel = options.kernel_from(kernel, bandwidth)
-    loading.check_one_stream(pool, target, *sources)
-    with connected(scheduler):
-        loaded = loading.load(pool, sources, flags, task, candidates)
-        table, known = loaded.table, loaded.labels
-        allowed = None if candidates is None else marked_rows(table, candidates)
-        plan = plan_round(table, known, allowed, loaded.unkeyed, budget=budget, holdout=holdout, seed=seed)
-        target_rows = None if target is None else loading.read_rows(target, flags)
-        encoded = loading.features(table, loaded.flags, chosen_kernel)
-        if adaptive and not known.values:
-            say("No label is filled in yet, so --adaptive has nothing to go by.")
-            adaptive = False
-        if adaptive:
-            loading.explain_task(known)
-        selection = nucal.select(
-            encoded,
+    chosen = options.kernel_from(kernel, bandwidth)
+    with opened(
+        pool, sources, scheduler, task=task, kernel=chosen, seed=seed, candidates=candidates, **flags
+    ) as campaign:
+        selection = campaign.select(
             budget,
+            holdout=holdout,
+            adaptive=adaptive,
             strategy=strategy,
-            task=known.task if adaptive else task,
-            labelled=known.covered,
-            labels=known.of(known.covered) if adaptive else None,
-            candidates=allowed,
-            exclude=plan.excluded,
             refine=refine,
             solver=solver,
-            target=target_rows,
-            seed=seed,
+            target=target,
         )
-        id = loaded.flags.encoding.id
-        picks = picks_columns(table, selection.indices, plan.holdout, unkeyed=loaded.unkeyed, id=id)
-        if output is not None and for_label_studio:
-            outputs.text(output, labelstudio.import_json(picks))
-        else:
-            outputs.table(output, picks)
+        write_result(campaign, selection, output, force)
         say(*_summary(selection, holdout, output, for_label_studio))
-        if holdout and (allowed is not None or target is not None):
-            say("The holdout is drawn from the rows that may be picked, so its score speaks only for those.")
         if report is not None:
-            from nucal.report.pages import selection_page
-
-            page = selection_page(
-                encoded,
-                selection,
-                labelled=known.covered,
-                holdout=plan.holdout,
-                target=target_rows,
-                table=table,
-                source=pool.name,
-                seed=seed,
-            )
-            outputs.report(report, page)
+            campaign.report(selection, report, force=force)
 
 
 def _summary(

@@ -1,14 +1,18 @@
 """What the commands print: data to standard output, remarks to standard error, and all of it inert."""
 
+import logging
 import os
 import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TextIO
 
 from nucal.errors import InputError
+from nucal.wording import Note, TableWarning
 
 # Control characters but tab and newline, marks that reverse the direction of text, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,8 +38,33 @@ def say(*remarks: str, style: str | None = None) -> None:
                 _abandon(sys.stderr)
 
 
-def warn(*warnings: str) -> None:
-    say(*(f"Warning: {warning}" for warning in warnings), style="yellow")
+class _Remarks(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+    if issubclass(category, Note):
+        say(str(message))
+    else:
+        say(f"Warning: {message}", style="yellow")
+
+
+@contextmanager
+def remarking() -> Iterator[None]:
+    """Inside this block, print the library's warnings and its account of what it does."""
+    log, handler = logging.getLogger("nucal"), _Remarks()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", TableWarning)
+            warnings.showwarning = _show_warning
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def print_findings(sentences: Iterable[str]) -> None:

@@ -13,20 +13,19 @@ from nucal.arrays import Array
 from nucal.errors import InputError, listing
 from nucal.experiments import simulation
 from nucal.experiments.comparison import Comparison
+from nucal.experiments.contenders import BASELINE, read_contenders
 from nucal.experiments.digest import digest
 from nucal.experiments.running import Job, check_cache, run_jobs
 from nucal.experiments.simulation import TEST_SHARE, Split, split_rows
-from nucal.experiments.strategies import BASELINE, read_strategies
+from nucal.features.encoded import encode
+from nucal.features.options import EncodeOptions
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.checking import require_square
+from nucal.models.adapters import kernel_for
 from nucal.models.targets import read_targets
-from nucal.models.verdicts import kernel_for
 from nucal.parallel import check_jobs
 from nucal.pools import Pool
 from nucal.progress import showing_progress
-from nucal.tables.encoded import encode
-from nucal.tables.encoder import Encoder
-from nucal.tables.options import EncodeOptions
 from nucal.validation import check_count, check_positive
 
 DEFAULT_STRATEGIES = ("auto", "nuclear", "kmeans")
@@ -67,6 +66,7 @@ def compare(
     repeats : random splits into a pool and a test set. Every strategy sees the same ones.
     task : "classification" or "regression"; by default what the model or else the labels suggest.
     model : a scikit-learn estimator, or a dict of them to be scored on the same picks. None is kernel ridge.
+        Or one or more of the names "auto", "ridge", "svm", "linear" and "forest".
     kernel : for the named strategies, and for kernel ridge.
     encoder : an unfitted `Encoder`, if X is a table.
     rounds : a budget is spent in this many equal parts, each with the labels so far in sight.
@@ -81,17 +81,18 @@ def compare(
     repeats, seed = check_count("number of repeats", repeats, least=1), check_count("seed", seed)
     rounds = None if rounds is None else check_count("number of rounds", rounds, least=1)
     draws = check_count("number of random draws", random_draws, least=1)
-    n_jobs, folder, models = check_jobs(n_jobs), check_cache(cache), simulation.read_models(model)
+    names = [model] if isinstance(model, str) else model if isinstance(model, list | tuple) else []
+    n_jobs, folder = check_jobs(n_jobs), check_cache(cache)
+    models = simulation.read_models(None if names else model)
     for one in [*models.values()] * 2:  # A later model may settle the kernel, which the earlier must suit.
         kernel = kernel_for(one, kernel)
-    if not (encoder is None or isinstance(encoder, Encoder | EncodeOptions)):
-        raise InputError(f"`encoder` is of type {type(encoder).__name__}. Pass a nucal.Encoder, or None.")
     with showing_progress(progress):
-        encoded = encode(X, kernel=kernel, encoder=encoder)
+        encoded = encode(X, kernel=kernel, options=EncodeOptions.of(encoder))
         declared = next(filter(None, map(simulation.task_of, models.values())), None)
         labels, task = _read_labels(y, len(encoded.pool), declared if task is None else task)
+        models = dict(simulation.named_model(name, task, encoded.kernel) for name in names) or models
         models = simulation.for_task(models, task, encoded.kernel)
-        chosen = read_strategies(strategies, rounds=rounds, task=task, kernel=encoded.kernel)
+        chosen = read_contenders(strategies, rounds=rounds, task=task, kernel=encoded.kernel)
         is_matrix = encoded.kernel is not None and is_precomputed(encoded.kernel)
         splits = _Splits(
             encoded.pool, labels, task, is_matrix, seed, *_sizes(labels, test_share, max_pool, max_test)

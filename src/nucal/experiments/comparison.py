@@ -7,7 +7,7 @@ import numpy as np
 
 from nucal.arrays import Array
 from nucal.experiments import statistics
-from nucal.experiments.statistics import Curve, Ratio, Saving, WinTieLoss
+from nucal.experiments.statistics import MeanCurve, Ratio, Saving, WinTieLoss
 from nucal.validation import check_name
 
 
@@ -36,7 +36,7 @@ class Comparison:
     def repeats(self) -> int:
         return int(self.errors.shape[2])
 
-    def curve(self, strategy: str, *, against: str | None = None, model: str | None = None) -> Curve:
+    def curve(self, strategy: str, *, against: str | None = None, model: str | None = None) -> MeanCurve:
         """Return the mean error at each budget, or its difference from that of `against`, split by split."""
         baseline = 0 if against is None else self._errors(against, model)
         return statistics.mean_curve(self._errors(strategy, model) - baseline)

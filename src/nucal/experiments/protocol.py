@@ -13,9 +13,9 @@ from nucal.kernels.distances import median_of_pairs, squared_distances
 from nucal.kernels.standard import decay
 from nucal.models.ridge_solver import RidgePath
 from nucal.pools import ArrayPool, sample_rows
+from nucal.selection.named import SEARCHES
 from nucal.selection.request import Request, gather
 from nucal.selection.search import Problem, solve
-from nucal.selection.strategies import SEARCHES
 from nucal.theory.decomposition import contributions, coordinates
 
 MOST_ROWS = 1000
@@ -111,7 +111,7 @@ def run_once(task: Task, seed: int, run: int) -> Array:
 
 
 def _problem(X: Array, kernel: Kernel) -> Problem:
-    return gather(Request(ArrayPool(X), kernel, QUERIES, np.empty(0, np.intp)))[0]
+    return gather(Request(ArrayPool(X), QUERIES, np.empty(0, np.intp), given_kernel=kernel))[0]
 
 
 def _dual(matrix: Array, labels: Array, regularisation: float) -> Array:

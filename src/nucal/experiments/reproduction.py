@@ -16,7 +16,7 @@ from nucal.experiments.digest import digest
 from nucal.experiments.protocol import DECOMPOSED_AT, EIGENVALUE_GROUPS, LEARNERS, QUERIES, SETTINGS, Task
 from nucal.experiments.published import PAIRS
 from nucal.experiments.running import Job, run_jobs
-from nucal.experiments.statistics import Curve, WinTieLoss, mean_curve, win_tie_loss
+from nucal.experiments.statistics import MeanCurve, WinTieLoss, mean_curve, win_tie_loss
 from nucal.parallel import check_jobs
 from nucal.validation import check_count
 
@@ -44,7 +44,7 @@ class Outcome:
     def errors_of(self, setting: str, learner: str) -> Array:
         return self.errors[:, SETTINGS.index(setting), LEARNERS.index(learner)]
 
-    def against_random(self, setting: str, learner: str) -> Curve:
+    def against_random(self, setting: str, learner: str) -> MeanCurve:
         """As in the paper, the random learner's mean is subtracted, so each interval is the learner's own."""
         return mean_curve(self.errors_of(setting, learner) - self.errors_of(setting, "random").mean(axis=0))
 

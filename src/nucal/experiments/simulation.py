@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
-from nucal.experiments.strategies import Strategy
+from nucal.experiments.contenders import Contender
 from nucal.kernels import Kernel
+from nucal.models.adapters import blaming, fit_to_classes, narrowed, seeded
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
-from nucal.models.verdicts import blaming, fit_to_classes, narrowed, seeded
 from nucal.validation import check_name
 
 TEST_SHARE = 0.35
@@ -60,7 +60,7 @@ class Split:
         return model.predict(narrowed(self.test, columns).copy())
 
 
-def strategy_errors(split: Split, models: Mapping[str, Any], strategy: Strategy, budgets: Array) -> Array:
+def strategy_errors(split: Split, models: Mapping[str, Any], strategy: Contender, budgets: Array) -> Array:
     """Return the (models, budgets) test errors of a strategy."""
     return split.errors(models, strategy.picks(split.pool, split.labels, budgets, split.seed))
 

@@ -13,7 +13,7 @@ _BOOTSTRAP_SAMPLES = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class MeanCurve:
     """A mean over splits at each budget, with its 95% interval (NaN for a single split)."""
 
     mean: Array
@@ -61,11 +61,11 @@ class Saving:
         return self.random_labels - self.budget
 
 
-def mean_curve(values: Array) -> Curve:
+def mean_curve(values: Array) -> MeanCurve:
     """Return the mean and Student's interval."""
     mean = values.mean(axis=0)
     margin = _critical(len(values) - 1) * np.sqrt(_variance(values) / len(values))
-    return Curve(mean, mean - margin, mean + margin)
+    return MeanCurve(mean, mean - margin, mean + margin)
 
 
 def win_tie_loss(errors: Array, others: Array, *, paired: bool) -> WinTieLoss:

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from nucal.api.select import select
 from nucal.arrays import Array, Indices, fingerprints, stack
+from nucal.features.encoded import encode
 from nucal.pools import Pool
-from nucal.tables.encoded import encode
 from nucal.validation import as_numbers, check_count
 
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import BaseCrossValidator
 from nucal.api.select import select
 from nucal.arrays import Indices
 from nucal.errors import InputError
-from nucal.tables.encoded import encode
+from nucal.features.encoded import encode
 
 
 class SelectionSplit(BaseCrossValidator):  # type: ignore[misc]

@@ -60,6 +60,9 @@ class Bound:
 
 def bind(kernel: Any, pool: Pool) -> Bound:
     """Choose open bandwidths from the pool, and check a kernel that nucal cannot vouch for."""
+    if kernel is None:
+        default = pool.kept("default kernel", lambda: resolve(Gaussian(), pool))
+        return Bound(pool, default, default)
     kernel = as_kernel(kernel)
     if is_precomputed(kernel):
         return _bind_matrix(kernel, pool)

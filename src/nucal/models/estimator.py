@@ -35,7 +35,7 @@ def as_input_errors() -> Iterator[None]:
         raise (_InputTypeError if isinstance(error, TypeError) else InputError)(str(error)) from error
 
 
-def require_room(model: str, rows: int, needed: float) -> None:
+def require_fit_memory(model: str, rows: int, needed: float) -> None:
     """Refuse to fit a model that needs more bytes than are free."""
     if not fits(needed):
         raise InputError(

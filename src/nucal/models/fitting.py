@@ -12,10 +12,10 @@ from sklearn.svm import SVC
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.kernels.base import Kernel, gram, is_precomputed, replace_parts, resolve
 from nucal.kernels.standard import Radial
+from nucal.models.adapters import fit_to_classes, from_scores, is_pairwise, names_for_fitting, verdicts
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import Calibration, Score, accuracy, rmse
 from nucal.models.svm import SVM, vote, winners
-from nucal.models.verdicts import fit_to_classes, from_scores, is_pairwise, names_for_fitting, verdicts
 from nucal.progress import track
 
 # A model with no formula for leave-one-out is refitted: once for each of a few rows, else for each fold.

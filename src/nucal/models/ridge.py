@@ -12,9 +12,15 @@ from nucal.errors import InputError
 from nucal.kernels.base import diagonal, gram, is_precomputed, is_trusted, parts
 from nucal.kernels.binding import bind
 from nucal.kernels.standard import Radial
-from nucal.models.estimator import READING, KernelEstimator, as_input_errors, check_classes, require_room
+from nucal.models.estimator import (
+    READING,
+    KernelEstimator,
+    as_input_errors,
+    check_classes,
+    require_fit_memory,
+)
 from nucal.models.ridge_solver import Sample
-from nucal.models.tuning import Search
+from nucal.models.tuning import Grid
 from nucal.pools import BLOCK_VALUES, ArrayPool
 from nucal.validation import check_matrix, check_positive, check_weights
 
@@ -35,11 +41,11 @@ class _Ridge(KernelEstimator):
         self.regularisation = regularisation
         self.fit_intercept = fit_intercept
 
-    def _search(self) -> Search:
+    def _search(self) -> Grid:
         self._check_intercept()
         given = self.regularisation
         penalty = None if given is None else check_positive("regularisation", given)
-        return Search(self._penalties, penalty, bool(self.fit_intercept))
+        return Grid(self._penalties, penalty, bool(self.fit_intercept))
 
     def _fit(self, X: Matrix, targets: Array, sample_weight: Any) -> None:
         """Fit (n,) or (n, outputs) targets; what is learned takes the same shape."""
@@ -52,7 +58,7 @@ class _Ridge(KernelEstimator):
         )
         sample = Sample.merge(X, targets.reshape(count, -1), weights)
         rows = X[sample.rows][:, sample.rows] if is_precomputed(kernel) else X[sample.rows]
-        require_room("Kernel ridge", len(sample.rows), 8 * 8 * len(sample.rows) ** 2)
+        require_fit_memory("Kernel ridge", len(sample.rows), 8 * 8 * len(sample.rows) ** 2)
         tuned = search.run(kernel, rows, sample.targets, sample.weights)
         dual, intercept = tuned.path.solve(tuned.penalty)
 

@@ -14,7 +14,13 @@ from nucal.errors import InputError
 from nucal.kernels.base import Kernel, gram, is_precomputed, is_trusted, resolve
 from nucal.kernels.binding import bind
 from nucal.models import svm_dual
-from nucal.models.estimator import READING, KernelEstimator, as_input_errors, check_classes, require_room
+from nucal.models.estimator import (
+    READING,
+    KernelEstimator,
+    as_input_errors,
+    check_classes,
+    require_fit_memory,
+)
 from nucal.pools import BLOCK_VALUES, ArrayPool
 from nucal.validation import check_matrix, check_positive, check_weights
 
@@ -75,7 +81,7 @@ class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
                 f"An SVM needs two classes, but the rows have one class, {classes.tolist()[0]!r}. "
                 "Label more rows until a second appears."
             )
-        require_room("An SVM", len(used), 8 * len(y) * (4 * len(used) + len(classes) ** 2))
+        require_fit_memory("An SVM", len(used), 8 * len(y) * (4 * len(used) + len(classes) ** 2))
         kernel = self._fitted_kernel(X, used)
         matrix = gram(kernel, X[used][:, used] if is_precomputed(kernel) else X[used])
 

@@ -34,7 +34,7 @@ class Tuned:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class Grid:
     """What is left to choose, and among what."""
 
     penalties: Array  # Candidates for λ, as multiples of the mean eigenvalue; the first wins a tie.

@@ -3,10 +3,10 @@
 from typing import Any
 
 from nucal.arrays import Array
-from nucal.experiments.statistics import Curve
+from nucal.experiments.statistics import MeanCurve
 
 
-def draw_curve(axes: Any, sizes: Array, curve: Curve, **style: Any) -> None:
+def draw_curve(axes: Any, sizes: Array, curve: MeanCurve, **style: Any) -> None:
     """Draw a mean with its interval: a band, or a bar if there is one size only."""
     (line,) = axes.plot(sizes, curve.mean, linewidth=1.5, **style)
     if len(sizes) == 1:

@@ -8,8 +8,9 @@ import numpy as np
 
 from nucal.api.assessment import NAMES, Assessment, outlook
 from nucal.api.inputs import bind_with_target
-from nucal.api.predict import Prediction
+from nucal.api.prediction import Prediction
 from nucal.arrays import Indices
+from nucal.features.encoded import Encoded
 from nucal.kernels import Kernel
 from nucal.kernels.binding import Bound, bind
 from nucal.models.scores import shown
@@ -19,7 +20,6 @@ from nucal.report.figures import Picture
 from nucal.report.frame import render, shortened
 from nucal.report.maps import flatten
 from nucal.selection.result import Selection
-from nucal.tables.encoded import Encoded
 from nucal.tables.table import Table
 from nucal.theory.chance import Chance
 
@@ -44,14 +44,13 @@ def selection_page(
     selection: Selection,
     *,
     labelled: Any = (),
-    holdout: Any = (),
     target: Any = None,
-    table: Table | None = None,
     source: str = "",
     seed: int = 0,
 ) -> str:
     """Return the page that shows which rows were picked, and how they compare with random ones."""
-    picks, labelled, holdout = selection.indices, np.asarray(labelled, np.intp), np.asarray(holdout, np.intp)
+    picks, labelled, holdout = selection.indices, np.asarray(labelled, np.intp), selection.holdout
+    table = encoded.table
     bound, target = bind_with_target(encoded, target)
     groups = {
         "labelled": labelled[:_MOST_ROWS],
@@ -76,9 +75,7 @@ def selection_page(
     return _page("Rows to label", source, encoded, tiles, pictures, sections)
 
 
-def assessment_page(
-    encoded: Encoded, assessment: Assessment, *, table: Table | None = None, source: str = "", seed: int = 0
-) -> str:
+def assessment_page(encoded: Encoded, assessment: Assessment, *, source: str = "", seed: int = 0) -> str:
     """Return the page that shows how well the labelled rows stand for the pool."""
     found, centres = assessment, np.array([region.row for region in assessment.regions], np.intp)
     groups = {"labelled": found.rows[:_MOST_ROWS], "least covered": centres}
@@ -111,20 +108,18 @@ def assessment_page(
     sections = [
         Section("Divergences", (), ["Divergence", value, "Random sets that do better"], divergences),
         Section("What more labels would gain", outlook(found)),
-        _listed("Least covered regions", centres, table, regions, about_regions),
+        _listed("Least covered regions", centres, encoded.table, regions, about_regions),
         Section(
             "Bounds on the mean squared error", found.bounds.remarks, ["Bound", value, "Verdict"], bounds
         ),
         Section("Notes", found.notes),
-        _listed("Chosen rows", np.sort(found.rows), table, {}),
+        _listed("Chosen rows", np.sort(found.rows), encoded.table, {}),
     ]
     return _page("How well the labels cover the pool", source, encoded, tiles, pictures, sections)
 
 
-def prediction_page(
-    encoded: Encoded, prediction: Prediction, *, table: Table | None = None, source: str = "", seed: int = 0
-) -> str:
-    """Return the page that shows the predictions and how far to trust them. `table` is the pool's."""
+def prediction_page(encoded: Encoded, prediction: Prediction, *, source: str = "", seed: int = 0) -> str:
+    """Return the page that shows the predictions and how far to trust them."""
     found, bound = prediction, bind(encoded.kernel, encoded.pool)
     marked = sample_rows(len(found.rows), _MOST_ROWS, np.random.default_rng(seed))
     pictures = [
@@ -142,8 +137,8 @@ def prediction_page(
     labels = {"Label": _cells(found.labels, "15g"), "Predicted when left out": _cells(found.left_out)}
     sections = [
         Section("How far to trust it", found.summary()),
-        _least_sure(found, table if found.is_of_pool else None),
-        _listed("Labelled rows", found.rows, table, labels),
+        _least_sure(found, encoded.table if found.is_of_pool else None),
+        _listed("Labelled rows", found.rows, encoded.table, labels),
     ]
     return _page("Predictions", source, encoded, tiles, pictures, sections)
 

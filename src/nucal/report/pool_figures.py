@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from nucal.api.predict import Prediction
+from nucal.api.prediction import Prediction
 from nucal.arrays import Array, Indices
 from nucal.report.figures import COLOURS, GREY, Picture, new_figure, picture, plain
 from nucal.report.maps import Map

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, fingerprints
-from nucal.kernels import Gaussian, Kernel
+from nucal.kernels import Gaussian
 from nucal.kernels.base import resolve
 from nucal.pools import sample_rows
 from nucal.progress import track
-from nucal.selection.cells import cut, solve_cells
 from nucal.selection.objective import estimated_curve, exact_curve
+from nucal.selection.partition import cut, solve_cells
 from nucal.selection.planner import AUTO_CELLS, AUTO_ROWS, is_exact, sample_size
 from nucal.selection.points import Points
 from nucal.selection.recipes import Recipe, recipe_for
@@ -21,32 +21,22 @@ from nucal.selection.result import Selection
 from nucal.selection.safeguards import strays
 from nucal.selection.search import Problem
 
-SWEEPS = 2
-
 _STRAY_RADIUS = 1.2  # In median distances.
 
 # Fetches the problem as `gather` does; the adaptive rounds pass one that heeds the labels.
 Gather = Callable[[Request, int | None, Indices | None], tuple[Problem, Indices]]
 
 
-def run_auto(
-    request: Request,
-    *,
-    task: str | None,
-    given_kernel: Kernel | None,
-    sweeps: int = SWEEPS,
-    solver: str = "auto",
-    fetch: Gather = gather,
-) -> Selection:
-    """Run the default strategy. Unless the caller gave a kernel, the request's must be the default one."""
-    own_kernel = given_kernel is None and isinstance(request.kernel, Gaussian)
+def run_auto(request: Request, fetch: Gather = gather) -> Selection:
+    """Run the default strategy."""
+    is_open, sweeps = not request.has_kernel, request.sweeps
     median = 2 * (request.kernel.bandwidth or 0) if isinstance(request.kernel, Gaussian) else 0
-    recipe = recipe_for(task, None if own_kernel else request.kernel, median)
-    kernel = given_kernel or recipe.kernel
+    recipe = recipe_for(request.task, None if is_open else request.kernel, median)
+    kernel = recipe.kernel if is_open else request.bound.reported
     if not request.budget:
         return Selection(np.empty(0, np.intp), recipe.name, kernel, "exact", False, partial(np.empty, 0))
 
-    exact = is_exact(request, "variance", solver, AUTO_ROWS)
+    exact = is_exact(request, "variance", AUTO_ROWS)
     size = None if exact else sample_size(request, AUTO_ROWS)
     problem, rows = fetch(request, size, None)
     if size and len(_first_copies(problem)) < 2 * request.budget and len(rows) < request.remaining:
@@ -60,7 +50,7 @@ def run_auto(
         min(request.budget, len(fresh)),
     )
     cells = [np.arange(len(problem.points))] if exact else cut(distinct, AUTO_CELLS)
-    if own_kernel:
+    if is_open:
         cells = _set_strays_apart(distinct, cells, _STRAY_RADIUS * median)
     picks = fresh[solve_cells(distinct, cells, partial(recipe.solve, sweeps=sweeps))]
     copies = np.setdiff1d(np.arange(len(rows)), picks)[: request.budget - len(picks)]
@@ -84,7 +74,7 @@ def _first_copies(problem: Problem) -> Indices:
 def _distinct_free_rows(request: Request, most: int) -> Indices:
     """Sweep the pool for distinct rows that may be picked, when a sample is nearly all copies."""
     digests = np.concatenate(list(track(request.pool.map(_digests), "Finding distinct rows")))
-    free = request.free_rows(np.arange(request.remaining))
+    free = request.free
     free = free[~np.isin(digests[free], digests[request.labelled])]
     first = np.sort(free[np.unique(digests[free], return_index=True)[1]])
     return first[sample_rows(len(first), most, request.rng(2))]
@@ -113,6 +103,6 @@ def _exact_objective(recipe: Recipe, points: Points, members: Indices, labelled:
 def _estimated_objective(recipe: Recipe, request: Request, picks: Indices) -> Array:
     total = np.zeros(len(picks))
     for term in recipe.terms:
-        own = replace(request, kernel=resolve(term.kernel, request.population))
-        total += term.weight * estimated_curve(term.criterion, own, picks, term.noise)
+        kernel = resolve(term.kernel, request.population)
+        total += term.weight * estimated_curve(term.criterion, request, kernel, picks, term.noise)
     return total

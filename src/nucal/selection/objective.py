@@ -3,7 +3,7 @@
 import numpy as np
 
 from nucal.arrays import Array, Indices, slices
-from nucal.kernels.base import diagonal, gram
+from nucal.kernels.base import Kernel, diagonal, gram
 from nucal.pools import sample_rows
 from nucal.selection.coverage import coverage_curve
 from nucal.selection.points import Points
@@ -30,17 +30,19 @@ def exact_curve(
     ]
 
 
-def estimated_curve(criterion: str, request: Request, picks: Indices, noise: float = NOISE) -> Array:
+def estimated_curve(
+    criterion: str, request: Request, kernel: Kernel, picks: Indices, noise: float = NOISE
+) -> Array:
     """Estimate the criterion after each pick, on a sample other than the one that gave the picks."""
     members, labelled = np.concatenate([request.labelled, picks]), len(request.labelled)
     if criterion not in CRITERIA:
         population, chosen = request.population, request.pool.take(members)
         X = population.take(sample_rows(len(population), _ESTIMATE_ROWS, request.rng(1)))
-        cross, block = gram(request.kernel, chosen, X), gram(request.kernel, chosen)
+        cross, block = gram(kernel, chosen, X), gram(kernel, chosen)
         weights = np.full(X.shape[0], 1 / X.shape[0])
-        return _other_curve(criterion, cross, block, weights, diagonal(request.kernel, X), noise)[labelled:]
+        return _other_curve(criterion, cross, block, weights, diagonal(kernel, X), noise)[labelled:]
     embedding = embed(
-        request.pool, request.kernel, members, target=request.target, solver="approximate", seed=request.seed
+        request.pool, kernel, members, target=request.target, solver="approximate", seed=request.seed
     )
     sizes = np.arange(labelled + 1, len(members) + 1)
     knots = sizes

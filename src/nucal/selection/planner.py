@@ -21,9 +21,9 @@ _MATRIX_FREE_ROWS = 20_000
 _EXACT_OPERATIONS = 1e13  # A few minutes; any budget on 1,000 rows is within it.
 
 
-def is_exact(request: Request, strategy: str, solver: str, most_rows: int = EXACT_ROWS) -> bool:
+def is_exact(request: Request, strategy: str, most_rows: int = EXACT_ROWS) -> bool:
     """Decide between the solvers, refusing an exact one that cannot fit in memory."""
-    rows, members = request.rows, len(request.labelled) + request.budget
+    rows, members, solver = request.rows, len(request.labelled) + request.budget, request.solver
     needed = _exact_bytes(strategy, rows, members) + _row_bytes(request) * rows
     if solver == "exact":
         require_memory(needed, rows)

@@ -1,33 +1,63 @@
 """What a caller asks for, and the rows that a solver fetches to answer it."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, stack
 from nucal.kernels import Kernel
+from nucal.kernels.binding import Bound, bind
 from nucal.kernels.distances import nearest_rows
 from nucal.pools import Pool, sample_rows
 from nucal.selection.points import Points
 from nucal.selection.search import Problem
 
+SWEEPS = 2  # Of swaps, in the default strategy.
 _SEARCHED = 50_000
 _SOUGHT = 2001
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Checked arguments: pick `budget` rows of `pool` to stand, with `labelled`, for the pool or `target`."""
+    """All of one call, checked: pick `budget` rows to stand, with `labelled`, for the pool or `target`.
 
-    pool: Pool
-    kernel: Kernel
+    Every way to pick is a function from a `Request` to a `Selection`.
+    """
+
+    features: Pool
     budget: int
-    labelled: Indices
+    labelled: Indices  # Rows that have a label, or will.
+    labels: Any = None  # One for each of `labelled`, blank while it is still to do; or None to ignore them.
+    _: KW_ONLY
+    task: str | None = None
+    given_kernel: Kernel | None = None  # The caller's.
+    own_kernel: Kernel | None = None  # The one that the features call for, as those of molecules do.
     candidates: Indices | None = None  # None for every row.
     excluded: Indices | None = None
     target: Pool | None = None
+    sweeps: int = SWEEPS
+    solver: str = "auto"
     seed: int = 0
+
+    @property
+    def has_kernel(self) -> bool:
+        """Whether the caller or the features have settled the kernel."""
+        return (self.given_kernel or self.own_kernel) is not None
+
+    @cached_property
+    def bound(self) -> Bound:
+        return bind(self.given_kernel or self.own_kernel, self.features)
+
+    @property
+    def pool(self) -> Pool:
+        """The rows as `kernel` takes them: the features, or for a Gram matrix its row numbers."""
+        return self.bound.pool
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.bound.kernel
 
     @property
     def population(self) -> Pool:
@@ -51,7 +81,12 @@ class Request:
     @property
     def remaining(self) -> int:
         """How many rows may be picked."""
-        return len(self.pool) - len(self._barred) if self._listed is None else len(self._listed)
+        return len(self.features) - len(self._barred) if self._listed is None else len(self._listed)
+
+    @property
+    def free(self) -> Indices:
+        """The rows that may be picked, rising."""
+        return self.free_rows(np.arange(self.remaining))
 
     def free_rows(self, ranks: Indices) -> Indices:
         """Return the rows that may be picked, by their rank among such rows, without listing them all."""

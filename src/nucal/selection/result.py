@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from nucal.arrays import Array, Indices
 from nucal.kernels import Kernel
+from nucal.results import Framer, as_frame, short_repr
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,20 @@ class Selection:
     solver: str  # "exact" or "approximate"
     refined: bool
     _curve: Callable[[], Array] | None = field(default=None, repr=False)
+    holdout: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # Drawn at random by a Campaign.
+    _cells: Framer | None = None
+
+    def __repr__(self) -> str:
+        holdout = [f"{len(self.holdout):,} in the holdout"] * bool(len(self.holdout))
+        return short_repr(
+            self, f"{len(self.indices):,} rows by {self.strategy}", *holdout, indices=self.indices
+        )
+
+    def to_frame(self) -> Any:
+        """Return the picks and then any holdout as a pandas frame, with the pool's own index and columns."""
+        rows = np.concatenate([self.indices, self.holdout])
+        marks = {"nucal_holdout": np.isin(rows, self.holdout)} if len(self.holdout) else {}
+        return as_frame(self._cells, rows, {"nucal_label": [None] * len(rows), **marks})
 
     @cached_property
     def objective(self) -> Array | None:
@@ -34,4 +51,4 @@ class Selection:
         return self.solver != "exact"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"objective": self.objective, **self.__dict__}
+        return {"objective": self.objective, **self.__dict__, "_cells": None}

@@ -1,1 +1,1 @@
-"""Files and frames to features; picks and labels in and out."""
+"""Files and frames to typed columns, and back."""

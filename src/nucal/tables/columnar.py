@@ -1,10 +1,9 @@
 """A table with named columns, read block by block."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -13,14 +12,13 @@ import pyarrow.compute as pc
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError
+from nucal.pools.blocks import Blocks
 from nucal.tables import cells, limits
-from nucal.tables.blocks import Blocks
 from nucal.tables.cells import Block, Column
-from nucal.tables.keys_blocks import RowHasher
 from nucal.tables.numbers import is_currency, read_number
 from nucal.tables.options import ReadOptions
 from nucal.tables.spelling import Evidence, Spelling, decide, gather_evidence
-from nucal.tables.table import WHOLE_ROW, Cells, Found, KeyForm, Rows, Table
+from nucal.tables.table import Rows, Table
 
 T = TypeVar("T")
 
@@ -68,8 +66,12 @@ class ColumnTable(Table):
             return self._blocks
         return replace(self._blocks, parts=[part.only(names) for part in parts])
 
+    def pieces(self, rows: Rows, names: Sequence[str]) -> tuple[list[Block], Indices]:
+        """Return `rows` in blocks that keep their own types, and the order that turns those into `rows`."""
+        return self.blocks_of(names).pick(np.asarray(rows, np.intp), partial(_take, names))
+
     def take(self, rows: Rows, names: Sequence[str]) -> dict[str, Column]:
-        pieces, order = self.blocks_of(names).pick(np.asarray(rows, np.intp), partial(_take, names))
+        pieces, order = self.pieces(rows, names)
         return {name: cells.joined([cells.column_of(p, name) for p in pieces]).take(order) for name in names}
 
     @cached_property
@@ -102,40 +104,15 @@ class ColumnTable(Table):
         first = next((found for text in column[:1000] if (found := read_number(str(text)))), (0, ""))
         return cells.as_numbers(column, decimal, first[1] if is_currency(first[1]) else "")
 
-    def keys(self, rows: Rows, form: KeyForm = WHOLE_ROW) -> list[str]:
-        hasher = self._hasher(form)
-        take = partial(_take, hasher.names or self.columns)
-        pieces, order = self.blocks_of(hasher.names).pick(np.asarray(rows, np.intp), take)
-        found = [key for piece in pieces for key in hasher.keys(piece)]
-        return [found[position] for position in order]
-
-    def search(self, wanted: Collection[str], form: KeyForm, like: Cells | None = None) -> list[Found]:
-        hasher = self._hasher(form)
-        work = partial(hasher.search, set(wanted), hasher.telling(like or {}))
-        return list(chain.from_iterable(self.map(work, hasher.names or self.columns)))
-
-    def copies(self, rows: Rows, form: KeyForm) -> list[Found]:
-        own = dict(zip(self.columns, zip(*self.cells(rows), strict=True), strict=True))
-        like = {name: texts for name, texts in own.items() if name not in self.vector_columns}
-        return self.search(self.keys(rows, form), form, like)
-
-    def keys_of(self, shown: Cells, form: KeyForm) -> list[str]:
-        block = pa.table({name: pa.array(texts, cells.TEXT) for name, texts in shown.items()})
-        hasher = self._hasher(form)
-        return hasher.keys(_select(block, hasher.names)) if len(block) else []
-
-    def _hasher(self, form: KeyForm) -> RowHasher:
-        return RowHasher.of(self.columns, self.spellings, form)
-
     def _whole(self, name: str) -> Column:
         return cells.joined(list(self.map(_only_column, [name])))
 
 
 def on_columns(work: Callable[[Block, int], T], names: Sequence[str], block: Block, first_row: int) -> T:
-    return work(_select(block, names), first_row)
+    return work(only_columns(block, names), first_row)
 
 
-def _select(block: Block, names: Sequence[str]) -> Block:
+def only_columns(block: Block, names: Sequence[str]) -> Block:
     present = set(block.column_names)
     if present.issuperset(names):
         return block.select(names)
@@ -143,7 +120,7 @@ def _select(block: Block, names: Sequence[str]) -> Block:
 
 
 def _take(names: Sequence[str], block: Block, rows: Indices) -> Block:
-    return _select(block, names).take(rows)
+    return only_columns(block, names).take(rows)
 
 
 def _only_column(block: Block, _first_row: int) -> Column:

@@ -1,10 +1,7 @@
-"""What a user can say about how a table is read, and how it becomes features."""
+"""What a user can say about how a table is read."""
 
 import codecs
-import os
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from nucal.errors import InputError, unknown_name
 
@@ -44,29 +41,3 @@ class ReadOptions:
             except (LookupError, UnicodeError):
                 known = ["utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "shift_jis", "gb18030"]
                 raise unknown_name("encoding", self.encoding, known) from None
-
-
-@dataclass(frozen=True, kw_only=True)
-class EncodeOptions:
-    """The parameters of `nucal.Encoder`, which describes them, without the cost of scikit-learn."""
-
-    id: Any = None
-    ignore: Any = ()
-    text: Any = ()
-    categorical: Any = ()
-    numeric: Any = ()
-    scale: bool = True
-    embed: str | os.PathLike[str] | None = None
-    smiles: Any = None
-
-    def roles(self) -> list[tuple[str, str]]:
-        """Return (column, option) for each column that an option names."""
-        options = ("id", "ignore", "text", "categorical", "numeric", "smiles")
-        return [(name, option) for option in options for name in _names(getattr(self, option))]
-
-
-def _names(given: Any) -> list[str]:
-    if given is None:
-        return []
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return [str(name) for name in given] if several else [str(given)]

@@ -10,9 +10,9 @@ from nucal.tables.formats.source import Source, open_source
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import Table
 
-__all__ = ["ReadOptions", "Table", "is_frame", "read_table"]
+__all__ = ["AS_FOUND", "ReadOptions", "Table", "is_frame", "read_table"]
 
-_FROM_THE_FILE = ReadOptions()
+AS_FOUND = ReadOptions()
 _PICKLE = "a pickle, which nucal never opens because it can run code"
 _REFUSED_STARTS = {
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): _PICKLE,
@@ -25,18 +25,20 @@ _REFUSED_STARTS = {
 }
 
 
-def read_table(source: Any, options: ReadOptions = _FROM_THE_FILE) -> Table:
+def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
     """Read a file ("-" is standard input), a folder of Parquet files, a data frame or an array."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
         try:
-            return _read_path(Path(source), options)
+            table = _read_path(Path(source), options)
         except OSError as error:
             cause = error.strerror or str(error)
             raise InputError(
                 f"Cannot read {os.fspath(source)!r}: {cause}. Check the path, and that the file is whole."
             ) from error
+        table.path = Path(source)
+        return table
     if is_frame(source):
         from nucal.tables.formats.frames import read_frame
 

@@ -2,28 +2,14 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError, unknown_name
 
 Rows = Indices | Sequence[int]
-Found = tuple[int, str]  # A row and its key.
-Cells = Mapping[str, Sequence[str]]  # Some rows' cells, by column.
-
-
-@dataclass(frozen=True)
-class KeyForm:
-    """How keys are made from a table, or were made before it changed."""
-
-    without: frozenset[str] = frozenset()  # Columns that are left out.
-    former_names: tuple[tuple[str, str], ...] = ()  # Pairs of a column and the name that it had.
-    reread: frozenset[str] = frozenset()  # Columns whose 01/02/2024 or 1.234 was read the other way.
-
-
-WHOLE_ROW = KeyForm()
 
 
 class Table(ABC):
@@ -33,33 +19,20 @@ class Table(ABC):
     columns: tuple[str, ...] = ()  # An array has none.
     notes: tuple[str, ...] = ()  # Sentences on what the reader skipped or assumed.
     separator: str | None = None
+    index: Any = None  # A pandas frame's.
+    path: Path | None = None  # Where it was read from.
 
     @abstractmethod
     def __len__(self) -> int: ...
-
-    @abstractmethod
-    def keys(self, rows: Rows, form: KeyForm = WHOLE_ROW) -> list[str]:
-        """Return a hash of the values of each of `rows`."""
-
-    @abstractmethod
-    def search(self, wanted: Collection[str], form: KeyForm, like: Cells | None = None) -> list[Found]:
-        """Return the rows that have a wanted key, in order.
-
-        Hashing every row is slow. With `like`, only rows that resemble those cells are tried.
-        """
-
-    @abstractmethod
-    def copies(self, rows: Rows, form: KeyForm) -> list[Found]:
-        """Return `rows` and the rows that repeat them, in order."""
-
-    def keys_of(self, shown: Cells, form: KeyForm) -> list[str]:
-        """Return the keys that rows with these cells would have here. Without columns there are none."""
-        return []
 
     @property
     def vector_columns(self) -> tuple[str, ...]:
         """The columns whose cells are lists of numbers."""
         return ()
+
+    def take(self, rows: Rows, names: Sequence[str]) -> dict[str, Any]:
+        """Return some columns of `rows`, as Arrow arrays."""
+        return {}
 
     def cells(self, rows: Rows) -> list[list[str]]:
         """Return the cells of `rows` as they were written, with "" for an empty one."""

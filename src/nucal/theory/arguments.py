@@ -22,7 +22,7 @@ def read_pool(X: Any, kernel: Any) -> Bound:
     return bind(kernel, ArrayPool(X))
 
 
-def require_room(count: int) -> None:
+def require_exact_size(count: int) -> None:
     """Refuse a pool that is too large for a function that has no estimate to fall back on."""
     if not fits(exact_bytes(count)):
         raise InputError(

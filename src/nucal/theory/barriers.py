@@ -20,18 +20,18 @@ class Smoothed:
     """A value and its derivatives, in the matrix's eigenbasis.
 
     The gradient is diag(slopes). A change E alters it by (P C Pᵀ) ∘ E - diag(v) (v · diag E), where P is
-    `profiles`, C is `couplings` and v is `relief`.
+    `profiles`, C is `couplings` and v is `downdate`.
     """
 
     value: float
     slopes: Array
     profiles: Array
     couplings: Array
-    relief: Array
+    downdate: Array
 
     def gradient_after(self, change: Array) -> Array:
         moved = (self.profiles @ self.couplings @ self.profiles.T) * change
-        return np.asarray(moved + np.diag(self.slopes - self.relief * (self.relief @ change.diagonal())))
+        return np.asarray(moved + np.diag(self.slopes - self.downdate * (self.downdate @ change.diagonal())))
 
 
 def _smoothed_sum(values: Array, mu: float) -> Smoothed:
@@ -51,9 +51,9 @@ def _smoothed_largest(values: Array, mu: float) -> Smoothed:
     room = (largest + np.column_stack([-values, values])) / mu
     excess = brentq(lambda t: (1 / (room + t)).sum() - 1, 0.5, 2 * room.size, xtol=1e-14)
     shares = 1 / (room + excess)
-    relief = (shares**2 @ [1, -1]) / np.sqrt(mu * (shares**2).sum())
+    downdate = (shares**2 @ [1, -1]) / np.sqrt(mu * (shares**2).sum())
     value = float(largest + mu * (excess + np.log(shares).sum()))
-    return Smoothed(value, shares @ [1, -1], shares, np.eye(2) / mu, relief)
+    return Smoothed(value, shares @ [1, -1], shares, np.eye(2) / mu, downdate)
 
 
 @dataclass(frozen=True)

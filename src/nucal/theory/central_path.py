@@ -70,8 +70,8 @@ def minimise(norm: Norm, features: Array, variances: Array, tolerance: float) ->
 def _newton_steps(point: _Point, smoothed: Smoothed, mu: float, gradients: Array) -> Array:
     """Return a step that keeps the weights' sum for each column of `gradients`."""
     features, weights, count = point.features, point.weights, len(point.weights)
-    relief = features**2 @ smoothed.relief
-    hessian = -np.outer(relief, relief)
+    downdate = features**2 @ smoothed.downdate
+    hessian = -np.outer(downdate, downdate)
     groups = [(features[:, p != 0], p[p != 0]) for p in smoothed.profiles.T]
     for rows in slices(count, 2**22 // (count * len(groups))):
         products = np.array([(part[rows] * profile) @ part.T for part, profile in groups])

@@ -7,7 +7,7 @@ import numpy as np
 
 from nucal.arrays import Array
 from nucal.errors import InputError
-from nucal.theory.arguments import read_pool, read_rows, read_values, require_room
+from nucal.theory.arguments import read_pool, read_rows, read_values, require_exact_size
 from nucal.theory.covariance import embed
 from nucal.theory.measures import largest_first
 
@@ -33,7 +33,7 @@ def decompose(X: Any, rows: Any, predictions: Any, labels: Any, *, kernel: Any =
     count = len(bound.pool)
     rows, labels = read_rows(rows, count), read_values("labels", labels, count)
     errors = read_values("predictions", predictions, count) - labels
-    require_room(count)
+    require_exact_size(count)
     embedding = embed(bound.pool, bound.kernel, np.arange(count), solver="exact")
     features, variances = embedding.features, embedding.variances
     direction = coordinates(features, variances, errors)

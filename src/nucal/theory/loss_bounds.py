@@ -12,7 +12,7 @@ from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.kernels.base import diagonal, gram, is_precomputed
 from nucal.kernels.binding import Bound, as_kernel
-from nucal.theory.arguments import read_pool, read_rows, read_shares, read_values, require_room
+from nucal.theory.arguments import read_pool, read_rows, read_shares, read_values, require_exact_size
 from nucal.theory.bound_results import Bounds, LossBound
 from nucal.theory.covariance import CRITERIA, embed
 from nucal.theory.measures import matched_radius, mean_distance
@@ -58,7 +58,7 @@ def bounds(
     if pool_labels is not None:
         if labels is not None:
             raise InputError("Both `labels` and `pool_labels` are given. Give only one of them.")
-        require_room(count)
+        require_exact_size(count)
         pool_labels = read_values("pool_labels", pool_labels, count)
         labels = pool_labels[rows]
     elif labels is not None:

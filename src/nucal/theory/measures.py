@@ -10,7 +10,7 @@ from nucal.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial
 from nucal.kernels.base import gram
 from nucal.kernels.binding import Bound, as_kernel
 from nucal.pools import BLOCK_VALUES
-from nucal.theory.arguments import read_pool, read_rows, read_shares, require_room
+from nucal.theory.arguments import read_pool, read_rows, read_shares, require_exact_size
 from nucal.theory.covariance import embed
 from nucal.validation import check_positive
 
@@ -24,7 +24,7 @@ def spectrum(X: Any, rows: Any, *, kernel: Any = None, weights: Any = None) -> A
     bound = read_pool(X, kernel)
     rows = read_rows(rows, len(bound.pool))
     shares = read_shares(weights, len(rows))
-    require_room(len(bound.pool))
+    require_exact_size(len(bound.pool))
     values = embed(bound.pool, bound.kernel, rows, solver="exact").eigenvalues(np.arange(len(rows)), shares)
     return values[largest_first(values)]
 

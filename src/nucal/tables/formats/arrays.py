@@ -1,24 +1,22 @@
 """Arrays as tables: in memory, in .npy and .npz files, or in Dask. Nothing is ever unpickled."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import chain
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Array, Matrix, slices
+from nucal.arrays import Array, slices
 from nucal.errors import InputError, listing
-from nucal.pools import ArrayPool, Pool
-from nucal.tables import cluster, limits
-from nucal.tables.blockpool import checked_pool, dask_pool
-from nucal.tables.blocks import Blocks, is_dask
+from nucal.pools import ArrayPool, Pool, cluster
+from nucal.pools.block_pool import checked_pool, dask_pool
+from nucal.pools.blocks import Blocks, is_dask
+from nucal.tables import limits
 from nucal.tables.formats.source import Source, damaged
-from nucal.tables.keys import among, matrix_keys
-from nucal.tables.table import WHOLE_ROW, Cells, Found, KeyForm, Rows, Table
+from nucal.tables.table import Table
 from nucal.validation import as_numbers
 
 PART_VALUES = 2**24
@@ -49,33 +47,6 @@ class ArrayTable(Table):
 
     def __len__(self) -> int:
         return len(self.pool)
-
-    def keys(self, rows: Rows, form: KeyForm = WHOLE_ROW) -> list[str]:
-        return matrix_keys(self.pool.take(np.asarray(rows, np.intp)))
-
-    def search(self, wanted: Collection[str], form: KeyForm, like: Cells | None = None) -> list[Found]:
-        return list(chain.from_iterable(self.pool.map(partial(_search_block, set(wanted)))))
-
-    def copies(self, rows: Rows, form: KeyForm) -> list[Found]:
-        """Hash only the rows that fall, within rounding, where one of `rows` does on a random line."""
-        originals = self.pool.take(np.asarray(rows, np.intp))
-        line = np.random.default_rng(0).uniform(1, 2, originals.shape[1]) / originals.shape[1] / 4
-        places, slack = originals @ line, 1e-9 * (abs(originals) @ line)
-        ends = np.sort(places - slack), np.sort(places + slack)
-        work = partial(_copies_in_block, set(matrix_keys(originals)), line, ends)
-        return list(chain.from_iterable(self.pool.map(work)))
-
-
-def _search_block(wanted: set[str], block: Matrix, first_row: int) -> list[Found]:
-    return among(wanted, first_row + np.arange(block.shape[0]), matrix_keys(block))
-
-
-def _copies_in_block(
-    wanted: set[str], line: Array, ends: tuple[Array, Array], block: Matrix, first_row: int
-) -> list[Found]:
-    places = block @ line
-    near = np.flatnonzero(np.searchsorted(ends[0], places, "right") > np.searchsorted(ends[1], places))
-    return among(wanted, first_row + near, matrix_keys(block[near]))
 
 
 def _mapped_rows(source: Source, rows: slice) -> list[Array]:

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from nucal.errors import InputError
-from nucal.tables import cells, cluster, limits
+from nucal.pools import cluster
+from nucal.tables import cells, limits
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.dialect import NO_SEPARATOR, Dialect, find_dialect
 from nucal.tables.formats.grid import SHORT_ROWS, grid_table

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from nucal.errors import InputError
+from nucal.pools.blocks import Blocks, Held, Part, count_rows, is_dask, later
 from nucal.tables import cells, limits
-from nucal.tables.blocks import Blocks, Held, Part, count_rows, is_dask, later
 from nucal.tables.columnar import ColumnTable, checked_block
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import distinct_names
@@ -29,7 +29,10 @@ def read_frame(frame: Any, options: ReadOptions) -> ColumnTable:
         count = len(block) if block.num_columns else len(frame)
         names, blocks = block.column_names, Blocks([Held([block])], [count], portable=False)
     hints = {field.name.strip(): "categorical" for field in raw.schema if pa.types.is_dictionary(field.type)}
-    return ColumnTable(NAME, names, blocks, options, hints=hints)
+    table = ColumnTable(NAME, names, blocks, options, hints=hints)
+    if hasattr(type(frame), "iloc") and not is_dask(frame):
+        table.index = frame.index
+    return table
 
 
 def _partition(frame: Any) -> Part:

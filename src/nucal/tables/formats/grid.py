@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nucal.pools.blocks import Blocks, Held, Part, run
 from nucal.progress import track
 from nucal.tables import cells
-from nucal.tables.blocks import Blocks, Held, Part, run
 from nucal.tables.cells import Block
 from nucal.tables.columnar import ColumnTable, checked_block
 from nucal.tables.formats.layout import Layout, footer_note

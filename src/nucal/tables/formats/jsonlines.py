@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from nucal.errors import InputError
+from nucal.pools.blocks import Blocks, Held, Part, run
 from nucal.progress import track
 from nucal.tables import cells, limits
-from nucal.tables.blocks import Blocks, Held, Part, run
 from nucal.tables.columnar import ColumnTable, checked_block
 from nucal.tables.formats import delimited
 from nucal.tables.formats.source import Source

@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from nucal.errors import InputError
+from nucal.pools.blocks import Blocks
 from nucal.tables import cells, limits
-from nucal.tables.blocks import Blocks
 from nucal.tables.columnar import BLOCK_ROWS, ColumnTable
 from nucal.tables.formats.frames import standard_block
 from nucal.tables.formats.source import Source, damaged

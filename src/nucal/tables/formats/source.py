@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 from nucal.errors import InputError
+from nucal.pools.scratch import Scratch
 from nucal.tables import limits
-from nucal.tables.scratch import Scratch
 
 PIECE_BYTES = 2**22
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from nucal.errors import InputError, listing, unknown_name
+from nucal.pools.blocks import Held
 from nucal.tables import cells, limits
-from nucal.tables.blocks import Held
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.grid import grid_table
 from nucal.tables.formats.layout import HEAD_ROWS, find_layout

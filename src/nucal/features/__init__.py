@@ -1,0 +1,1 @@
+"""Columns to features: the encoder, its treatments, and the text and image models."""

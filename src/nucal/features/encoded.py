@@ -1,0 +1,134 @@
+"""From whatever a user calls a pool to rows of features."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from nucal.arrays import Indices
+from nucal.errors import InputError
+from nucal.features.options import EncodeOptions
+from nucal.kernels import Kernel, Tanimoto
+from nucal.kernels.base import is_precomputed
+from nucal.kernels.binding import as_kernel, wants_raw_features
+from nucal.pools import Pool
+from nucal.selection.request import Request
+from nucal.tables.formats.arrays import ArrayTable
+from nucal.tables.reading import AS_FOUND, ReadOptions, read_table
+from nucal.tables.table import Table
+from nucal.wording import Note, announce, worded
+
+if TYPE_CHECKING:  # These bring in Arrow, which plain arrays do not need.
+    from nucal.features.plan import Plan
+    from nucal.features.treatments.base import ColumnReport
+    from nucal.tables.columnar import ColumnTable
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A table with its features, and the way they were made."""
+
+    table: Table
+    pool: Pool
+    given_kernel: Kernel | None  # The caller's.
+    plan: "Plan | None" = None  # An array needs none.
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """The caller's kernel, else the one that the encoding calls for, else None."""
+        return self.given_kernel or (self.plan.kernel if self.plan else None)
+
+    @property
+    def columns(self) -> tuple["ColumnReport", ...]:
+        return self.plan.columns if self.plan else ()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(map(worded, self.plan.warnings)) if self.plan else ()
+
+    def request(self, budget: int, labelled: Indices, labels: Any = None, **settings: Any) -> Request:
+        """Return the request for picks among these rows."""
+        own = self.plan.kernel if self.plan else None
+        return Request(
+            self.pool, budget, labelled, labels, given_kernel=self.given_kernel, own_kernel=own, **settings
+        )
+
+    def alike(self, data: Any, what: str) -> Pool:
+        """Return other rows, such as a target or rows to predict, encoded as the pool was."""
+        return encode_alike(data, what, self.plan, self.pool.shape[1])
+
+
+def encode(data: Any, *, kernel: Any = None, options: EncodeOptions | None = None) -> Encoded:
+    """Return `data` as features, and warn of what looks amiss. Arrays are used as they are."""
+    given = None if kernel is None else as_kernel(kernel)
+    if isinstance(data, Encoded):
+        return data if given is None else replace(data, given_kernel=given)
+    table, options = read_noting(data), options or EncodeOptions()
+    plan = fit_plan(table, options, Tanimoto() if given is None and options.smiles is not None else given)
+    if isinstance(table, ArrayTable):
+        return Encoded(table, table.pool, given)
+    assert plan is not None
+    announce(plan.warnings)
+    return Encoded(table, plan.pool(_with_columns(table)), given, plan)
+
+
+def fit_plan(table: Table, options: EncodeOptions, kernel: Kernel | None = None) -> "Plan | None":
+    """Return the plan for a table with columns, or None for an array."""
+    if isinstance(table, ArrayTable):
+        for name, _ in options.roles():
+            table.find(name)
+        if options.embed is not None:
+            raise InputError(f"{table.name} is an array, so it has no text to embed. Leave out --embed.")
+        return None
+    from nucal.features.planning import fit
+
+    raw = kernel is not None and wants_raw_features(kernel)
+    return fit(
+        _with_columns(table), options, raw=raw, precomputed=kernel is not None and is_precomputed(kernel)
+    )
+
+
+def read_noting(data: Any, options: ReadOptions = AS_FOUND) -> Table:
+    """Read any rows, and pass on what the reader skipped or assumed."""
+    table = read_table(data.pool if isinstance(data, Encoded) else data, options)
+    announce(table.notes if table is not data else (), Note)
+    return table
+
+
+def encode_alike(data: Any, what: str, plan: "Plan | None", width: int) -> Pool:
+    """Encode `data` by a plan that was fitted to other rows, or check it against an array's width."""
+    table = read_noting(data)
+    if isinstance(table, ArrayTable):
+        if plan and not isinstance(table.data, Pool):
+            raise InputError(
+                f"The {what} is an array, but the pool is a table whose columns are encoded. "
+                "Give both as tables with the same columns, or both as arrays."
+            )
+        other = table.as_pool(what)
+    else:
+        adapted = plan.adapted(_with_columns(table), what) if plan else _as_it_is(_with_columns(table), what)
+        announce(adapted.warnings)
+        other = adapted.pool(_with_columns(table))
+    if other.shape[1] != width:
+        raise InputError(
+            f"The {what} has {other.shape[1]} columns and the pool has {width}. Give both the same columns."
+        )
+    return other
+
+
+def _as_it_is(table: "ColumnTable", what: str) -> "Plan":
+    """Return the plan that sets a table of numbers or vectors beside an array."""
+    from nucal.features.planning import fit
+
+    plan = fit(table, EncodeOptions(), raw=True)
+    if unfit := [report for report in plan.columns if report.treatment in ("category", "text", "date")]:
+        raise InputError(
+            f"The pool is an array of numbers, but the {what} has the {unfit[0].treatment} column "
+            f"{unfit[0].name!r}. Give both as tables with the same columns, or both as arrays."
+        )
+    return plan
+
+
+def _with_columns(table: Table) -> "ColumnTable":
+    from nucal.tables.columnar import ColumnTable
+
+    assert isinstance(table, ColumnTable)
+    return table

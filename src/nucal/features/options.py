@@ -1,0 +1,54 @@
+"""What a user can say about how a table becomes features."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from nucal.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodeOptions:
+    """The parameters of `nucal.Encoder`, which describes them, without the cost of scikit-learn."""
+
+    id: Any = None
+    ignore: Any = ()
+    text: Any = ()
+    categorical: Any = ()
+    numeric: Any = ()
+    scale: bool = True
+    embed: str | os.PathLike[str] | None = None
+    smiles: Any = None
+
+    @classmethod
+    def of(cls, encoder: Any) -> "EncodeOptions":
+        """Return the parameters of an `Encoder`, or the defaults for None."""
+        if encoder is None or isinstance(encoder, cls):
+            return encoder or cls()
+        if not all(hasattr(encoder, field.name) for field in fields(cls)):
+            raise InputError(f"`encoder` is of type {type(encoder).__name__}. Pass a nucal.Encoder, or None.")
+        return cls(**{field.name: getattr(encoder, field.name) for field in fields(cls)})
+
+    def stated(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults, with several columns as a sorted list."""
+        stated = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.default == ():
+                value = sorted(column_names(value)) or ()
+            if value != field.default:
+                stated[field.name] = bool(value) if isinstance(field.default, bool) else value
+        return stated
+
+    def roles(self) -> list[tuple[str, str]]:
+        """Return (column, option) for each column that an option names."""
+        options = ("id", "ignore", "text", "categorical", "numeric", "smiles")
+        return [(name, option) for option in options for name in column_names(getattr(self, option))]
+
+
+def column_names(given: Any) -> list[str]:
+    if given is None:
+        return []
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [str(name) for name in given] if several else [str(given)]

@@ -1,0 +1,119 @@
+"""A fitted encoding: the treatment of each column, and the features that they give together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nucal.arrays import Matrix
+from nucal.errors import InputError, listing
+from nucal.features.treatments.base import ColumnReport, Treatment
+from nucal.features.treatments.quantities import Quantity
+from nucal.kernels import Kernel, Tanimoto
+from nucal.pools import BLOCK_VALUES, Pool
+from nucal.pools.block_pool import derived_pool
+from nucal.tables import cells
+from nucal.tables.columnar import ColumnTable, on_columns
+from nucal.tables.table import fold_name
+
+# The result is sparse if over this many features are one-hot or text, and they outnumber the others.
+DENSE_WIDTH = 256
+_SHOWN_CELLS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    treatments: tuple[Treatment, ...]
+    columns: tuple[ColumnReport, ...]
+    warnings: tuple[str, ...]
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        return [len(treatment.feature_names()) for treatment in self.treatments]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        wide = sum(width for t, width in zip(self.treatments, self._widths, strict=True) if t.is_sparse)
+        return wide > max(DENSE_WIDTH, sum(self._widths) - wide)
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """The kernel that these features call for, unless plain distance suits them."""
+        return Tanimoto() if any(report.treatment == "molecule" for report in self.columns) else None
+
+    def features(self, block: cells.Block, first_row: int) -> Matrix:
+        parts = [t.features(cells.column_of(block, t.name), first_row) for t in self.treatments]
+        if not self.is_sparse:
+            parts = [part.toarray() if sparse.issparse(part) else part for part in parts]
+            return parts[0] if len(parts) == 1 else np.hstack(parts)
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+
+    def pool(self, table: ColumnTable) -> Pool:
+        """Encode a table that has this plan's columns and spelling."""
+        names = [treatment.name for treatment in self.treatments]
+        width = sum(self._widths)
+        row_values = sum(t.row_values for t in self.treatments) if self.is_sparse else width
+        step = min(max(BLOCK_VALUES // row_values, 256), *(t.most_rows for t in self.treatments))
+        make = partial(on_columns, self.features, names)
+        return derived_pool(table.blocks_of(names), make, step, width, row_values)
+
+    def adapted(self, table: ColumnTable, what: str) -> "Plan":
+        """Return the plan for another table, whose columns may differ in order, case and spelling."""
+        present = {fold_name(name): name for name in table.columns}
+        present |= {name: name for name in table.columns}
+        names = {t.name: present.get(t.name) or present.get(fold_name(t.name), "") for t in self.treatments}
+        if absent := [name for name, found in names.items() if not found]:
+            raise InputError(
+                f"The {what} lacks the column {listing(absent)}, which the pool's features use. "
+                "Give it the pool's columns, or leave that one out of both with --ignore."
+            )
+        treatments = [
+            replace(t, name=names[t.name]).spelt(table.spellings[names[t.name]]) for t in self.treatments
+        ]
+        _, warnings = tally(table, [t for t in treatments if isinstance(t, Quantity)])
+        return Plan(tuple(treatments), self.columns, tuple(f"In the {what}: {text}" for text in warnings))
+
+
+@dataclass(frozen=True)
+class _Tally:
+    total: Any
+    unread: int
+    examples: list[str]
+
+    def __add__(self, later: "_Tally") -> "_Tally":
+        examples = (self.examples + later.examples)[:_SHOWN_CELLS]
+        return _Tally(self.total + later.total, self.unread + later.unread, examples)
+
+
+def tally(table: ColumnTable, treatments: Sequence[Treatment]) -> tuple[dict[str, Any], list[str]]:
+    """Sweep every row. Return each column's total, and a warning for each that has unreadable cells."""
+    if not treatments:
+        return {}, []
+    blocks = table.map(partial(_tally_block, treatments), [t.name for t in treatments])
+    totals = next(blocks)
+    for block in blocks:
+        totals = [total + more for total, more in zip(totals, block, strict=True)]
+    found = {treatment.name: total for treatment, total in zip(treatments, totals, strict=True)}
+    warnings = [
+        f"Column {name!r} has {total.unread:,} cell(s) unlike the rest, which count as missing: "
+        f"{', '.join(total.examples)} (counting from 0). Correct them, or use --categorical or --text."
+        for name, total in found.items()
+        if total.unread
+    ]
+    return {name: total.total for name, total in found.items()}, warnings
+
+
+def _tally_block(treatments: Sequence[Treatment], block: cells.Block, first_row: int) -> list[_Tally]:
+    tallies = []
+    for treatment in treatments:
+        column = cells.column_of(block, treatment.name)
+        total, unread = treatment.tally(column)
+        rows = [] if unread is None else np.flatnonzero(unread).tolist()
+        examples = [
+            f"{cells.spell(column[i].as_py())[:40]!r} at row {first_row + i}" for i in rows[:_SHOWN_CELLS]
+        ]
+        tallies.append(_Tally(total, len(rows), examples))
+    return tallies

@@ -1,0 +1,93 @@
+"""Categories, one-hot."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from nucal.arrays import Array, Matrix
+from nucal.features.treatments.base import ColumnReport, Treatment, left_out
+from nucal.tables import cells
+from nucal.tables.cells import Column
+
+MOST_CATEGORIES = 2000
+_LONGEST_CODE = 3
+
+
+def fold(text: str) -> str:
+    """Merge slips of typing. Short codes keep their case, which may be all that tells Aa from AA."""
+    text = " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
+    if text.endswith(".0") and text[:-2].lstrip("-").isdigit():  # As pandas writes whole numbers with gaps.
+        return text[:-2]
+    return text.casefold().removesuffix(".") if len(text) > _LONGEST_CODE else text
+
+
+def count_values(column: Column) -> Counter[str]:
+    """Count the folded cells; "" stands for the empty ones."""
+    counted = cells.as_text(column).value_counts()
+    counts: Counter[str] = Counter()
+    for text, count in zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True):
+        counts[fold(text)] += count
+    return counts
+
+
+def commonest(counts: Counter[str], most: int) -> tuple[str, ...]:
+    """Return the `most` commonest in alphabetical order, whatever order they were counted in."""
+    return tuple(sorted(sorted(filter(None, counts), key=lambda value: (-counts[value], value))[:most]))
+
+
+@dataclass(frozen=True, eq=False)
+class Category(Treatment):
+    """An empty cell, or a value that was not kept, has zeros throughout."""
+
+    values: tuple[str, ...] = ()  # Set in the draft if they are too many to count over a whole table.
+    others: int = 0
+    missing: int = 0
+
+    is_sparse = True
+    needs_tally = True
+
+    def drafted(self, sample: Column) -> Self:
+        counts = count_values(sample)
+        return (
+            replace(self, values=commonest(counts, MOST_CATEGORIES))
+            if len(counts) > MOST_CATEGORIES
+            else self
+        )
+
+    def tally(self, column: Column) -> tuple[Counter[str | None], Array | None]:
+        known = {"", *self.values}
+        counts: Counter[str | None] = Counter()
+        for value, count in count_values(column).items():
+            counts[value if value in known or not self.values else None] += count
+        return counts, None
+
+    def fitted(self, total: Counter[str]) -> Self | ColumnReport:
+        if len(total) == 1:
+            return left_out(self.name, "empty" if "" in total else "constant")
+        values = commonest(total, MOST_CATEGORIES)
+        others = total.total() - total[""] - sum(total[value] for value in values)
+        return replace(self, values=values, others=others, missing=total[""])
+
+    @property
+    def row_values(self) -> int:
+        return 1
+
+    def features(self, column: Column, first_row: int) -> Matrix:
+        places = {value: place for place, value in enumerate(self.values)}
+        codes = cells.each_distinct(column, lambda text: places.get(fold(text), -1), np.int32)
+        rows = np.flatnonzero(codes >= 0).astype(np.int32)
+        ones = np.ones(len(rows))
+        return sparse.csr_array((ones, (rows, codes[rows])), shape=(len(column), len(self.values)))
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}={value}" for value in self.values]
+
+    def report(self) -> ColumnReport:
+        details = [f"one-hot, {len(self.values):,} value{'s' * (len(self.values) != 1)}"]
+        details += [f"{self.others:,} cells with rarer values count as missing"] * bool(self.others)
+        details += [f"{self.missing:,} missing"] * bool(self.missing)
+        return ColumnReport(self.name, "category", "; ".join(details))

@@ -1,0 +1,188 @@
+"""Numbers, dates and booleans: one feature each."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from nucal.arrays import Array, Matrix
+from nucal.errors import InputError
+from nucal.features.treatments.base import ColumnReport, Treatment, left_out
+from nucal.features.treatments.moments import Moments
+from nucal.tables import cells
+from nucal.tables.cells import Column
+from nucal.tables.spelling import Spelling
+
+# A value is wild if it lies further from the middle 90% than this many times their range.
+# For normal data that is 18 standard deviations.
+WILD_RANGES = 5
+# Wild values are put just past the ordinary ones, but at least this many standard deviations out.
+WILD_SCORE = 5
+# The few other values of a nearly constant column get at most this score; standardising gives up to √n.
+RARE_SCORE = 10
+_FEWEST_TO_JUDGE = 10
+_LARGEST = 1e150  # Its square is still finite.
+
+TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0}
+
+
+@dataclass(frozen=True)
+class Range:
+    """Where a column's ordinary values lie: within `below` and `above`, in `step`s from `centre`."""
+
+    centre: float = 0.0
+    step: float = 1.0
+    below: float = -_LARGEST
+    above: float = _LARGEST
+    is_nearly_constant: bool = False
+
+    @classmethod
+    def of(cls, sample: Array, *, fenced: bool) -> "Range":
+        values = np.sort(np.clip(sample[~np.isnan(sample)], -1e306, 1e306))
+        if not len(values):
+            return cls()
+        centre = values[len(values) // 2]
+        gaps = np.sort(np.abs(values[values != centre] - centre))
+        step = gaps[len(gaps) // 2] if len(gaps) else 1.0
+        if not fenced or len(values) < _FEWEST_TO_JUDGE:
+            return cls(centre, step)
+        tail = max(len(values) // 20, 1)
+        low, high = values[tail], values[-1 - tail]
+        is_nearly_constant = bool(low == high)
+        if not is_nearly_constant and 2 * len(gaps) > len(values):
+            reach = WILD_RANGES * (high - low)
+        elif len(gaps) > 2:  # Mostly one value, such as zero: the others are judged among themselves.
+            reach = WILD_RANGES * max(gaps[-1 - max(len(gaps) // 10, 1)], high - low)
+        else:
+            return cls(centre, step, is_nearly_constant=is_nearly_constant)
+        below, above = ((edge - centre) / step for edge in (low - reach, high + reach))
+        return cls(centre, step, max(below, -_LARGEST), min(above, _LARGEST), is_nearly_constant)
+
+    def steps(self, values: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray((values - self.centre) / self.step)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity(Treatment):
+    """One value a row. Missing cells get the mean."""
+
+    scale: bool = True
+    spelling: Spelling = field(default_factory=Spelling)
+    keep_constant: bool = False
+    must_be_complete: bool = False
+    range: Range = Range()
+    moments: Moments | None = None
+
+    needs_tally = True
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def values(self, column: Column) -> Array:
+        """Return a new float64 array, with NaN where a cell has no value."""
+
+    def drafted(self, sample: Column) -> Self:
+        return replace(self, range=Range.of(self.values(sample), fenced=self.scale))
+
+    def spelt(self, spelling: Spelling) -> Self:
+        return replace(self, spelling=spelling.or_as_in(self.spelling))
+
+    def tally(self, column: Column) -> tuple[Moments, Array | None]:
+        steps = self.range.steps(self.values(column))
+        missing = np.isnan(steps)
+        ordinary = steps[(steps >= self.range.below) & (steps <= self.range.above)]
+        absent = int(missing.sum())
+        moments = Moments.of(ordinary, len(steps) - len(ordinary) - absent, absent)
+        return moments, missing & ~cells.is_missing(column) if absent else None
+
+    def fitted(self, total: Moments) -> Self | ColumnReport:
+        if not total.count:
+            return left_out(self.name, f"holds no {self.kind}")
+        if total.low == total.high and not self.keep_constant:
+            return left_out(self.name, "constant")
+        return replace(self, moments=total)
+
+    def features(self, column: Column, first_row: int) -> Matrix:
+        assert self.moments is not None
+        values = self.values(column)
+        missing = np.isnan(values)
+        if self.must_be_complete and missing.any():
+            raise InputError(
+                f"Column {self.name!r} has no number at row {first_row + missing.argmax()} "
+                "(counting from 0). A precomputed kernel needs every entry: fill it in."
+            )
+        if self.scale:
+            values = self._scores(self.range.steps(values), self.moments)
+        values[missing] = 0 if self.scale else self.range.centre + self.range.step * self.moments.mean
+        return values[:, None]
+
+    def _deviation(self, moments: Moments) -> float:
+        furthest = max(moments.high - moments.mean, moments.mean - moments.low)
+        return max(moments.deviation, self.range.is_nearly_constant * furthest / RARE_SCORE) or 1.0
+
+    def _scores(self, steps: Array, moments: Moments) -> Array:
+        mean, deviation = moments.mean, self._deviation(moments)
+        scores = (np.clip(steps, self.range.below, self.range.above) - mean) / deviation
+        for side, fence, edge in ((-1, self.range.below, moments.low), (1, self.range.above, moments.high)):
+            if (wild := side * steps > side * fence).any():
+                # Less than one more deviation holds them all, still in their order.
+                beyond = 1 - 1 / (1 + np.log1p(side * (steps[wild] - fence)))
+                scores[wild] = side * (max(WILD_SCORE, side * (edge - mean) / deviation) + beyond)
+        return np.asarray(scores)
+
+    def feature_names(self) -> list[str]:
+        return [self.name]
+
+    def report(self) -> ColumnReport:
+        assert self.moments is not None
+        details = [self._how()]
+        if self.scale and self._deviation(self.moments) > self.moments.deviation:
+            details.append("nearly constant, so scaled down")
+        if self.moments.wild:
+            details.append(f"{self.moments.wild:,} far out, pulled in")
+        if self.moments.missing:
+            details.append(f"{self.moments.missing:,} missing, given the mean")
+        return ColumnReport(self.name, self.kind, "; ".join(details))
+
+    def _how(self) -> str:
+        return "standardised" if self.scale else "as it is"
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Quantity):
+    unit: str = ""
+
+    kind = "number"
+
+    def values(self, column: Column) -> Array:
+        return cells.as_numbers(column, self.spelling.sure_decimal(self.name), self.unit)
+
+    def _how(self) -> str:
+        extras = [f"in {self.unit}"] * bool(self.unit) + ["decimal commas"] * (self.spelling.decimal == ",")
+        return "; ".join([super()._how(), *extras])
+
+
+class Date(Quantity):
+    kind = "date"
+
+    def values(self, column: Column) -> Array:
+        return cells.as_dates(column, self.spelling.sure_order(self.name))
+
+    def _how(self) -> str:
+        order = f"; {self.spelling.order.replace('-', ' ')}" if self.spelling.has_order else ""
+        return f"as time, standardised{order}"
+
+
+class Boolean(Quantity):
+    kind = "boolean"
+
+    def values(self, column: Column) -> Array:
+        if pa.types.is_boolean(column.type):
+            return cells.as_numbers(column.cast(pa.int8()), ".")
+        truth = TRUTH | {"1": 1.0, "0": 0.0}
+        return cells.each_distinct(column, lambda text: truth.get(text.strip().lower()), np.float64)
+
+    def _how(self) -> str:
+        return "0 or 1"

@@ -1,0 +1,132 @@
+"""The one record of which rows have come up, and of what was said about them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nucal.arrays import Indices
+from nucal.results import short_repr
+
+
+@dataclass(frozen=True, slots=True)
+class Asking:
+    """How a row came up. None is for what is not known, as for a row that was labelled unasked."""
+
+    round: int | None = None  # From 1.
+    order: int | None = None  # From 1, over all rounds.
+    is_holdout: bool = False
+    chance: float | None = None  # That a holdout row had of being drawn in its round.
+    flags: str | None = None  # Those that made the features of its round.
+    extras: tuple[tuple[str, str], ...] = ()  # The headings and cells that the user added to its line.
+
+
+UNASKED = Asking()
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Rows are positions in the pool. Each that has come up is known, pending or unlabellable.
+
+    A label is a class or a number; a dict of numbers or classes by name if there are `properties`; or a
+    frozenset of text if `has_tags`.
+    """
+
+    asked: Mapping[int, Asking] = field(default_factory=dict)  # Every row that has come up, in that order.
+    values: Mapping[int, Any] = field(default_factory=dict)  # The label of each known row.
+    refused: frozenset[int] = frozenset()  # The unlabellable rows.
+    task: str | None = None  # None if it was not given, and no label tells.
+    reason: str = ""  # Why this task, if it was not given.
+    properties: tuple[str, ...] = ()
+    has_tags: bool = False
+
+    @cached_property
+    def known(self) -> Indices:
+        """The rows that have a label, the holdout's included. This and the sets below are rising."""
+        return _rising(self.values)
+
+    @cached_property
+    def pending(self) -> Indices:
+        """The rows that were asked for and are still to do, the holdout's included."""
+        return _rising(self.asked.keys() - self.values.keys() - self.refused)
+
+    @cached_property
+    def holdout(self) -> Indices:
+        """The rows that were drawn at random, known or pending. No model is trained on them."""
+        return _rising({row for row, asking in self.asked.items() if asking.is_holdout} - self.refused)
+
+    @cached_property
+    def unlabellable(self) -> Indices:
+        """The rows that were marked with a question mark."""
+        return _rising(self.refused)
+
+    @cached_property
+    def covered(self) -> Indices:
+        """The rows that a model is trained on, or will be. Later picks need not stand for them."""
+        return np.setdiff1d(_rising(self.asked.keys() - self.refused), self.holdout)
+
+    @property
+    def rounds(self) -> int:
+        return max((asking.round or 0 for asking in self.asked.values()), default=0)
+
+    def of(self, rows: Iterable[int]) -> list[Any]:
+        """Return the labels of `rows`, with None for those that have none."""
+        return [self.values.get(row) for row in rows]
+
+    def with_round(
+        self,
+        picks: Iterable[int],
+        holdout: Iterable[int] = (),
+        chance: float | None = None,
+        flags: str | None = None,
+    ) -> Self:
+        """Return these labels with the rows of one more round pending."""
+        last = max((asking.order or 0 for asking in self.asked.values()), default=0)
+        first = Asking(self.rounds + 1, flags=flags)
+        new = dict.fromkeys(picks, first) | dict.fromkeys(
+            holdout, replace(first, is_holdout=True, chance=chance)
+        )
+        ordered = {int(row): replace(how, order=last + n) for n, (row, how) in enumerate(new.items(), 1)}
+        return replace(self, asked={**self.asked, **ordered})
+
+    def with_values(self, values: Mapping[int, Any], refused: Iterable[int] = ()) -> Self:
+        """Return these labels with some set as they are given. None makes a row pending."""
+        refused = frozenset(refused)
+        changed = {**values, **dict.fromkeys(refused)}
+        return replace(
+            self,
+            asked={**self.asked, **{row: UNASKED for row in changed if row not in self.asked}},
+            values={row: label for row, label in {**self.values, **changed}.items() if label is not None},
+            refused=self.refused.difference(values) | refused,
+        )
+
+    def without(self, rows: Iterable[int]) -> Self:
+        """Return these labels as if `rows` had never come up."""
+        gone = set(rows)
+        return replace(
+            self,
+            asked={row: asking for row, asking in self.asked.items() if row not in gone},
+            values={row: label for row, label in self.values.items() if row not in gone},
+            refused=self.refused - gone,
+        )
+
+    def tally(self) -> str:
+        """Return how many rows are in each state, in words."""
+        held = len(np.intersect1d(self.known, self.holdout))
+        done = len(self.known) - held
+        others = {
+            "still to do": len(self.covered) - done,
+            "labelled in the holdout": held,
+            "still to do in the holdout": len(self.holdout) - held,
+            "that cannot be labelled": len(self.refused),
+        }
+        return f"{done:,} row(s) labelled" + "".join(f", {n:,} {what}" for what, n in others.items() if n)
+
+    def __repr__(self) -> str:
+        return short_repr(self, self.tally())
+
+
+def _rising(rows: Iterable[int]) -> Indices:
+    return np.array(sorted(rows), np.intp)

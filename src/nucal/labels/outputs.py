@@ -1,0 +1,106 @@
+"""The files that nucal writes for a user. What cannot be made again is never lost, even with --force."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, count
+from pathlib import Path
+
+from nucal.errors import InputError
+from nucal.labels import labelstudio
+from nucal.labels.picks import KEY
+from nucal.tables.export import Columns, write_table
+from nucal.tables.writing import check_outputs, is_same_file, write_atomically
+from nucal.wording import announce
+
+_LARGEST_LABELS_BYTES = 10**8
+_NO_PAGES = {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".pdf", ".png"}
+
+
+class Outputs:
+    """Made before any slow work, so that a name which cannot be used is refused at once."""
+
+    def __init__(
+        self,
+        paths: Iterable[Path | None],
+        report: Path | None = None,
+        *,
+        inputs: Iterable[Path | None] = (),
+        force: bool,
+        keep_old: bool = True,
+    ) -> None:
+        self._keep_old = keep_old
+        if report is not None and (str(report) == "-" or report.suffix.lower() in _NO_PAGES):
+            raise InputError(f"The report is a web page, not {str(report)!r}. End its name in .html.")
+        self._inputs, self._force = [path for path in inputs if path is not None], force
+        files = [path for path in (*paths, report) if path is not None]
+        for path in () if force else files:
+            if not self._is_input(path) and _holds_labels(path):
+                raise InputError(
+                    f"{path} already exists, and holds labels. Write to another name, "
+                    "or add --force to replace it and keep a copy."
+                )
+        check_outputs(files, self._inputs, force=force)
+
+    def table(self, path: Path, columns: Columns) -> None:
+        """Write in the format that the name's ending asks for. Picks may be .json, for Label Studio."""
+        if is_for_label_studio(path) and KEY in columns:
+            self.text(path, labelstudio.import_json(columns))
+            return
+        with self._keeping_old(path):
+            write_table(path, columns, force=self._force)
+
+    def text(self, path: Path, text: str | bytes) -> None:
+        with self._keeping_old(path):
+            write_atomically(path, text, force=self._force)
+
+    def _is_input(self, path: Path) -> bool:
+        return any(is_same_file(path, source) for source in self._inputs)
+
+    @contextmanager
+    def _keeping_old(self, path: Path) -> Iterator[None]:
+        """If the block replaces an input or labels with something else, leave the old file beside it."""
+        if not (
+            self._force
+            and self._keep_old
+            and path.is_file()
+            and (self._is_input(path) or _holds_labels(path))
+        ):
+            yield
+            return
+        names = (Path(f"{path}.bak{number}") for number in chain([""], count(2)))
+        backup = next(name for name in names if not os.path.lexists(name))
+        try:
+            _copy(path, backup)
+            yield
+        finally:
+            if backup.exists() and filecmp.cmp(backup, path, shallow=False):
+                backup.unlink()
+            elif backup.exists():
+                held = "was an input" if self._is_input(path) else "held labels"
+                announce([f"{path} {held}, so the old file is kept as {backup}."])
+
+
+def is_for_label_studio(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".json"
+
+
+def _copy(path: Path, backup: Path) -> None:
+    try:
+        os.link(path.resolve(), backup)  # Takes no disk space; and `path` is replaced, never rewritten.
+    except OSError:
+        try:
+            shutil.copy2(path, backup)
+        except BaseException:
+            backup.unlink(missing_ok=True)
+            raise
+
+
+def _holds_labels(path: Path) -> bool:
+    if not path.is_file() or path.suffix == ".html" or path.stat().st_size > _LARGEST_LABELS_BYTES:
+        return False
+    from nucal.labels.files import is_filled_in
+
+    return is_filled_in(path)

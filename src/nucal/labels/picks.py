@@ -1,0 +1,142 @@
+"""The columns of picks and predictions. A picks file is all the state there is, and a stored format."""
+
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from nucal.arrays import Indices
+from nucal.errors import InputError
+from nucal.labels.keys import KeyForm, keys_in
+from nucal.labels.labels import Labels
+from nucal.results import ROW as ROW
+from nucal.tables.numbers import read_number
+from nucal.tables.table import Rows, Table, fold_name
+
+LABEL = "nucal_label"
+HOLDOUT = "nucal_holdout"
+KEY = "nucal_key"
+ROUND = "nucal_round"
+ORDER = "nucal_order"
+CHANCE = "nucal_chance"
+FLAGS = "nucal_flags"
+PREDICTION = "nucal_prediction"
+CONFIDENCE = "nucal_confidence"
+STD = "nucal_std"
+
+CANNOT_LABEL = "?"
+MOST_COLUMNS = 200
+MOST_COPIED_CELLS = 5_000_000
+
+BOOKKEEPING = (ROW, HOLDOUT, KEY, ROUND, ORDER, CHANCE, FLAGS)
+_RESERVED = {*BOOKKEEPING, LABEL, PREDICTION, CONFIDENCE, STD}
+_YES = {"yes", "y", "true", "t", "x", "1", "1.0", "1,0"}
+_NO = {"no", "n", "false", "f", "", "0", "0.0", "0,0"}
+
+
+def picks_columns(
+    pool: Table, labels: Labels, rows: list[int], form: KeyForm, id: str | None
+) -> dict[str, list[Any]]:
+    """Return the columns of the picks file for `rows`. An optional column is there if some row needs it."""
+    asked = [labels.asked[row] for row in rows]
+    extras = [dict(asking.extras) for asking in asked]
+    later: dict[str, list[Any]] = {
+        ROUND: [asking.round for asking in asked],
+        ORDER: [asking.order for asking in asked],
+        CHANCE: [asking.chance for asking in asked],
+        FLAGS: [asking.flags for asking in asked],
+        **{name: [cells.get(name) for cells in extras] for name in dict.fromkeys(chain(*extras))},
+    }
+    marks = ["yes" * asking.is_holdout for asking in asked]
+    cells = label_cells(labels, rows, blank="")
+    return {
+        ROW: rows,
+        **{
+            heading: [
+                CANNOT_LABEL if row in labels.refused else cell
+                for row, cell in zip(rows, column, strict=True)
+            ]
+            for heading, column in cells.items()
+        },
+        **own_columns(pool, rows, id),
+        **({HOLDOUT: marks} if any(marks) else {}),
+        KEY: keys_in(pool, form).of(rows) if rows else [],
+        **{heading: column for heading, column in later.items() if any(column)},
+    }
+
+
+def label_cells(labels: Labels, rows: Iterable[int], blank: str | None = None) -> dict[str, list[Any]]:
+    """Return the labels of `rows` as cells: classes as text, and measurements as numbers."""
+    is_class = labels.task == "classification"
+    return {
+        LABEL: [
+            blank if label is None else as_cell(label) if is_class else label for label in labels.of(rows)
+        ]
+    }
+
+
+def as_cell(name: Any) -> str:
+    """Return a class as text that is read back as the same class."""
+    return str(name).lower() if isinstance(name, bool) else str(name)
+
+
+def prediction_columns(
+    table: Table, answers: Mapping[str, list[Any]], labels: Labels | None, id: str | None
+) -> dict[str, list[Any]]:
+    """Return the predictions file's columns. Of a very large table's own, only the id is copied."""
+    rows = range(len(table))
+    columns = {ROW: list(rows), **answers, **({} if labels is None else label_cells(labels, rows))}
+    if len(table) * len(table.columns) <= MOST_COPIED_CELLS:
+        return columns | own_columns(table, rows, id)
+    return columns | {own_headings(table)[name]: table.column(name) for name in _named(table, id)}
+
+
+def _named(table: Table, id: str | None) -> list[str]:
+    return [name for name in table.columns if id is not None and fold_name(name) == fold_name(id)]
+
+
+def own_columns(table: Table, rows: Rows, id: str | None = None) -> dict[str, list[str]]:
+    """Return the cells of `rows` that a person can read: no vectors, and of a very wide table no numbers."""
+    places = [place for place, name in enumerate(table.columns) if name not in table.vector_columns]
+    if len(places) > MOST_COLUMNS:
+        head = table.cells(range(min(len(table), 20)))
+        wordy = [p for p in places if any(row[p].strip() and not read_number(row[p]) for row in head)]
+        named = map(table.columns.index, _named(table, id))
+        places = sorted({*named, *wordy[:MOST_COLUMNS]})
+    cells = table.cells(rows) if places and len(rows) else []
+    headings = own_headings(table)
+    return {headings[table.columns[place]]: [row[place] for row in cells] for place in places}
+
+
+def own_headings(table: Table) -> dict[str, str]:
+    """Return the heading of each of the table's columns in our files: its name, unless that is ours."""
+    taken = _RESERVED | {fold_name(name) for name in table.columns}
+    headings = {}
+    for name in table.columns:
+        heading = name
+        if fold_name(name) in _RESERVED:
+            while fold_name(heading) in taken:
+                heading = f"pool_{heading}"
+            taken.add(fold_name(heading))
+        headings[name] = heading
+    return headings
+
+
+def read_yes_no(cell: str) -> bool | None:
+    """Return what a cell says, or None if it is neither a yes nor a no. A blank is a no."""
+    word = cell.strip().casefold()
+    return True if word in _YES else False if word in _NO else None
+
+
+def marked_rows(pool: Table, column: str) -> Indices:
+    """Return the rows that have a yes in `column`."""
+    cells = pool.column(column)
+    answers = [read_yes_no(cell) for cell in cells]
+    if None in answers:
+        row = answers.index(None)
+        raise InputError(
+            f"Column {column!r} holds {cells[row][:40]!r} at row {row} (counting from 0). "
+            "Mark the rows that may be picked with yes, true or 1, and the rest with no, false, 0 or nothing."
+        )
+    return np.flatnonzero(np.array(answers, bool))

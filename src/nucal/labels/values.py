@@ -1,0 +1,80 @@
+"""A label as it was typed, and as a number if it is one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nucal.tables.numbers import is_currency, possible_marks, read_number
+from nucal.tables.options import DECIMAL_MARKS
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    typed: str
+    plain: str  # A number with a decimal point and nothing else, if the label is one. Else `text`.
+    doubt: str | None = None  # Why `plain` is only a guess. It matters if the label is a measurement.
+    given: Any = None  # The value itself, if a program gave it.
+
+    @property
+    def text(self) -> str:
+        return trimmed(self.typed)
+
+
+def trimmed(cell: str) -> str:
+    """Return a cell without the spaces around it, be they visible or not."""
+    return cell.strip().strip("\0\u200b\u2060\ufeff").strip()
+
+
+def read_labels(
+    source: str, cells: list[str], separator: str | None, decimal: str | None, context: Iterable[str] = ()
+) -> list[Label]:
+    """Read one column of labels. `context` is the file's other cells, which may show its decimal mark."""
+    texts = list(dict.fromkeys(map(trimmed, cells)))
+    unclear = [text for text in texts if possible_marks(text) == ".,"]
+    mark = _decimal_mark(texts, unclear[0], separator, decimal, context) if unclear else "."
+    doubt = None
+    if mark is None:
+        doubt = (
+            f"{source} has the label {unclear[0]!r}, whose mark could set off decimals or thousands. "
+            "Say which mark is the decimal one: --decimal point or --decimal comma."
+        )
+    numbers = {text: found for text in texts if (found := read_number(text, mark or "."))}
+    units = {unit for _, unit in numbers.values()}
+    if len(units) > 1 and not (len(units - {""}) == 1 and is_currency(max(units))):  # As in 1st, 2nd, 3.
+        numbers = {text: found for text, found in numbers.items() if not found[1]}
+    plain = {text: repr(value) for text, (value, _) in numbers.items() if not text.isdigit()}
+    labels = {cell: Label(cell, plain.get(trimmed(cell), trimmed(cell)), doubt) for cell in set(cells)}
+    return [labels[cell] for cell in cells]
+
+
+def labels_from_values(values: list[Any]) -> list[Label]:
+    """Read labels that a program gave. Text is read as in a file, and anything else is taken as it is."""
+    from nucal.tables.cells import spell
+
+    texts = iter(read_labels("`labels`", [value for value in values if isinstance(value, str)], None, None))
+    return [
+        replace(next(texts), given=value)
+        if isinstance(value, str)
+        else Label(spell(value), spell(value), given=value)
+        for value in values
+    ]
+
+
+def _decimal_mark(
+    texts: list[str], unclear: str, separator: str | None, decimal: str | None, context: Iterable[str]
+) -> str | None:
+    """Settle a label like 1,234. Other cells count last: the pool's maker may write numbers differently."""
+    own = _sure_marks(texts)
+    if len(own) == 1:
+        return own.pop()
+    mark = "," if "," in unclear else "."
+    if not own and (mark == ",") == (separator == ";"):  # Semicolons between cells go with decimal commas.
+        return mark
+    if decimal:
+        return DECIMAL_MARKS[decimal]
+    others = own or _sure_marks(context)
+    return others.pop() if len(others) == 1 else None
+
+
+def _sure_marks(texts: Iterable[str]) -> set[str]:
+    return set(map(possible_marks, texts)) & {".", ","}

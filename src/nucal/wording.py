@@ -1,0 +1,95 @@
+"""One message for both audiences: options are written as flags, and respelt as keywords for Python."""
+
+import re
+import shlex
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+_OWNERS = {
+    **dict.fromkeys(
+        ["ignore", "text", "categorical", "numeric", "scale", "embed", "smiles", "image"], "Encoder"
+    ),
+    **dict.fromkeys(
+        ["separator", "decimal", "dates", "encoding", "header", "skip_rows", "sheet"], "Campaign"
+    ),
+}
+_SWITCHES = {"force", "header", "adaptive", "tags", "correct", "transpose", "skip_bad_rows"}
+_CHOICE = r"point|comma|\w+-first|regression|classification|nucal_row|cp\d+|shift_jis|highest|lowest|auto"
+# Quoted text is the user's, and stays as it is.
+_FLAG = re.compile(
+    r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    rf"|(?<![\w/.-])--(?P<no>no-)?(?P<name>[a-z][a-z-]+)"
+    rf"(?: (?:(?P<choice>{_CHOICE})|(?P<value>-?[A-Z0-9]+))\b)?"
+)
+_PACKAGE = str(Path(__file__).parent)
+
+_in_command = False  # Not a ContextVar: a command's threads must agree with it.
+
+
+class TableWarning(UserWarning):
+    """A table or its labels were used, but perhaps not as their owner meant."""
+
+
+class Note(TableWarning):
+    """Something was assumed about the input, or passed over. A command prints it as a plain remark."""
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Inside this block, messages are for the command line."""
+    global _in_command
+    former, _in_command = _in_command, True
+    try:
+        yield
+    finally:
+        _in_command = former
+
+
+def worded(message: str) -> str:
+    """Return a message that names flags as its reader should see it."""
+    return message if _in_command else _FLAG.sub(_respelt, message)
+
+
+def _respelt(found: re.Match[str]) -> str:
+    if not found["name"]:
+        return found[0]
+    name = found["name"].replace("-", "_")
+    unstated = "False" if found["no"] else "True" if name in _SWITCHES else "..."
+    return _keyword(name, repr(found["choice"]) if found["choice"] else found["value"] or unstated)
+
+
+def _keyword(name: str, value: str) -> str:
+    return f"{_OWNERS[name]}({name}={value})" if name in _OWNERS else f"{name}={value}"
+
+
+def as_flags(options: Mapping[str, Any]) -> list[str]:
+    """Return keywords and their values as they are typed in a shell, one flag to an item."""
+    flags = []
+    for keyword, given in options.items():
+        name = keyword.replace("_", "-")
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, bool):
+                flags.append(f"--{name}" if value else f"--no-{name}")
+            else:
+                flags.append(f"--{name} {shlex.quote(str(value))}")
+    return flags
+
+
+def as_typed(options: Mapping[str, Any]) -> str:
+    """Return keywords and their values as the reader would type them."""
+    if _in_command:
+        return " ".join(as_flags(options))
+    return ", ".join(_keyword(name, repr(value)) for name, value in options.items())
+
+
+def announce(sentences: Iterable[str], category: type[Warning] = TableWarning) -> None:
+    """Issue each sentence as a warning, from the line that called nucal."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    for sentence in sentences:
+        warnings.warn(worded(sentence), category, stacklevel=level)

@@ -208,7 +208,7 @@ def test_what_cannot_be_hashed_is_not_cached(tmp_path):
         ({"labels": np.where(np.arange(100) == 7, np.nan, Y)}, r"missing \(row 7\)"),
         ({"labels": np.ones(100)}, "nothing to learn"),
         ({"model": Ridge}, r"Ridge\(\)"),
-        ({"model": "ridge"}, "lacks fit or predict"),
+        ({"model": 3}, "lacks fit or predict"),
         ({"model": Ridge(), "task": "classification"}, "is for regression"),
         ({"model": KNeighborsRegressor(5)}, "failed on 4 labels"),
         ({"kernel": Precomputed()}, "must be square"),

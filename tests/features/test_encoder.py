@@ -149,7 +149,7 @@ def test_options_overrule_the_guess():
     ("options", "message"),
     [
         ({"ignore": ["prize"]}, "Did you mean 'price'"),
-        ({"text": "city", "numeric": "city"}, "both --text and --numeric"),
+        ({"text": "city", "numeric": "city"}, r"both Encoder.text=.* and Encoder.numeric="),
         ({"numeric": "note"}, "holds no numbers"),
         ({"ignore": list(mixed_frame().columns)}, "no column that tells"),
     ],

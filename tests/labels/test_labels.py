@@ -47,8 +47,9 @@ def test_a_label_outranks_the_marker_which_outranks_a_blank(gather):
 
 def test_spellings_are_merged_with_a_note(values, gather):
     assert values(["Cat", "cat ", "cat", "é", "E\u0301", "é\u200b"]) == ["cat"] * 3 + ["é"] * 3
+    gather("mine.csv", id="id")
     assert "'Cat', 'cat ', 'cat' as 'cat'" in gather.notes[0]
-    assert values(["1", "1.0", "1", "0"]) == ["1", "1", "1", "0"]
+    assert values(["1", "1.0", "1", "0"]) == [1, 1, 1, 0]
 
 
 def test_conflicting_classes_name_the_row_and_the_files(gather):
@@ -58,7 +59,7 @@ def test_conflicting_classes_name_the_row_and_the_files(gather):
 
 def test_whole_numbers_conflict_unless_they_are_measurements(gather):
     sheet("a.csv", (0, 1), (0, 2), (1, 1))
-    with pytest.raises(InputError, match="--task regression averages"):
+    with pytest.raises(InputError, match="task='regression' averages"):
         gather("a.csv", id="id")
     assert gather("a.csv", id="id", task="regression").values == {0: 1.5, 1: 1}
 
@@ -91,7 +92,7 @@ def test_measurements_as_people_write_them(labels, delimiter, expected, values):
 
 def test_a_truly_ambiguous_number_asks_for_the_flag(values):
     labels = ["1,234", "2,345", "3,456"]
-    with pytest.raises(InputError, match=r"'1,234'.*--decimal"):
+    with pytest.raises(InputError, match=r"'1,234'.*decimal="):
         values(labels)
     assert values(labels, decimal="comma") == [1.234, 2.345, 3.456]
     assert values(labels, task="classification") == labels

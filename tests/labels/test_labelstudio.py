@@ -56,7 +56,7 @@ def test_a_tasks_id_is_never_taken_for_a_rows(gather):
 @pytest.mark.parametrize(
     ("results", "label"),
     [
-        ([("stars", {"rating": 4})], "4"),
+        ([("stars", {"rating": 4})], 4),
         ([("kind", {"taxonomy": [["animal", "cat"]]})], "animal / cat"),
         ([("word", {"text": ["cat"]})], "cat"),
         ([("remark", {"text": ["unsure"]}), ("kind", {"choices": ["cat"]})], "cat"),

@@ -177,7 +177,10 @@ def test_a_column_of_labels_is_no_feature_and_not_in_the_key(pool, run, gather):
     run("select known.csv --budget 4 --labels kind -o picks.csv")
     run("select pool.csv --budget 40 -o all.csv")
     write("six.csv", [row for row in read("all.csv") if int(row["nucal_row"]) < 6])
-    assert without(read("picks.csv"), "kind") == run("select pool.csv --budget 4 --labels six.csv").rows
+    later = run("select pool.csv --budget 4 --labels six.csv").rows
+    assert [(r["nucal_row"], r["nucal_key"]) for r in read("picks.csv")] == [
+        (r["nucal_row"], r["nucal_key"]) for r in later
+    ]
     write("pool.csv", [{**row, "kind": label} for row, label in zip(rows, truth, strict=True)])
     assert gather("kind", fill("picks.csv", truth)).values == dict(enumerate(truth))
 

@@ -15,10 +15,12 @@ from nucal.selection.holdout import draw_holdout
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
+ASKING = ["nucal_round", "nucal_order", "nucal_flags"]
+
 
 def test_the_layout_of_picks(pool, run):
     outcome = run("select pool.csv --budget 5")
-    assert list(outcome.rows[0]) == ["nucal_row", "nucal_label", "id", "x", "y", "nucal_key"]
+    assert list(outcome.rows[0]) == ["nucal_row", "nucal_label", "id", "x", "y", "nucal_key", *ASKING]
     for pick in outcome.rows:
         assert {name: pick[name] for name in ("id", "x", "y")} == pool[0][int(pick["nucal_row"])]
         assert (pick["nucal_label"], pick["nucal_key"][:2]) == ("", "k1")
@@ -42,7 +44,7 @@ def test_the_command_picks_what_the_function_does(flags, options, run):
     np.save("pool.npy", X)
     np.save("target.npy", X[:20] + 1)
     picks = run(f"select pool.npy --budget 6 {flags}").rows
-    assert list(picks[0]) == ["nucal_row", "nucal_label", "nucal_key"]
+    assert list(picks[0]) == ["nucal_row", "nucal_label", "nucal_key", *ASKING]
     assert positions(picks) == nucal.select(X, 6, **options).indices.tolist()
 
 
@@ -79,14 +81,20 @@ def test_of_a_very_wide_table_only_words_and_the_id_are_shown(run):
     rows = [{"n": i, "kind": "ab"[i % 2], **{f"f{j}": v for j, v in enumerate(x)}} for i, x in enumerate(X)]
     write("pool.csv", rows)
     outcome = run("select pool.csv --budget 2 --id n")
-    assert list(outcome.rows[0]) == ["nucal_row", "nucal_label", "n", "kind", "nucal_key"]
+    assert list(outcome.rows[0]) == ["nucal_row", "nucal_label", "n", "kind", "nucal_key", *ASKING]
     assert ": f0, f1, f2, f3, f4, ..., f209 (210 columns)" in outcome.err
     assert len(outcome.err.splitlines()) < 10
 
 
 def test_vectors_are_not_shown(run):
     Path("pool.jsonl").write_text("".join(f'{{"n": "r{i}", "v": [{i}, {i % 3}.5]}}\n' for i in range(9)))
-    assert list(run("select pool.jsonl --budget 2").rows[0]) == ["nucal_row", "nucal_label", "n", "nucal_key"]
+    assert list(run("select pool.jsonl --budget 2").rows[0]) == [
+        "nucal_row",
+        "nucal_label",
+        "n",
+        "nucal_key",
+        *ASKING,
+    ]
 
 
 def test_only_candidates_are_picked_or_held_out(pool, run):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -81,7 +82,10 @@ def test_any_pool_gets_its_pages_and_long_lists_are_cut(data, kernel, monkeypatc
 def test_a_later_round_a_pool_of_one_and_no_picks():
     encoded = encode(X)
     html = pages.selection_page(
-        encoded, nucal.select(X, 3, labelled=[0, 1]), labelled=[0, 1], holdout=[5], target=X + 1
+        encoded,
+        replace(nucal.select(X, 3, labelled=[0, 1]), holdout=np.array([5])),
+        labelled=[0, 1],
+        target=X + 1,
     )
     assert all(words in html for words in ["labelled before", "Holdout rows", "against the target"])
     assert pages.selection_page(encode(X[:1]), nucal.select(X[:1], 1)).count("<img") == 2
@@ -93,7 +97,7 @@ def test_predictions_for_other_rows_are_not_shown_with_the_pools_cells():
     result = nucal.predict(
         table, range(30), [f"c{i % 13}" for i in range(30)], on=pd.DataFrame({"x": X[:, 1]})
     )
-    html = pages.prediction_page(encode(table), result, table=table)
+    html = pages.prediction_page(encode(table), result)
     assert "coloured by prediction" not in html
     assert ">x<" not in html[html.index("Least sure") : html.index("Labelled rows")]
 

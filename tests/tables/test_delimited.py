@@ -145,7 +145,7 @@ def test_options_overrule_what_is_told_from_the_file(read):
 
 def test_another_script_in_an_old_encoding_is_refused_until_it_is_named(read):
     content = "name,size\nМосква,1\n".encode("cp1251")
-    with pytest.raises(InputError, match=r"Line 2 .*--encoding"):
+    with pytest.raises(InputError, match=r"Line 2 .*encoding='cp1251'"):
         read(content)
     assert read(content, encoding="cp1251").column("name") == ["Москва"]
     with pytest.raises(InputError, match="Line 3"):

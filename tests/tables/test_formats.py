@@ -214,7 +214,7 @@ def test_the_sheet_is_the_clear_main_one_or_must_be_named(tmp_path):
     assert (table.columns, table.cells([3])) == (("a", "b", "c"), [["3", "x", "1.5"]])
     assert "'Data'" in table.notes[0]
     path = write_workbook(tmp_path / "two.xlsx", May=data, June=data[:-1])
-    with pytest.raises(InputError, match=r"'May', 'June'.*--sheet"):
+    with pytest.raises(InputError, match=r"'May', 'June'.*sheet="):
         read_table(path)
     assert len(read_table(path, ReadOptions(sheet="june"))) == 8
     with pytest.raises(InputError, match="Did you mean 'June'"):

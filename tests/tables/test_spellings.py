@@ -102,7 +102,7 @@ def test_the_decimal_mark_is_told_from_the_column_the_table_or_the_separator(rea
     ],
 )
 def test_a_doubtful_mark_is_refused_until_it_is_named(read, text, as_point):
-    with pytest.raises(InputError, match=r"'a' holds '1.234'.*--decimal comma"):
+    with pytest.raises(InputError, match=r"'a' holds '1.234'.*decimal='comma'"):
         features(read(text))
     assert read(text, decimal="point").numbers("a")[0] == as_point
     assert read(text, decimal="comma").numbers("a")[0] == {1.234: 1234, 1234: 1.234}[as_point]
@@ -110,7 +110,7 @@ def test_a_doubtful_mark_is_refused_until_it_is_named(read, text, as_point):
 
 def test_a_doubtful_date_is_refused_until_it_is_named_or_ignored(read):
     text = "day,x\n01/02/2024,1\n02/01/2024,2\n"
-    with pytest.raises(InputError, match=r"'01/02/2024'.*--dates day-first"):
+    with pytest.raises(InputError, match=r"'01/02/2024'.*dates='day-first'"):
         features(read(text))
     assert features(read(text, dates="day-first"))[:, 0].tolist() == [1, -1]
     assert features(read(text, dates="month-first"))[:, 0].tolist() == [-1, 1]
@@ -120,7 +120,7 @@ def test_a_doubtful_date_is_refused_until_it_is_named_or_ignored(read):
 def test_one_telling_date_settles_its_column_but_two_that_disagree_do_not(read):
     text = "day\n01/02/2024\n02/01/2024\n01/13/2024\n"
     assert np.argsort(features(read(text))[:, 0]).tolist() == [0, 2, 1]
-    with pytest.raises(InputError, match="--dates"):
+    with pytest.raises(InputError, match="dates="):
         features(read(text + "13/01/2024\n"))
 
 

@@ -14,6 +14,7 @@ import nucal
 from nucal.api.inputs import check_positions
 from nucal.arrays import Indices
 from nucal.campaign.opening import Roles, paths_among
+from nucal.campaign.saving import SavedFiles
 from nucal.campaign.showing import Showing
 from nucal.errors import InputError
 from nucal.features.describing import describe
@@ -125,7 +126,7 @@ class Campaign:
             log.info(f"Labels: {self.labels.tally()}.")
         announce(flags.differences(self.labels, roles.encoding.stated(), roles.unkeyed))
         self._shown: WeakKeyDictionary[Any, Showing] = WeakKeyDictionary()
-        self._saved: dict[Path, bytes] = {}
+        self._saved = SavedFiles(paths_among(*sources), self.labels)
 
     def __repr__(self) -> str:
         return short_repr(self, f"{len(self._table):,} rows", self.labels.tally())
@@ -257,17 +258,16 @@ class Campaign:
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a picks file with every pick and label, which `labels=` and `--labels` read.
 
-        The campaign may save to the same file again, unless something else has changed it since. Any other
-        file takes `force=True`, and is kept as a copy if it holds labels.
+        A file that the campaign has read or saved is replaced, unless something else has changed it since.
+        Any other takes `force=True`. If the old file held anything that the new one lacks, a copy is kept.
         """
-        path, labels = Path(path), self.labels
-        columns = picks_columns(self._table, labels, list(labels.asked), self._roles.key_form, self._roles.id)
-        is_ours = path.is_file() and self._saved.get(path.resolve()) == path.read_bytes()
-        Outputs([path], inputs=self._inputs, force=force or is_ours, keep_old=not is_ours).table(
-            path, columns
-        )
-        if path.is_file():
-            self._saved[path.resolve()] = path.read_bytes()
+
+        def columns(labels: Labels) -> Columns:
+            return picks_columns(
+                self._table, labels, list(labels.asked), self._roles.key_form, self._roles.id
+            )
+
+        self._saved.save(Path(path), self.labels, columns, self._inputs, force)
 
     def export(self, result: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a result of this campaign as the command's -o does: one round's picks, or the predictions."""

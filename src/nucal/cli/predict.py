@@ -40,6 +40,7 @@ def predict(
     check_outputs([output], report, [pool, on, *labels], force)
     chosen = options.kernel_from(kernel, bandwidth)
     with opened(pool, labels, scheduler, task=task, kernel=chosen, seed=seed, **flags) as campaign:
+        check_format(output, len(campaign._table) if on is None else 0)
         prediction = campaign.predict(model=model, on=on)
         write_result(campaign, prediction, output, force)
         say(*prediction.summary())

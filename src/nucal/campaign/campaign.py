@@ -112,16 +112,7 @@ class Campaign:
             if candidates is None
             else check_positions("candidates", candidates, table, allow_repeats=True)
         )
-        self._labels = gather_labels(
-            table,
-            columns,
-            sources,
-            options=self._reading,
-            id=roles.id,
-            unkeyed=roles.unkeyed,
-            ignored=roles.ignored,
-            task=self._task,
-        )
+        self._labels = self._gather(columns, sources)
         if columns or sources:
             log.info(f"Labels: {self.labels.tally()}.")
         announce(flags.differences(self.labels, roles.encoding.stated(), roles.unkeyed))
@@ -286,6 +277,19 @@ class Campaign:
         for line in describe(encoded):
             log.info(line)
         return encoded
+
+    def _gather(self, columns: list[str], sources: list[Any]) -> Labels:
+        roles = self._roles
+        return gather_labels(
+            self._table,
+            columns,
+            sources,
+            options=self._reading,
+            id=roles.id,
+            unkeyed=roles.unkeyed,
+            ignored=roles.ignored,
+            task=self._task,
+        )
 
     def _read(self, rows: Any) -> Table | None:
         """Read other rows as the pool was read."""

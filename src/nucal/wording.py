@@ -4,20 +4,25 @@ import re
 import shlex
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-_OWNERS = {
-    **dict.fromkeys(
-        ["ignore", "text", "categorical", "numeric", "scale", "embed", "smiles", "image"], "Encoder"
-    ),
-    **dict.fromkeys(
-        ["separator", "decimal", "dates", "encoding", "header", "skip_rows", "sheet"], "Campaign"
-    ),
-}
-_SWITCHES = {"force", "header", "adaptive", "tags", "correct", "transpose", "skip_bad_rows"}
+_ENCODING = ("ignore", "text", "categorical", "numeric", "scale", "embed", "smiles", "image", "skip_bad_rows")
+_READING = (
+    "separator",
+    "decimal",
+    "dates",
+    "encoding",
+    "header",
+    "skip_rows",
+    "sheet",
+    "quotes",
+    "transpose",
+)
+_OWNERS = dict.fromkeys(_ENCODING, "Encoder") | dict.fromkeys(_READING, "Campaign")
+_SWITCHES = {"force", "header", "adaptive", "tags", "correct", "quotes", "transpose", "skip_bad_rows"}
 _CHOICE = r"point|comma|\w+-first|regression|classification|nucal_row|cp\d+|shift_jis|highest|lowest|auto"
 # Quoted text is the user's, and stays as it is.
 _FLAG = re.compile(
@@ -66,7 +71,14 @@ def _keyword(name: str, value: str) -> str:
     return f"{_OWNERS[name]}({name}={value})" if name in _OWNERS else f"{name}={value}"
 
 
-def as_flags(options: Mapping[str, Any]) -> list[str]:
+def shell_word(text: str) -> str:
+    """Quote `text` for the user's shell. Both of those on Windows take double quotes."""
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w.:/\\-]+", text) else f'"{text}"'
+
+
+def as_flags(options: Mapping[str, Any], quote: Callable[[str], str] = shlex.quote) -> list[str]:
     """Return keywords and their values as they are typed in a shell, one flag to an item."""
     flags = []
     for keyword, given in options.items():
@@ -75,14 +87,14 @@ def as_flags(options: Mapping[str, Any]) -> list[str]:
             if isinstance(value, bool):
                 flags.append(f"--{name}" if value else f"--no-{name}")
             else:
-                flags.append(f"--{name} {shlex.quote(str(value))}")
+                flags.append(f"--{name} {quote(str(value))}")
     return flags
 
 
 def as_typed(options: Mapping[str, Any]) -> str:
     """Return keywords and their values as the reader would type them."""
     if _in_command:
-        return " ".join(as_flags(options))
+        return " ".join(as_flags(options, shell_word))
     return ", ".join(_keyword(name, repr(value)) for name, value in options.items())
 
 

@@ -165,10 +165,14 @@ def test_failures_have_their_status(error, status, message, pool, run, monkeypat
     assert not Path("picks.csv").exists()
 
 
-def test_being_terminated_leaves_no_draft(pool, run, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGTERM))
-    with pytest.raises(SystemExit, match="143"):
+@pytest.mark.parametrize("name", [name for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)])
+def test_being_terminated_leaves_no_draft(name, pool, run, monkeypatch):
+    number = getattr(signal, name)
+    former = signal.signal(number, signal.SIG_DFL)  # The tests themselves may run under nohup.
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
+    with pytest.raises(SystemExit, match=str(128 + number)):
         run("select pool.csv --budget 2 -o picks.csv")
+    assert signal.signal(number, former) == signal.SIG_DFL
     assert os.listdir() == ["pool.csv"]
 
 

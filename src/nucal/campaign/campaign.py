@@ -60,7 +60,7 @@ class Campaign:
     encoder : an `Encoder`, which says how to treat columns.
     kernel : for the picks, the model and the divergences.
     candidates : the only rows that may be picked: positions, or a column of yes and no.
-    separator, decimal, dates, encoding, header, skip_rows, sheet : how to read files, as the flags say.
+    separator, decimal, dates, encoding, header, skip_rows, sheet, quotes, transpose : how to read files.
 
     >>> campaign = Campaign(np.arange(40.0)[:, None])
     >>> rows = campaign.select(6).indices
@@ -87,6 +87,8 @@ class Campaign:
         header: bool | None = None,
         skip_rows: int | None = None,
         sheet: str | None = None,
+        quotes: bool | None = None,
+        transpose: bool = False,
     ) -> None:
         self._task = None if task is None else check_name("task", task, TASKS)
         self._kernel = None if kernel is None else as_kernel(kernel)
@@ -99,6 +101,8 @@ class Campaign:
             header=header,
             skip_rows=skip_rows,
             sheet=sheet,
+            quotes=quotes,
+            transpose=transpose,
         )
         self._table = table = read_noting(pool, self._reading)
         columns, sources = split_sources(table, labels)

@@ -1,6 +1,5 @@
 """nucal demo"""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +11,7 @@ from nucal.cli.running import check_outputs
 from nucal.cli.terminal import print_findings, print_lines, say
 from nucal.progress import track
 from nucal.tables.writing import make_folder
+from nucal.wording import shell_word
 
 if TYPE_CHECKING:
     from nucal.arrays import Array
@@ -103,4 +103,4 @@ def _tell(folder: Path, ours: float, by_chance: list[float]) -> None:
             "Try next:",
         ]
     )
-    print_lines(f"  {command}\n" for command in [f"cd {shlex.quote(str(folder))}", *_NEXT_STEPS])
+    print_lines(f"  {command}\n" for command in [f"cd {shell_word(str(folder))}", *_NEXT_STEPS])

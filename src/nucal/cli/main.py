@@ -28,6 +28,7 @@ from nucal.wording import naming_flags
 OUR_FAULT = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
+_ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 class _Commands(TyperGroup):
@@ -49,11 +50,13 @@ class _Commands(TyperGroup):
 
 @contextmanager
 def _ending_tidily() -> Iterator[None]:
-    """Let `kill` and `timeout` unwind as Ctrl-C does, so that no draft or temporary copy of a pool stays."""
+    """Let `kill` or a closed terminal unwind as Ctrl-C does, so that no temporary file stays."""
     with ExitStack() as stack:
-        with suppress(ValueError):  # Only the main thread may handle signals.
-            former = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            stack.callback(signal.signal, signal.SIGTERM, former or signal.SIG_DFL)
+        for number in (getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)):
+            if signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+                with suppress(ValueError):  # Only the main thread may handle signals.
+                    former = signal.signal(number, lambda number, _: sys.exit(128 + number))
+                    stack.callback(signal.signal, number, former or signal.SIG_DFL)
         yield
 
 

@@ -45,7 +45,8 @@ PoolFile = Annotated[
     Path,
     Argument(
         metavar="POOL",
-        help="The rows: CSV, TSV, xlsx, Parquet, JSON Lines, .npy or .npz; - for standard input.",
+        help="The rows: CSV, TSV, xlsx, Parquet, JSON Lines, RIS, .smi, SDF, .npy, .npz, "
+        "a folder of images, or - for standard input.",
     ),
 ]
 LABELS = flag(
@@ -122,6 +123,12 @@ def table_flags(
     ] = None,
     skip_rows: Annotated[int | None, flag("--skip-rows", "N", "Rows above the table.")] = None,
     sheet: Annotated[str | None, flag("--sheet", "NAME", "The sheet of a workbook.")] = None,
+    quotes: Annotated[
+        bool | None, Option("--quotes/--no-quotes", help="Whether quotes enclose cells, or are text.")
+    ] = None,
+    transpose: Annotated[
+        bool, Option("--transpose", help="The samples are columns: turn the table round.")
+    ] = False,
 ) -> TableFlags:
     encoder = EncodeOptions(
         id=id,
@@ -142,6 +149,8 @@ def table_flags(
         "header": header,
         "skip_rows": skip_rows,
         "sheet": sheet,
+        "quotes": quotes,
+        "transpose": transpose,
     }
 
 

@@ -21,6 +21,8 @@ class ReadOptions:
     header: bool | None = None
     skip_rows: int | None = None
     sheet: str | None = None
+    quotes: bool | None = None  # Whether quotes enclose cells, or are part of the text.
+    transpose: bool = False
 
     def __post_init__(self) -> None:
         if self.separator is not None:

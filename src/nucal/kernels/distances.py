@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from nucal.arrays import (
     Array,
@@ -62,6 +61,8 @@ def nearest_rows(X: Matrix, Y: Matrix) -> Indices:
 def manhattan_distances(X: Matrix, Y: Matrix) -> Array:
     """Return Σ|xᵢ - yᵢ| in float64."""
     if not (sparse.issparse(X) or sparse.issparse(Y)):
+        from scipy.spatial.distance import cdist
+
         return np.asarray(cdist(X, Y, "cityblock"))
     from sklearn.metrics import pairwise
 

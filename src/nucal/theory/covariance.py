@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import eigvalsh, get_lapack_funcs
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from nucal.arrays import Array, Indices, distinct_rows, stack
 from nucal.errors import InputError
@@ -50,11 +49,8 @@ class Embedding:
         scaled = self._scaled(members, weights)
         if criterion == "mmd":
             return float(np.hypot(self._frobenius_norm(scaled), self.remainder_norm))
-        if criterion == "discrepancy" and scaled.shape[1] > 100:
-            try:
-                return self._spectral_norm(scaled)
-            except ArpackError:
-                pass  # Lanczos breaks down when M is zero; the dense solver does not.
+        if criterion == "discrepancy" and scaled.shape[1] > 100 and (norm := self._spectral_norm(scaled)):
+            return norm
         if criterion == "nuclear" and self._determinants_pay([len(scaled)]):
             return float(self._nuclear_norms(scaled, [len(scaled)], [1.0])[0])
         if self.is_estimate and scaled.shape[1] > _SINGLE_RANK:
@@ -99,7 +95,10 @@ class Embedding:
             return unit * float(np.sqrt(square))
         return unit * float(np.linalg.norm(np.diag(variances) - scaled.T @ scaled))  # The sums cancelled.
 
-    def _spectral_norm(self, scaled: Array) -> float:
+    def _spectral_norm(self, scaled: Array) -> float | None:
+        """Return max|λ| by Lanczos, or None if that breaks down, as it does when M is zero."""
+        from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
         rank = len(self.variances)
         size = max(self.variances[0], 1e-300)  # ARPACK's stopping rule has an absolute floor.
         M = LinearOperator(
@@ -107,7 +106,10 @@ class Embedding:
         )
         start = np.random.default_rng(0).normal(size=rank)
         tolerance = 1e-6 if self.is_estimate else 1e-13
-        values = eigsh(M, 2, v0=start, tol=tolerance, maxiter=50, return_eigenvectors=False)
+        try:
+            values = eigsh(M, 2, v0=start, tol=tolerance, maxiter=50, return_eigenvectors=False)
+        except ArpackError:
+            return None
         return float(size * np.abs(values).max())
 
     def _determinants_pay(self, counts: list[int]) -> bool:

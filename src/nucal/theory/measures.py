@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nucal.arrays import Array, Indices, slices
+from nucal.arrays import Array, Indices, Matrix, slices
 from nucal.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial
 from nucal.kernels.base import gram
 from nucal.kernels.binding import Bound, as_kernel
@@ -48,8 +48,17 @@ def mean_distance(bound: Bound, rows: Indices, shares: Array) -> float:
     count = len(bound.pool)
     X = bound.pool.take(np.arange(count))
     signed = 1 / count - np.bincount(rows, shares, count)
-    blocks = slices(count, BLOCK_VALUES // count)
-    return math.sqrt(max(sum(signed[part] @ gram(bound.kernel, X[part], X) @ signed for part in blocks), 0))
+    return math.sqrt(max(quadratic_form(bound.kernel, X, signed[:, None]).item(), 0))
+
+
+def quadratic_form(kernel: Kernel, X: Matrix, weights: Array) -> Array:
+    """Return Wᵀ K W for (rows, columns) `weights`, from blocks of the lower half of K."""
+    half = np.zeros((weights.shape[1],) * 2)
+    for part in slices(len(weights), min(BLOCK_VALUES // len(weights), 512)):
+        block = gram(kernel, X[part], X[: part.stop])
+        block[:, part] /= 2
+        half += weights[part].T @ block @ weights[: part.stop]
+    return half + half.T
 
 
 def matched_kernel(kernel: Any = None) -> Kernel:

@@ -10,7 +10,6 @@ from functools import lru_cache
 from math import ceil, log, pi
 
 import numpy as np
-from scipy.special import ellipj, ellipkm1
 
 from nucal.arrays import Array
 
@@ -35,6 +34,8 @@ def rule(accuracy: float, change: float, largest: float) -> Rule:
 @lru_cache(maxsize=256)
 def _unit_rule(accuracy: float, low: float) -> Rule:
     """Approximate sign(λ) on low ≤ |λ| ≤ 1."""
+    from scipy.special import ellipj, ellipkm1
+
     count = ceil(log(4 / accuracy) * log(4 / low) / pi**2)
     # Near parameter 1, ellipj is accurate only up to half the quarter period; symmetry gives the rest.
     sn, cn, _, _ = ellipj(np.arange(1, count + 1) * ellipkm1(low**2) / (2 * count), 1 - low**2)

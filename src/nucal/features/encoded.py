@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from nucal.arrays import Indices
 from nucal.errors import InputError
 from nucal.features.options import EncodeOptions
-from nucal.kernels import Kernel, Tanimoto
+from nucal.kernels import Kernel
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import as_kernel, wants_raw_features
 from nucal.pools import Pool
@@ -44,6 +46,15 @@ class Encoded:
     def warnings(self) -> tuple[str, ...]:
         return tuple(map(worded, self.plan.warnings)) if self.plan else ()
 
+    @property
+    def skipped(self) -> Indices:
+        """The rows that could not be encoded. They keep their places, but are not to be picked or fitted."""
+        return self.skipped_in(self.pool)
+
+    def skipped_in(self, pool: Pool) -> Indices:
+        """Return the same for other rows, which `alike` has encoded."""
+        return self.plan.skipped(pool) if self.plan else np.empty(0, np.intp)
+
     def request(self, budget: int, labelled: Indices, labels: Any = None, **settings: Any) -> Request:
         """Return the request for picks among these rows."""
         own = self.plan.kernel if self.plan else None
@@ -56,18 +67,23 @@ class Encoded:
         return encode_alike(data, what, self.plan, self.pool.shape[1])
 
 
-def encode(data: Any, *, kernel: Any = None, options: EncodeOptions | None = None) -> Encoded:
-    """Return `data` as features, and warn of what looks amiss. Arrays are used as they are."""
+def encode(
+    data: Any, *, kernel: Any = None, options: EncodeOptions | None = None, candidates: Indices | None = None
+) -> Encoded:
+    """Return `data` as features, and warn of what looks amiss. Arrays are used as they are.
+
+    A row that cannot be encoded is an error if it is among `candidates`, which by default are all rows.
+    """
     given = None if kernel is None else as_kernel(kernel)
     if isinstance(data, Encoded):
         return data if given is None else replace(data, given_kernel=given)
     table, options = read_noting(data), options or EncodeOptions()
-    plan = fit_plan(table, options, Tanimoto() if given is None and options.smiles is not None else given)
+    plan = fit_plan(table, options, given)
     if isinstance(table, ArrayTable):
         return Encoded(table, table.pool, given)
     assert plan is not None
     announce(plan.warnings)
-    return Encoded(table, plan.pool(_with_columns(table)), given, plan)
+    return Encoded(table, plan.pool(_with_columns(table), candidates), given, plan)
 
 
 def fit_plan(table: Table, options: EncodeOptions, kernel: Kernel | None = None) -> "Plan | None":

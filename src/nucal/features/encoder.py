@@ -37,8 +37,10 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     scale : whether to standardise numbers. Turn it off if the columns share one unit.
     embed : a sentence model for the text columns, in place of TF-IDF: a Hugging Face name or a
         folder, with an ONNX file. Needs the `embed` extra.
-    smiles : a column of molecules, turned into fingerprints for `kernels.Tanimoto()`. Other
-        columns are then left out unless named above. Needs the `smiles` extra.
+    smiles : a column of molecules, turned into fingerprints and descriptors for `kernels.Tanimoto()`.
+        Other columns are then left out unless named above. Needs the `smiles` extra.
+    skip_bad_rows : whether to go on past a molecule or image that cannot be read. A `Campaign` leaves
+        such a row out. `transform` keeps it, with a 1 in the column's last feature, "unreadable".
 
     Attributes
     ----------
@@ -66,6 +68,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         scale: bool = True,
         embed: str | os.PathLike[str] | None = None,
         smiles: str | None = None,
+        skip_bad_rows: bool = False,
     ) -> None:
         self.id = id
         self.ignore = ignore
@@ -75,6 +78,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.scale = scale
         self.embed = embed
         self.smiles = smiles
+        self.skip_bad_rows = skip_bad_rows
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose and fit a treatment for each column. `y` is not looked at."""

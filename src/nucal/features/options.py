@@ -20,6 +20,7 @@ class EncodeOptions:
     scale: bool = True
     embed: str | os.PathLike[str] | None = None
     smiles: Any = None
+    skip_bad_rows: bool = False
 
     @classmethod
     def of(cls, encoder: Any) -> "EncodeOptions":

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Matrix
+from nucal.arrays import Indices, Matrix
 from nucal.errors import InputError, listing
-from nucal.features.treatments.base import ColumnReport, Treatment
+from nucal.features.skipping import marked_rows, name_bad_rows
+from nucal.features.treatments.base import ColumnReport, Fallible, Treatment
 from nucal.features.treatments.quantities import Quantity
 from nucal.kernels import Kernel, Tanimoto
 from nucal.pools import BLOCK_VALUES, Pool
@@ -29,6 +30,7 @@ class Plan:
     treatments: tuple[Treatment, ...]
     columns: tuple[ColumnReport, ...]
     warnings: tuple[str, ...]
+    skip_bad_rows: bool = False
 
     @cached_property
     def _widths(self) -> list[int]:
@@ -38,6 +40,16 @@ class Plan:
     def is_sparse(self) -> bool:
         wide = sum(width for t, width in zip(self.treatments, self._widths, strict=True) if t.is_sparse)
         return wide > max(DENSE_WIDTH, sum(self._widths) - wide)
+
+    @property
+    def _marks(self) -> dict[int, Fallible]:
+        """The features that mark a row as bad, and the treatment that sets each."""
+        ends = np.cumsum(self._widths).tolist()
+        return {end - 1: t for t, end in zip(self.treatments, ends, strict=True) if isinstance(t, Fallible)}
+
+    def skipped(self, pool: Pool) -> Indices:
+        """Return the rows that could not be encoded, of any pool that this plan made."""
+        return marked_rows(pool, list(self._marks))
 
     @property
     def kernel(self) -> Kernel | None:
@@ -51,14 +63,16 @@ class Plan:
             return parts[0] if len(parts) == 1 else np.hstack(parts)
         return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
-    def pool(self, table: ColumnTable) -> Pool:
-        """Encode a table that has this plan's columns and spelling."""
+    def pool(self, table: ColumnTable, candidates: Indices | None = None) -> Pool:
+        """Encode a table that has this plan's columns and spelling. Only `candidates` must be good rows."""
         names = [treatment.name for treatment in self.treatments]
         width = sum(self._widths)
         row_values = sum(t.row_values for t in self.treatments) if self.is_sparse else width
         step = min(max(BLOCK_VALUES // row_values, 256), *(t.most_rows for t in self.treatments))
         make = partial(on_columns, self.features, names)
-        return derived_pool(table.blocks_of(names), make, step, width, row_values)
+        pool = derived_pool(table.blocks_of(names), make, step, width, row_values)
+        name_bad_rows(table, pool, self._marks, np.empty(0, np.intp) if self.skip_bad_rows else candidates)
+        return pool
 
     def adapted(self, table: ColumnTable, what: str) -> "Plan":
         """Return the plan for another table, whose columns may differ in order, case and spelling."""
@@ -74,7 +88,8 @@ class Plan:
             replace(t, name=names[t.name]).spelt(table.spellings[names[t.name]]) for t in self.treatments
         ]
         _, warnings = tally(table, [t for t in treatments if isinstance(t, Quantity)])
-        return Plan(tuple(treatments), self.columns, tuple(f"In the {what}: {text}" for text in warnings))
+        placed = tuple(f"In the {what}: {text}" for text in warnings)
+        return replace(self, treatments=tuple(treatments), warnings=placed)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from nucal.features.options import EncodeOptions
 from nucal.features.plan import Plan, tally
 from nucal.features.treatments.base import ColumnReport, Constant, Treatment, left_out
 from nucal.features.treatments.choosing import Chooser
+from nucal.features.treatments.molecules import Molecule
 from nucal.features.treatments.sentences import Sentence
-from nucal.features.treatments.vectors import Vector
 from nucal.pools import sample_rows
 from nucal.tables import cells
 from nucal.tables.cells import Column
@@ -22,7 +22,12 @@ SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 2**22
 _FEWEST_SAMPLE_ROWS = 500
 _FEWEST_FILLED = 30
-_LEFT_OUT_AS = {"id": "the id", "ignore": "ignored", "index": "the frame's index"}
+_LEFT_OUT_AS = {
+    "id": "the id",
+    "ignore": "ignored",
+    "index": "the frame's index",
+    "aside": "only the title and abstract count",
+}
 
 
 def fit(table: ColumnTable, options: EncodeOptions, *, raw: bool = False, precomputed: bool = False) -> Plan:
@@ -38,8 +43,11 @@ def fit(table: ColumnTable, options: EncodeOptions, *, raw: bool = False, precom
     embed = None if options.embed is None else os.fspath(options.embed)
     chooser = Chooser(bool(options.scale), raw, precomputed, embed, len(table))
     for name, sample in samples.items():
-        role = roles.get(name, "category type" if name in table.hints else None)
-        outcomes[name] = chooser.choose(name, sample, table.spellings[name], role)
+        role = roles.get(name, "category type" if table.hints.get(name) == "categorical" else None)
+        if role == "smiles":
+            outcomes[name] = Molecule.of(name, sample)
+        else:
+            outcomes[name] = chooser.choose(name, sample, table.spellings[name], role)
     drafts = [draft for draft in outcomes.values() if isinstance(draft, Treatment) and draft.needs_tally]
     totals, warnings = tally(table, drafts)
     outcomes |= {draft.name: draft.fitted(totals[draft.name]) for draft in drafts}
@@ -47,12 +55,14 @@ def fit(table: ColumnTable, options: EncodeOptions, *, raw: bool = False, precom
         outcomes |= {name: Constant(name) for name in list(samples)[:1]}
     ordered = [outcomes[name] for name in table.columns]
     if options.scale and not raw and sum(isinstance(outcome, Treatment) for outcome in ordered) > 1:
-        ordered = [item.beside_others() if isinstance(item, Vector) else item for item in ordered]
+        ordered = [item.beside_others() if isinstance(item, Treatment) else item for item in ordered]
     treatments = tuple(item for item in ordered if isinstance(item, Treatment))
     reports = tuple(item.report() if isinstance(item, Treatment) else item for item in ordered)
     _require_features(table, treatments, reports, embed)
     unnamed = [treatment for treatment in treatments if treatment.name not in roles]
-    return Plan(treatments, reports, (*warnings, *doubts(table, unnamed, samples)))
+    return Plan(
+        treatments, reports, (*warnings, *doubts(table, unnamed, samples)), bool(options.skip_bad_rows)
+    )
 
 
 def _roles(table: ColumnTable, options: EncodeOptions) -> dict[str, str]:
@@ -64,6 +74,10 @@ def _roles(table: ColumnTable, options: EncodeOptions) -> dict[str, str]:
             roles[name] = role
         elif earlier != role:
             raise InputError(f"Column {name!r} is named by both --{earlier} and --{role}. Keep one of them.")
+    for name, hint in table.hints.items():  # A format's own roles, which any flag but --id overrides.
+        is_open = hint == "text" or (hint == "smiles" and options.smiles is None)
+        if is_open and roles.get(name, "id") == "id":
+            roles[name] = hint
     return roles
 
 

@@ -47,6 +47,10 @@ class Treatment(ABC):
         """Return the same treatment for another table, which writes numbers and dates in its own way."""
         return self
 
+    def beside_others(self) -> Self:
+        """Return the treatment as it should be when other columns are features too."""
+        return self
+
     @property
     def row_values(self) -> int:
         """About how many numbers a row stores."""
@@ -60,6 +64,20 @@ class Treatment(ABC):
 
     @abstractmethod
     def report(self) -> ColumnReport: ...
+
+
+class Fallible(Treatment):
+    """A treatment without which a row means nothing.
+
+    Its last feature is 1 for a cell that it cannot encode, and the others are then 0. That puts such a row
+    far from all good ones, where it is no row's neighbour.
+    """
+
+    wanted: ClassVar[str]  # What a cell should hold.
+
+    @abstractmethod
+    def fault(self, cell: str) -> str:
+        """Return a bad cell, quoted, with what is wrong with it if that is not plain to see."""
 
 
 class Constant(Treatment):

@@ -12,7 +12,6 @@ from nucal.errors import InputError
 from nucal.features.treatments import names
 from nucal.features.treatments.base import ColumnReport, Treatment, left_out
 from nucal.features.treatments.categories import Category, count_values
-from nucal.features.treatments.molecules import Molecule
 from nucal.features.treatments.quantities import Boolean, Date, Number
 from nucal.features.treatments.sentences import Sentence
 from nucal.features.treatments.text import UNSPACED, Text
@@ -41,8 +40,6 @@ class Chooser:
         self, name: str, sample: Column, spelling: Spelling, role: str | None
     ) -> Treatment | ColumnReport:
         """`role` is the option that names the column, or "category type" if a frame says so."""
-        if role == "smiles":
-            return Molecule(name)
         if role == "text":
             return self._text(name, sample)
         if role == "categorical":

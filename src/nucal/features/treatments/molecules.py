@@ -1,49 +1,173 @@
-"""SMILES as Morgan fingerprints, through RDKit."""
+"""SMILES as counts of substructures beside properties of the whole molecule, through RDKit."""
+
+import re
+import zlib
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Matrix
-from nucal.errors import InputError, listing, optional_module
-from nucal.features.treatments.base import ColumnReport, Treatment
+from nucal.arrays import Array, Matrix
+from nucal.errors import optional_module
+from nucal.features.treatments.base import ColumnReport, Fallible
 from nucal.tables import cells
 from nucal.tables.cells import Column
 
 RADIUS = 2
 BITS = 2048
+_SCALING_ROWS = 500
+_MOST_DEVIATIONS = 4
+# Together the descriptors weigh about as much as the fingerprint of a drug. logP counts double.
+_WEIGHT = 2**0.5
+_TYPICAL_LENGTH = 10.0
+
+_CALCULATED = {
+    "weight": "CalcExactMolWt",
+    "polar surface": "CalcTPSA",
+    "donors": "CalcNumHBD",
+    "acceptors": "CalcNumHBA",
+    "rotatable bonds": "CalcNumRotatableBonds",
+    "aromatic rings": "CalcNumAromaticRings",
+    "aliphatic rings": "CalcNumAliphaticRings",
+    "aromatic heterocycles": "CalcNumAromaticHeterocycles",
+    "sp3 carbons": "CalcFractionCSP3",
+    "heteroatoms": "CalcNumHeteroatoms",
+    "amides": "CalcNumAmideBonds",
+}
+_COUNTED = {
+    "basic amines": "[NX3;!$(N-[!#6;!#1]);!$(N-a);!$(N-C=*);!$(N-C#*)]",
+    "acids": "[$([OH][C,S,P]=O),$([nH]1nnnc1),$([nH]1nncn1)]",
+    "halogens": "[F,Cl,Br,I]",
+    "aromatic nitrogens": "n",
+}
+DESCRIPTORS = ("logP", "refractivity", *_CALCULATED, *_COUNTED)
+# Those that may be larger than their drug.
+_COUNTER_IONS = {
+    "tosylate": "Cc1ccc(cc1)S(=O)(=O)O",
+    "besylate": "c1ccccc1S(=O)(=O)O",
+    "mesylate": "CS(=O)(=O)O",
+    "trifluoroacetate": "FC(F)(F)C(=O)O",
+    "oxalate": "OC(=O)C(=O)O",
+    "maleate, fumarate, succinate": "OC(=O)C~CC(=O)O",
+    "tartrate": "OC(=O)C(O)C(O)C(=O)O",
+    "citrate": "OC(=O)CC(O)(CC(=O)O)C(=O)O",
+    "gluconate": "OCC(O)C(O)C(O)C(O)C(=O)O",
+    "pamoate": "OC(=O)c1cc2ccccc2c(c1O)Cc1c(O)c(cc2ccccc12)C(=O)O",
+    "meglumine": "CNCC(O)C(O)C(O)C(O)CO",
+    "dicyclohexylamine": "C1CCCCC1NC1CCCCC1",
+}
 
 
-class Molecule(Treatment):
+@dataclass(frozen=True, eq=False)
+class Molecule(Fallible):
+    """Square roots of Morgan counts, then standardised descriptors: one row for the Tanimoto kernel."""
+
+    means: Array
+    deviations: Array
+    scale: float = 1.0
+
     is_sparse = True
-    most_rows = 2**11
+    most_rows = 2**10
+    wanted = "valid SMILES"
+
+    @classmethod
+    def of(cls, name: str, sample: Column) -> "Molecule":
+        texts = cells.as_text(cells.filled(sample)).to_pylist()
+        parents = map(parent_molecule, texts[:: len(texts) // _SCALING_ROWS + 1])
+        values = np.array([_descriptors(m) for m in parents if m is not None] or [[0.0] * len(DESCRIPTORS)])
+        deviations = values.std(axis=0)
+        return cls(name, values.mean(axis=0), np.where(deviations > 1e-6, deviations, 1))
+
+    def beside_others(self) -> Self:
+        """Shrink the rows, so that the molecule counts about as much as one other column."""
+        return replace(self, scale=1 / _TYPICAL_LENGTH)
 
     @property
     def row_values(self) -> int:
-        return 64
+        return 64 + len(DESCRIPTORS)
 
     def features(self, column: Column, first_row: int) -> Matrix:
-        base, chemistry, generators = (
-            optional_module(f"rdkit.{module}", needed_for="--smiles", extra="smiles")
-            for module in ("rdBase", "Chem", "Chem.rdFingerprintGenerator")
-        )
-        texts = [text.strip() for text in cells.as_text(column).to_pylist()]
-        with base.BlockLogs():
-            # RDKit drops characters that are not ASCII, and would read the rest as another molecule.
-            molecules = [chemistry.MolFromSmiles(t) if t and t.split()[0].isascii() else None for t in texts]
-        if bad := [row for row, molecule in enumerate(molecules) if molecule is None]:
-            rows = listing((first_row + row for row in bad), 20)
-            raise InputError(
-                f"Column {self.name!r} holds no valid SMILES at row {rows} "
-                f"(counting from 0): {listing(texts[row][:60] for row in bad)}. Correct or remove those rows."
-            )
-        generator = generators.GetMorganGenerator(radius=RADIUS, fpSize=BITS)
-        bits = [np.array(generator.GetFingerprint(molecule).GetOnBits(), np.int32) for molecule in molecules]
-        starts = np.cumsum([0, *map(len, bits)], dtype=np.int32)
-        ones = np.ones(starts[-1], np.float32)
-        return sparse.csr_array((ones, np.concatenate(bits), starts), shape=(len(bits), BITS))
+        rows = np.zeros((len(column), BITS + len(DESCRIPTORS) + 1), np.float32)
+        for row, text in zip(rows, cells.as_text(column).to_pylist(), strict=True):
+            if (molecule := parent_molecule(text)) is None:
+                row[-1] = 1
+                continue
+            scores = (_descriptors(molecule) - self.means) / self.deviations
+            row[:BITS] = np.sqrt(_counts(molecule, has_stereo=bool(re.search(r"[@/\\]", text))))
+            # Rounded, since sums over atoms depend in their last digits on how the SMILES is written.
+            row[BITS:-1] = _WEIGHT * scores.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).round(4)
+        rows[:, BITS] *= 2
+        return sparse.csr_array(rows) * self.scale
+
+    def fault(self, cell: str) -> str:
+        return repr(cell.strip()[:60])
 
     def feature_names(self) -> list[str]:
-        return [f"{self.name}[{bit}]" for bit in range(BITS)]
+        named = [f"{self.name}:{name}" for name in (*DESCRIPTORS, "unreadable")]
+        return [*(f"{self.name}[{bit}]" for bit in range(BITS)), *named]
 
     def report(self) -> ColumnReport:
-        return ColumnReport(self.name, "molecule", f"Morgan fingerprint, radius {RADIUS}, {BITS:,} bits")
+        detail = f"Morgan counts of radius {RADIUS} and {len(DESCRIPTORS)} descriptors, without salts"
+        return ColumnReport(self.name, "molecule", detail)
+
+
+def parent_molecule(smiles: str) -> Any:
+    """Return the neutral form of the main fragment, or None if the text is no molecule."""
+    text = smiles.strip()
+    # RDKit drops characters that are not ASCII, and would read the rest as another molecule.
+    if not text or not text.split()[0].isascii():
+        return None
+    chemistry, standard = _rdkit("Chem"), _rdkit("Chem.MolStandardize.rdMolStandardize")
+    with _rdkit("rdBase").BlockLogs():
+        molecule = chemistry.MolFromSmiles(text)
+        if molecule is None or not re.search(r"\.|[+-]\d*(:\d+)?\]|Li|Na|K", text):
+            return molecule
+        if molecule.HasSubstructMatch(_pattern("[Li,Na,K]-[N,O,S]")):  # A salt that is drawn with a bond.
+            molecule = standard.MetalDisconnector().Disconnect(molecule)
+        uncharge = standard.Uncharger().uncharge
+        parts = [
+            chemistry.MolToSmiles(uncharge(part)) for part in chemistry.GetMolFrags(molecule, asMols=True)
+        ]
+        neutral = filter(None, map(chemistry.MolFromSmiles, sorted(parts)))
+        return max(neutral, key=_claim_to_be_parent, default=molecule)
+
+
+def _claim_to_be_parent(fragment: Any) -> tuple[bool, bool, int]:
+    """Rank organic fragments first, then those that are no common counter-ion, then the large."""
+    atoms = fragment.GetNumHeavyAtoms()
+    ions = map(_pattern, _COUNTER_IONS.values())
+    is_ion = any(ion.GetNumAtoms() == atoms and fragment.HasSubstructMatch(ion) for ion in ions)
+    return fragment.HasSubstructMatch(_pattern("[#6]")), not is_ion, atoms
+
+
+def _counts(molecule: Any, has_stereo: bool) -> Array:
+    counts: Array = _morgan().GetCountFingerprintAsNumPy(molecule)
+    # Morgan's chirality misses cis and trans across a ring, so a stereoisomer is a substructure of its own.
+    if has_stereo and re.search(r"[@/\\]", canonical := _rdkit("Chem").MolToSmiles(molecule)):
+        counts[zlib.crc32(canonical.encode()) % BITS] += 1
+    return counts
+
+
+def _descriptors(molecule: Any) -> Array:
+    module = _rdkit("Chem.rdMolDescriptors")
+    calculated = [getattr(module, function)(molecule) for function in _CALCULATED.values()]
+    counted = [len(molecule.GetSubstructMatches(_pattern(smarts))) for smarts in _COUNTED.values()]
+    return np.nan_to_num([*module.CalcCrippenDescriptors(molecule), *calculated, *counted])
+
+
+@cache
+def _morgan() -> Any:
+    generators = _rdkit("Chem.rdFingerprintGenerator")
+    return generators.GetMorganGenerator(radius=RADIUS, fpSize=BITS, includeChirality=True)
+
+
+@cache
+def _pattern(smarts: str) -> Any:
+    return _rdkit("Chem").MolFromSmarts(smarts)
+
+
+@cache
+def _rdkit(module: str) -> Any:
+    return optional_module(f"rdkit.{module}", needed_for="--smiles", extra="smiles")

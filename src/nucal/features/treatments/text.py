@@ -1,6 +1,7 @@
-"""Free text, as TF-IDF of the three-letter pieces of its words.
+"""Free text, as TF-IDF of the three-letter pieces of its words, beside that of its words and word pairs.
 
-Pieces match across word forms and misspellings, so they learn more from few labels than words do.
+Pieces match across word forms and misspellings, so they learn most from a few labels on short texts.
+Words and pairs are more exact, and gain as texts lengthen and labels mount.
 """
 
 import re
@@ -21,9 +22,103 @@ from nucal.tables import cells
 from nucal.tables.cells import Column
 
 MOST_PIECES = 30_000
+MOST_TERMS = 50_000
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _BETWEEN_WORDS = r"[^\pL\pN\pM\p{So}]+"
+_TERM_SHARE = 0.4  # Of a row's squared length.
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Treatment):
+    """Rows have unit length, so that a text counts as much as one other column."""
+
+    pieces: tuple[str, ...]
+    terms: tuple[str, ...]  # Words, and pairs of neighbouring words.
+    weights: Array  # The inverse document frequency of each piece, then of each term.
+    values_per_row: int
+
+    is_sparse = True
+    most_rows = 2**13
+
+    @classmethod
+    def of(cls, name: str, sample: Column) -> "Text | ColumnReport":
+        texts = tokens(sample)
+        word_counts, words = counted(*_flat(texts), len(texts))
+        totals: Counter[str] = Counter()
+        for word, count in zip(words.to_pylist(), word_counts.sum(axis=0).tolist(), strict=True):
+            for piece in _pieces(word):
+                totals[piece] += int(count)
+        if not (pieces := commonest(totals, MOST_PIECES)):
+            return left_out(name, "holds no words")
+        with_piece = _rows_with(word_counts @ _pieces_in(words, pieces))
+        term_counts, terms = counted(*words_and_pairs(texts), len(texts))
+        with_term = _rows_with(term_counts)
+        ranked = pc.sort_indices(
+            pa.table({"rows": with_term, "term": terms}), [("rows", "descending"), ("term", "ascending")]
+        ).to_numpy()
+        kept = ranked[: min(MOST_TERMS, (with_term > 1).sum())]  # A term of one row links it to no other.
+        rows_with = np.concatenate([with_piece, with_term[kept]])
+        weights = 1 + np.log((1 + len(sample)) / (1 + rows_with))
+        return cls(
+            name,
+            pieces,
+            tuple(terms.take(kept).to_pylist()),
+            weights,
+            int(rows_with.sum()) // len(sample) + 1,
+        )
+
+    @property
+    def row_values(self) -> int:
+        return self.values_per_row
+
+    def features(self, column: Column, first_row: int) -> Matrix:
+        texts = tokens(column)
+        word_counts, words = counted(*_flat(texts), len(texts))
+        term_counts, _ = counted(*words_and_pairs(texts), len(texts), pa.array(self.terms, cells.TEXT))
+        by_piece = _tf_idf(word_counts @ _pieces_in(words, self.pieces), self.weights[: len(self.pieces)])
+        by_term = _tf_idf(term_counts, self.weights[len(self.pieces) :])
+        parts = [by_piece * (1 - _TERM_SHARE) ** 0.5, by_term * _TERM_SHARE**0.5]
+        return _unit_rows(sparse.hstack(parts, format="csr"))
+
+    def feature_names(self) -> list[str]:
+        pieces = (f"{self.name}:{piece.replace(' ', '_')}" for piece in self.pieces)
+        return [*pieces, *(f"{self.name}:[{term}]" for term in self.terms)]
+
+    def report(self) -> ColumnReport:
+        detail = f"TF-IDF of {len(self.pieces):,} pieces of words and {len(self.terms):,} words and pairs"
+        return ColumnReport(self.name, "text", detail)
+
+
+def tokens(column: Column) -> Column:
+    """Return a list for each row: its words in order, case-folded. Either end may be an empty string."""
+    texts = [unicodedata.normalize("NFKC", text).casefold() for text in cells.as_text(column).to_pylist()]
+    return pc.split_pattern_regex(pa.array(texts, cells.TEXT), _BETWEEN_WORDS)
+
+
+def words_and_pairs(texts: Column) -> tuple[Column, Array]:
+    """Return every word of `tokens`' lists and every pair of neighbours, and the row that each is in."""
+    words, rows = _flat(texts)
+    firsts = np.flatnonzero(rows[:-1] == rows[1:])
+    pairs = pc.binary_join_element_wise(
+        words.take(firsts), words.take(firsts + 1), pa.scalar(" ", cells.TEXT)
+    )
+    return pa.concat_arrays([words, pairs]), np.concatenate([rows, rows[firsts]])
+
+
+def counted(terms: Column, rows: Array, height: int, known: Column | None = None) -> tuple[Matrix, Column]:
+    """Return how often each row has each `known` term (by default, any that occurs), and those terms."""
+    known = pc.unique(terms) if known is None else known
+    places = pc.index_in(terms, known).fill_null(-1).to_numpy()
+    found = places >= 0
+    entries = np.ones(found.sum()), (rows[found].astype(np.int32), places[found])
+    return sparse.csr_array(entries, shape=(height, len(known))), known
+
+
+def _flat(texts: Column) -> tuple[Column, Array]:
+    words = texts.flatten()
+    filled = cells.flags(pc.not_equal(words, ""))
+    return words.filter(filled), pc.list_parent_indices(texts).to_numpy()[filled]
 
 
 def _pieces(word: str) -> list[str]:
@@ -33,65 +128,25 @@ def _pieces(word: str) -> list[str]:
     return [piece for piece in pieces if not piece.isspace()]
 
 
-def _words(column: Column) -> tuple[Matrix, list[str]]:
-    """Return how often each row has each word, and the words."""
-    texts = [unicodedata.normalize("NFKC", text).casefold() for text in cells.as_text(column).to_pylist()]
-    split = pc.split_pattern_regex(pa.array(texts, cells.TEXT), _BETWEEN_WORDS)
-    coded = split.flatten().dictionary_encode()
-    words = coded.dictionary.to_pylist()
-    arrays = np.ones(len(coded)), np.array(coded.indices), np.array(split.offsets)
-    return sparse.csr_array(arrays, shape=(len(texts), len(words))), words
-
-
-def _piece_counts(word_counts: Matrix, words: Sequence[str], pieces: Sequence[str]) -> Matrix:
+def _pieces_in(words: Column, pieces: Sequence[str]) -> Matrix:
+    """Return how often each word has each piece."""
     places = {piece: place for place, piece in enumerate(pieces)}
-    found = [[places[piece] for piece in _pieces(word) if piece in places] for word in words]
+    found = [[places[piece] for piece in _pieces(word) if piece in places] for word in words.to_pylist()]
     starts = np.cumsum([0, *map(len, found)], dtype=np.int32)
     columns = np.array([place for word in found for place in word], np.int32)
-    by_word = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(words), len(pieces)))
-    counts = word_counts @ by_word
+    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(words), len(pieces)))
+
+
+def _rows_with(counts: Matrix) -> Array:
+    return np.bincount(counts.indices, minlength=counts.shape[1])
+
+
+def _tf_idf(counts: Matrix, weights: Array) -> Matrix:
     counts.sum_duplicates()
-    return counts
+    counts.data = (1 + np.log(counts.data)) * weights[counts.indices]
+    return _unit_rows(counts)
 
 
-@dataclass(frozen=True, eq=False)
-class Text(Treatment):
-    """Rows have unit length, so that a text counts as much as one other column."""
-
-    pieces: tuple[str, ...]
-    weights: Array
-    pieces_per_row: int
-
-    is_sparse = True
-    most_rows = 2**13
-
-    @classmethod
-    def of(cls, name: str, sample: Column) -> "Text | ColumnReport":
-        word_counts, words = _words(sample)
-        totals: Counter[str] = Counter()
-        for word, count in zip(words, np.bincount(word_counts.indices).tolist(), strict=True):
-            for piece in _pieces(word):
-                totals[piece] += count
-        if not (pieces := commonest(totals, MOST_PIECES)):
-            return left_out(name, "holds no words")
-        counts = _piece_counts(word_counts, words, pieces)
-        rows_with = np.bincount(counts.indices, minlength=len(pieces))
-        return cls(
-            name, pieces, 1 + np.log((1 + len(sample)) / (1 + rows_with)), counts.nnz // len(sample) + 1
-        )
-
-    @property
-    def row_values(self) -> int:
-        return self.pieces_per_row
-
-    def features(self, column: Column, first_row: int) -> Matrix:
-        scores = _piece_counts(*_words(column), self.pieces)
-        scores.data = (1 + np.log(scores.data)) * self.weights[scores.indices]
-        scores.data /= np.repeat(np.sqrt(squared_norms(scores)), np.diff(scores.indptr))
-        return scores
-
-    def feature_names(self) -> list[str]:
-        return [f"{self.name}:{piece.replace(' ', '_')}" for piece in self.pieces]
-
-    def report(self) -> ColumnReport:
-        return ColumnReport(self.name, "text", f"TF-IDF of {len(self.pieces):,} pieces of words")
+def _unit_rows(scores: Matrix) -> Matrix:
+    scores.data /= np.repeat(np.sqrt(squared_norms(scores)), np.diff(scores.indptr))
+    return scores

@@ -1,4 +1,4 @@
-"""Sentence embeddings and molecules."""
+"""Sentence embeddings."""
 
 import json
 import os
@@ -8,11 +8,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from rdkit import Chem, DataStructs
-from rdkit.Chem import rdFingerprintGenerator
-from sample_tables import all_rows, quietly_encoded
 
-import nucal
 from nucal import Encoder, InputError
 from nucal.features.embedding import files
 from nucal.features.embedding.model import Model
@@ -98,21 +94,3 @@ def test_a_folder_with_no_usable_model_is_refused(tmp_path):
     (tmp_path / "tokenizer.json").write_text("{}")
     with pytest.raises(InputError, match="does not load"):
         embed(TEXTS, tmp_path)
-
-
-def test_molecules_have_the_tanimoto_similarity_of_their_fingerprints():
-    smiles = ["CCO", "OCC", "c1ccccc1O", "CC(=O)Oc1ccccc1C(=O)O"]
-    encoded = quietly_encoded(
-        pd.DataFrame({"mol": smiles, "mass": [46, 46, 94, 180]}), encoder=Encoder(smiles="mol")
-    )
-    generator = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=2048)
-    prints = [generator.GetFingerprint(Chem.MolFromSmiles(text)) for text in smiles]
-    assert encoded.kernel == nucal.kernels.Tanimoto()
-    expected = [DataStructs.BulkTanimotoSimilarity(one, prints) for one in prints]
-    np.testing.assert_allclose(encoded.kernel(all_rows(encoded.pool)), expected)
-
-
-def test_rows_that_are_no_molecules_are_named(capfd):
-    with pytest.raises(InputError, match=r"row 1, 3, 4 .*'C1CC', '', 'CCé'"):
-        Encoder(smiles="mol").fit_transform(pd.DataFrame({"mol": ["CCO", "C1CC", "CC", None, "CCé"]}))
-    assert capfd.readouterr().err == ""

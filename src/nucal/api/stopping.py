@@ -1,0 +1,161 @@
+"""How far a search has come, and whether it may stop."""
+
+import numbers
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nucal.adaptive.find_aim import Aim, read_aim
+from nucal.arrays import Array, Indices
+from nucal.errors import InputError, listing
+from nucal.labels.labels import Labels
+from nucal.results import short_repr
+from nucal.theory.stopping import RISK, forecast, misses_needed
+
+
+@dataclass(frozen=True, eq=False)
+class SearchAssessment:
+    """What a search has found. For the highest or lowest measurements, there is no rule for stopping."""
+
+    find: str
+    recall: float
+    can_stop: bool  # Whether `recall` is reached, at 95% confidence.
+    remaining: int | None  # About how many rows of the class are unread. None without an order of reading.
+    more_reading: int | None  # About how many more rows to read before `can_stop`. None likewise.
+    found: int | None  # None for measurements.
+    unread: int
+    rows: Indices  # Those read: any whose order is unknown, and then the others in order.
+    curve: Array  # After each of `rows`, the number found or the best measurement.
+    unordered: int  # How many of `rows` have no known place in the order.
+    _sentences: tuple[str, ...]
+
+    def summary(self) -> list[str]:
+        """Return the findings as sentences."""
+        return list(self._sentences)
+
+    def __repr__(self) -> str:
+        read = f"{len(self.rows):,} rows read"
+        return short_repr(self, read, found=self.found, can_stop=self.can_stop, remaining=self.remaining)
+
+
+def check_recall(recall: Any) -> float:
+    if isinstance(recall, bool) or not (isinstance(recall, numbers.Real) and 0 < float(recall) <= 1):
+        raise InputError(f"The recall is {recall!r}. Use a share above 0 and up to 1, such as --recall 0.95.")
+    return float(recall)
+
+
+def assess_search(
+    labels: Labels, size: int, find: Any, recall: float = 0.95, candidates: Indices | None = None
+) -> SearchAssessment:
+    """Judge a search among the `size` rows of a pool, or among its `candidates` and the rows asked for."""
+    recall, turns = check_recall(recall), _turns(labels)
+    unordered = sorted(labels.values.keys() - turns.values())
+    rows = np.array([*unordered, *(row for row in turns.values() if row in labels.values)], np.intp)
+    aim = read_aim(find, labels.of(rows.tolist()), len(rows))
+    searched = size if candidates is None else len(np.union1d(candidates, list(labels.asked)))
+    unread = searched - len(rows) - len(labels.refused)
+    if aim.sign:
+        curve = aim.sign * np.maximum.accumulate(aim.sign * aim.values)
+        said = _best_so_far(aim, rows, len(unordered), labels)
+        return SearchAssessment(
+            aim.name, recall, False, None, None, None, unread, rows, curve, len(unordered), said
+        )
+
+    found, hits = int(aim.values.sum()), aim.values[len(unordered) :]
+    (run, late), skipped = _run(labels, turns, set(rows[aim.values].tolist())), _skipped(labels)
+    # A miss of unknown order may have been read after the run, so it counts as unread during it.
+    undated = late + int((~aim.values[: len(unordered)]).sum())
+    needed = min(int(misses_needed(found, unread + undated + run, recall)), unread + run)
+    can_stop = not unread or (run >= needed and not skipped)
+    remaining, more = (None, None) if unread else (0, 0)
+    if unread and len(hits):
+        expected, more = forecast(hits, found, run, unread, recall)
+        remaining, more = round(expected), 0 if can_stop else max(more, needed - run, len(skipped))
+
+    level = f"{100 * recall:g}% recall"
+    lines = [
+        f"Found {found:,} row(s) of the class {aim.name!r} in {len(rows):,} read; {unread:,} are unread."
+    ]
+    if not unread:
+        lines.append("You can stop: every row is read.")
+    elif remaining is None:
+        lines.append(
+            f"Do not stop yet: {level} cannot be shown, as no labelled row has a known place in the order of "
+            "reading. Rows that are picked from here on will have one."
+        )
+    else:
+        if can_stop:
+            lines.append(
+                f"You can stop: {level} is reached at {1 - RISK:.0%} confidence, by {run:,} misses in a row."
+            )
+        else:
+            lines.append(f"Do not stop yet: {level} is not shown at {1 - RISK:.0%} confidence.")
+            if run < needed:
+                lines.append(
+                    f"That takes {needed:,} misses in a row, and you have {run:,}. Allowing for further "
+                    f"finds, expect to read about {more:,} more rows."
+                )
+        lines.append(f"About {remaining:,} more may remain: a rough figure, from how the finds have slowed.")
+        lines.append(
+            "The test assumes that the labels are right, and that each row picked was at least as likely to "
+            "be of this class as a random unread row. It may be made as often as you like."
+        )
+    asides = {
+        f"Row(s) {listing(skipped)} were skipped. Label them, or mark them ?, before you stop.": skipped,
+        f"{len(unordered):,} labelled row(s) have no known place in the order. Their finds count, but their "
+        "misses do not.": len(unordered) and len(hits) and unread,
+        f"The recall leaves out the {len(labels.refused):,} row(s) marked ?.": labels.refused,
+        f"The recall leaves out the {size - searched:,} row(s) that are not candidates.": size - searched,
+    }
+    lines += [sentence for sentence, applies in asides.items() if applies]
+    curve = np.cumsum(aim.values)
+    return SearchAssessment(
+        aim.name, recall, can_stop, remaining, more, found, unread, rows, curve, len(unordered), tuple(lines)
+    )
+
+
+def _turns(labels: Labels) -> dict[int, int]:
+    """Return the row at each place in the order, rising. Merged campaigns claim places twice: omit those."""
+    claims = sorted((how.order, row) for row, how in labels.asked.items() if how.order)
+    counts = Counter(order for order, _ in claims)
+    return {order: row for order, row in claims if counts[order] == 1}
+
+
+def _run(labels: Labels, turns: dict[int, int], finds: set[int]) -> tuple[int, int]:
+    """Return how many misses since the last find came in their turn, and how many after a later round's.
+
+    A gap in the order ends the run, since the missing rows may hold a find.
+    """
+    rounds = np.array([labels.asked[row].round or 0 for row in turns.values()], int)
+    is_late = dict(zip(turns, (rounds > 0) & (rounds < np.maximum.accumulate(rounds)), strict=True))
+    turn, misses = max((labels.asked[row].order or 0 for row in labels.values), default=0), []
+    while turn in turns and turns[turn] not in finds:
+        if turns[turn] in labels.values:
+            misses.append(bool(is_late[turn]))
+        turn -= 1
+    return misses.count(False), misses.count(True)
+
+
+def _skipped(labels: Labels) -> list[int]:
+    """Return the picks that were passed over. They ranked high, and no later round will offer them."""
+    last = max((labels.asked[row].order or 0 for row in labels.values), default=0)
+    pending = np.setdiff1d(labels.pending, labels.holdout).tolist()
+    return [row for row in pending if (labels.asked[row].order or 0) <= last]
+
+
+def _best_so_far(aim: Aim, rows: Indices, unordered: int, labels: Labels) -> tuple[str, ...]:
+    if not len(rows):
+        return ("No row is measured yet.",)
+    best = np.argsort(-aim.sign * aim.values, kind="stable")[:5]
+    leaders = ", ".join(f"{aim.values[place]:g} (row {rows[place]})" for place in best)
+    lines = [f"The {aim.name} of {len(rows):,} measurements are {leaders}."]
+    if best[0] >= unordered:
+        when = (
+            f" in round {round} of {labels.rounds}"
+            if (round := labels.asked[int(rows[best[0]])].round)
+            else ""
+        )
+        lines.append(f"The best came{when}, and {len(rows) - 1 - best[0]:,} rows were measured after it.")
+    return (*lines, "No test can rule out a better row, so stop when further rounds no longer pay.")

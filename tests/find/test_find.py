@@ -123,7 +123,16 @@ def test_other_columns_count_beside_text():
 def test_text_without_spaces_and_empty_cells():
     from nucal.features.options import EncodeOptions
 
-    texts = ["水獭在河里捕鱼", "河里的水獭很多", "今天股票上涨", "股票市场下跌", "", None, "!!!"]
+    texts = [
+        "水獭在河里捕鱼",
+        "河里的水獭很多",
+        "今天股票上涨",
+        "股票市场下跌",
+        "",
+        None,
+        "!!!",
+        *map(str, range(30)),
+    ]
     encoded = encode(pd.DataFrame({"note": texts}), options=EncodeOptions(text="note"))
     assert picks(encoded, 1, [0, 2], [1, 0], 1).tolist() == [1]
     assert set(picks(encoded, 2, [], [], 1, "股票")) == {2, 3}

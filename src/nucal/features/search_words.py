@@ -8,10 +8,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow.compute as pc
 from scipy import sparse
 
 from nucal.arrays import Array, Matrix, squared_norms
-from nucal.features.treatments.text import UNSPACED, _words
+from nucal.features.treatments.text import UNSPACED, tokens
+from nucal.tables import cells
 from nucal.tables.cells import Column
 
 _STEM_LETTERS = 6
@@ -67,11 +69,12 @@ def _sum(matrices: Iterable[Matrix]) -> Matrix:
 
 def _counts(column: Column) -> Matrix:
     """Return how often each row has each term."""
-    in_order, words = _words(column)
-    is_word = np.array([bool(word) for word in words], bool)[in_order.indices]
-    tokens = in_order.indices[is_word]
-    rows = np.repeat(np.arange(len(column), dtype=np.int32), np.diff(in_order.indptr))[is_word]
-    stems = np.array([_hashed(word[:_STEM_LETTERS]) for word in words], np.int64)[tokens]
+    texts = tokens(column)
+    is_word = cells.flags(pc.not_equal(texts.flatten(), ""))
+    coded = texts.flatten().filter(is_word).dictionary_encode()
+    words, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    rows = pc.list_parent_indices(texts).to_numpy()[is_word].astype(np.int32)
+    stems = np.array([_hashed(word[:_STEM_LETTERS]) for word in words], np.int64)[codes]
     adjacent = rows[1:] == rows[:-1]
     pairs = (stems[:-1] * 1_000_003 + stems[1:])[adjacent] % _PAIRS
     places = np.concatenate([stems % _STEMS, _STEMS + pairs]).astype(np.int32)
@@ -81,7 +84,7 @@ def _counts(column: Column) -> Matrix:
     owners = np.repeat(np.arange(len(words), dtype=np.int32), [len(found) for found in pieces])
     places = _STEMS + _PAIRS + np.array([place for found in pieces for place in found], np.int32)
     by_word = _tallied(owners, places, (len(words), WIDTH))
-    piece_counts = _tallied(rows, tokens.astype(np.int32), in_order.shape) @ by_word
+    piece_counts = _tallied(rows, codes, (len(column), len(words))) @ by_word
     piece_counts.sort_indices()
     return counts + piece_counts
 
@@ -91,8 +94,9 @@ def _tallied(rows: Array, columns: Array, shape: tuple[int, int]) -> Matrix:
 
 
 def _pieces(word: str) -> list[str]:
-    padded, size = (word, 2) if UNSPACED.search(word) else (f" {word} ", 4)
-    return [padded[i : i + size] for i in range(max(len(padded) - size + 1, 1))] if word else []
+    if UNSPACED.search(word):
+        return [*word, *map(str.__add__, word, word[1:])]
+    return [f" {word} "[i : i + 4] for i in range(max(len(word) - 1, 1))]
 
 
 def _hashed(term: str) -> int:

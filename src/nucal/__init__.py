@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nucal.api.prediction import Prediction
     from nucal.api.reweight import Weights, reweight
     from nucal.api.select import select
+    from nucal.api.stopping import SearchAssessment
     from nucal.campaign import Campaign
     from nucal.experiments.compare import compare
     from nucal.experiments.comparison import Comparison
@@ -36,6 +37,7 @@ __all__ = [
     "KernelRidge",
     "KernelRidgeClassifier",
     "Prediction",
+    "SearchAssessment",
     "Selection",
     "Weights",
     "adaptive",
@@ -52,23 +54,24 @@ __all__ = [
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.
 _HOMES: dict[str, str] = {
-    "Encoder": "features.encoder",
     "Assessment": "api.assessment",
-    "assess": "api.assess",
-    "reweight": "api.reweight",
-    "Weights": "api.reweight",
-    "Comparison": "experiments.comparison",
-    "compare": "experiments.compare",
-    "SVM": "models.svm",
-    "predict": "api.predict",
-    "Prediction": "api.prediction",
     "Campaign": "campaign",
+    "Comparison": "experiments.comparison",
     "Divergence": "api.divergence",
-    "Selection": "selection.result",
-    "divergence": "api.divergence",
-    "select": "api.select",
+    "Encoder": "features.encoder",
     "KernelRidge": "models.ridge",
     "KernelRidgeClassifier": "models.ridge",
+    "Prediction": "api.prediction",
+    "SVM": "models.svm",
+    "SearchAssessment": "api.stopping",
+    "Selection": "selection.result",
+    "Weights": "api.reweight",
+    "assess": "api.assess",
+    "compare": "experiments.compare",
+    "divergence": "api.divergence",
+    "predict": "api.predict",
+    "reweight": "api.reweight",
+    "select": "api.select",
 }
 
 

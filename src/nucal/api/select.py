@@ -9,7 +9,7 @@ import numpy as np
 
 from nucal.api.inputs import check_positions, encode_target
 from nucal.errors import InputError
-from nucal.features.encoded import encode
+from nucal.features.encoded import Encoded, encode
 from nucal.parallel import thread_limit
 from nucal.progress import showing_progress
 from nucal.selection.auto import run_auto
@@ -34,6 +34,8 @@ def select(
     refine: bool | int | None = None,
     solver: str = "auto",
     target: Any = None,
+    find: Any = None,
+    describe: str | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = False,
@@ -57,6 +59,8 @@ def select(
             By default none for a named strategy, and two for "auto".
         solver: "exact", "approximate" (samples, cells and low rank), or "auto" to go by size.
         target: Other rows, in the pool's form, for the picks to stand for in place of the pool.
+        find: A class whose rows to seek, or "highest" or "lowest" for measurements. `labels` lead the search.
+        describe: For text, words that describe what `find` seeks.
         seed: Drives every use of chance.
         n_jobs: The most threads to use; -1 is every core. By default, as many as BLAS has.
         progress: Whether to show a bar, on a terminal, for anything slow.
@@ -64,13 +68,14 @@ def select(
     >>> select([[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]], 2, strategy="coverage", refine=True).indices
     array([1, 4])
     """
-    pick = way_to_pick(strategy, by_labels=labels is not None)
+    check_name("strategy", strategy, STRATEGIES)
     check_name("solver", solver, SOLVERS)
     if task is not None:
         check_name("task", task, TASKS)
     budget, seed, sweeps = check_count("budget", budget), check_count("seed", seed), _sweeps(refine, strategy)
     with showing_progress(progress), thread_limit(n_jobs):
         encoded = encode(pool, kernel=kernel)
+        pick = way_to_pick(strategy, encoded, by_labels=labels is not None, find=find, describe=describe)
         if candidates is not None:
             candidates = check_positions("candidates", candidates, encoded.table, allow_repeats=True)
         request = encoded.request(
@@ -79,7 +84,9 @@ def select(
             labels,
             task=task,
             candidates=candidates,
-            excluded=check_positions("exclude", exclude, encoded.table, allow_repeats=True),
+            excluded=np.union1d(
+                check_positions("exclude", exclude, encoded.table, allow_repeats=True), encoded.skipped
+            ),
             target=encode_target(encoded, target),
             sweeps=sweeps,
             solver=solver,
@@ -89,19 +96,27 @@ def select(
         return replace(pick(request), _cells=cells_of(encoded.table))
 
 
-def way_to_pick(strategy: str, *, by_labels: bool) -> Callable[[Request], Selection]:
-    """Choose the strategy. Every route to a selection comes through here."""
-    if check_name("strategy", strategy, STRATEGIES) != "auto":
-        if by_labels:
+def way_to_pick(
+    strategy: str, encoded: Encoded, *, by_labels: bool, find: Any, describe: str | None
+) -> Callable[[Request], Selection]:
+    """Choose the strategy. Those that look at labels are imported here, as scikit-learn is slow to load."""
+    if describe is not None and find is None:
+        raise InputError("A description says what to seek. Name its class with --find, or leave it out.")
+    if strategy != "auto":
+        if by_labels or find is not None:
             raise InputError(
-                f"The strategy {strategy!r} never looks at labels. Leave them out, or use 'auto'."
+                f"The strategy {strategy!r} never looks at labels. Leave them out, or use --strategy auto."
             )
         return partial(run_named, strategy)
-    if not by_labels:
-        return run_auto
-    from nucal.adaptive.rounds import run_round  # It brings in scikit-learn, which is slow to load.
+    if find is not None:
+        from nucal.adaptive.find import run_find
 
-    return run_round
+        return partial(run_find, encoded=encoded, find=find, describe=describe)
+    if by_labels:
+        from nucal.adaptive.rounds import run_round
+
+        return run_round
+    return run_auto
 
 
 def _sweeps(refine: Any, strategy: str) -> int:

@@ -17,7 +17,7 @@ from nucal.campaign.opening import Roles, paths_among
 from nucal.campaign.saving import SavedFiles
 from nucal.campaign.showing import Showing
 from nucal.errors import InputError
-from nucal.features.describing import describe
+from nucal.features.describing import column_lines
 from nucal.features.encoded import Encoded, encode, read_noting
 from nucal.kernels.binding import as_kernel
 from nucal.labels import flags
@@ -38,7 +38,7 @@ from nucal.validation import SOLVERS, TASKS, check_count, check_name
 from nucal.wording import announce, worded
 
 if TYPE_CHECKING:
-    from nucal import Assessment, Comparison, Prediction, Selection
+    from nucal import Prediction, Selection
 
 Result = TypeVar("Result")
 log = logging.getLogger("nucal")
@@ -137,6 +137,8 @@ class Campaign:
         *,
         holdout: int = 0,
         adaptive: bool = False,
+        find: Any = None,
+        describe: str | None = None,
         strategy: str = "auto",
         refine: bool | int | None = None,
         solver: str = "auto",
@@ -144,21 +146,20 @@ class Campaign:
     ) -> "Selection":
         """Choose `budget` more rows to label, which are then pending.
 
-        `holdout` more are drawn at random, to score the model and correct estimates. With `adaptive`, the
-        labels so far steer the picks. The other arguments are those of `nucal.select`.
+        `holdout` more are drawn at random, to score the model and correct estimates. With `adaptive` or
+        `find`, the labels so far steer the picks. The other arguments are those of `nucal.select`.
         """
-        budget, holdout, labels = check_count("budget", budget), check_count("holdout", holdout), self.labels
+        budget, holdout = check_count("budget", budget), check_count("holdout", holdout)
         check_name("strategy", strategy, STRATEGIES)
         check_name("solver", solver, SOLVERS)
-        if adaptive and strategy != "auto":
-            raise InputError(
-                f"The strategy {strategy!r} never looks at labels. Drop --strategy or --adaptive."
-            )
-        target, encoded = self._read(target), self._encoded
+        if (adaptive or find is not None) and strategy != "auto":
+            given = "--adaptive" if adaptive else "--find"
+            raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or {given}.")
+        target, encoded, labels = self._read(target), self._encoded, self._usable
         if adaptive and not labels.values:
             log.info(worded("No label is filled in yet, so --adaptive has nothing to go by."))
-            adaptive = False
-        excluded = self._excluded()
+        is_led = bool(labels.values) and (adaptive or find is not None)
+        excluded = self._excluded(labels)
         free = encoded.request(
             budget, labels.covered, candidates=self._candidates, excluded=excluded, seed=self._seed
         )
@@ -167,20 +168,21 @@ class Campaign:
             encoded,
             budget,
             strategy=strategy,
-            task=self._explained_task() if adaptive else self._task,
+            task=self._explained_task() if is_led and find is None else self._task,
             labelled=labels.covered,
-            labels=labels.of(labels.covered) if adaptive else None,
+            labels=labels.of(labels.covered) if is_led else None,
             candidates=self._candidates,
             exclude=np.union1d(excluded, drawn),
             refine=refine,
             solver=solver,
             target=target,
+            find=find,
+            describe=describe,
             seed=self._seed,
         )
         chance = float(f"{holdout / free.remaining:.6g}") if holdout else None
-        self._labels = labels.with_round(
-            selection.indices, drawn, chance, flags.recorded(self._roles.encoding.stated())
-        )
+        used = flags.recorded(self._roles.encoding.stated())
+        self._labels = self.labels.with_round(selection.indices, drawn, chance, used)
         if holdout and (self._candidates is not None or target is not None):
             log.info(
                 "The holdout is drawn from the rows that may be picked, so its score speaks only for those."
@@ -198,7 +200,7 @@ class Campaign:
 
     def predict(self, *, model: Any = None, on: Any = None) -> "Prediction":
         """Fit a model to the labels outside the holdout, and predict every row of the pool, or of `on`."""
-        labels, on, encoded = self.labels, self._read(on), self._encoded
+        on, encoded, labels = self._read(on), self._encoded, self._usable
         rows = np.concatenate([labels.covered, labels.holdout])
         prediction = nucal.predict(
             encoded,
@@ -213,10 +215,28 @@ class Campaign:
         return self._noted(prediction, labels, on)
 
     def assess(
-        self, *, target: Any = None, regularisation: float | None = None, solver: str = "auto"
-    ) -> "Assessment":
-        """Judge how good the labels so far are, and whether more are worth having, as `nucal.assess` does."""
-        labels = self.labels
+        self,
+        *,
+        find: Any = None,
+        recall: float = 0.95,
+        target: Any = None,
+        regularisation: float | None = None,
+        solver: str = "auto",
+    ) -> Any:
+        """Judge how good the labels so far are, and whether more are worth having, as `nucal.assess` does.
+
+        With `find`, judge the search instead: `can_stop` tells whether `recall` is reached at 95% confidence.
+        """
+        if find is not None:
+            from nucal.api.stopping import assess_search
+
+            search = assess_search(self.labels, len(self._table), find, recall, self._candidates)
+            return self._noted(search, self.labels)
+        if recall != 0.95:
+            raise InputError(
+                "A recall is that of a search. Name the class with --find, or leave --recall out."
+            )
+        labels = self._usable
         if not len(labels.covered):
             raise InputError(
                 "There is nothing to assess: no row is labelled or picked, other than a holdout or rows "
@@ -237,18 +257,22 @@ class Campaign:
         )
         return self._noted(assessment, labels, target)
 
-    def compare(self, **options: Any) -> "Comparison":
+    def compare(self, **options: Any) -> Any:
         """Simulate labelling on the rows whose labels are known. The options are those of `nucal.compare`."""
-        labels, encoded = self.labels, self._encoded
+        labels, encoded = self._usable, self._encoded
         if not labels.values:
             raise InputError(
                 "The campaign holds no labels to simulate with. Name a column that is filled in."
             )
         if unlabelled := len(self._table) - len(labels.known):
             log.info(f"Left out {unlabelled:,} of the {len(self._table):,} rows, which have no label.")
+        options = {"seed": self._seed} | options
+        if options.get("find") is not None:
+            return self._noted(nucal.compare(encoded, labels.of(range(len(self._table))), **options), labels)
+        if unlabelled:
             encoded = replace(encoded, pool=ArrayPool(encoded.pool.take(labels.known)))
-        settings: dict[str, Any] = {"task": self._explained_task(), "seed": self._seed} | options
-        return self._noted(nucal.compare(encoded, labels.of(labels.known), **settings), labels)
+        options = {"task": self._explained_task()} | options
+        return self._noted(nucal.compare(encoded, labels.of(labels.known), **options), labels)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a picks file with every pick and label, which `labels=` and `--labels` read.
@@ -271,16 +295,22 @@ class Campaign:
     def report(self, result: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a result of this campaign as a web page that works offline, as --report does."""
         outputs = Outputs([], Path(path), inputs=self._inputs, force=force)
-        outputs.text(Path(path), self._showing(result).page(result, self._seed))
+        outputs.text(Path(path), self._showing(result).page(result, lambda: self._encoded, self._seed))
         log.info(f"Wrote the report to {path}.")
 
     @cached_property
     def _encoded(self) -> Encoded:
         options = replace(self._roles.encoding, ignore=self._roles.ignored)
-        encoded = encode(self._table, kernel=self._kernel, options=options)
-        for line in describe(encoded):
+        encoded = encode(self._table, kernel=self._kernel, options=options, candidates=self._candidates)
+        for line in column_lines(encoded):
             log.info(line)
         return encoded
+
+    @property
+    def _usable(self) -> Labels:
+        """The labels, with any row that could not be encoded as one that cannot be labelled."""
+        skipped = self._encoded.skipped.tolist()
+        return self.labels.with_values({}, skipped) if skipped else self.labels
 
     def _gather(self, columns: list[str], sources: list[Any]) -> Labels:
         roles = self._roles
@@ -300,9 +330,8 @@ class Campaign:
         self._inputs += paths_among(*self._inputs, rows)[len(self._inputs) :]
         return None if rows is None else read_noting(rows, self._reading)
 
-    def _excluded(self) -> Indices:
+    def _excluded(self, labels: Labels) -> Indices:
         """A row that cannot be labelled leaves a gap, which its copies would otherwise be picked to fill."""
-        labels = self.labels
         if not labels.refused:
             return labels.holdout
         copies = [row for row, _ in keys_in(self._table, self._roles.key_form).copies(labels.unlabellable)]
@@ -318,7 +347,7 @@ class Campaign:
 
     def _noted(self, result: Result, labels: Labels, other: Table | None = None) -> Result:
         """Remember what a result was made from, so that it can be written later."""
-        self._shown[result] = Showing(self._encoded, self._roles, labels, other)
+        self._shown[result] = Showing(self._table, self._roles, labels, other)
         return result
 
     def _showing(self, result: Any) -> Showing:

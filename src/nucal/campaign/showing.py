@@ -1,5 +1,6 @@
 """A campaign's results as tables and pages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,14 +19,14 @@ from nucal.tables.table import Table
 class Showing:
     """What a result was made from."""
 
-    encoded: Encoded
+    table: Table
     roles: Roles
     labels: Labels
     other: Table | None  # The target, or the rows that were predicted in the pool's place.
 
     def columns(self, result: Any, now: Labels) -> Columns:
         """Return a result's table. Picks carry any labels that they have `now`."""
-        table, roles = self.encoded.table, self.roles
+        table, roles = self.table, self.roles
         if isinstance(result, Selection):
             rows = [*result.indices.tolist(), *result.holdout.tolist()]
             return picks_columns(table, now, rows, roles.key_form, roles.id)
@@ -37,13 +38,17 @@ class Showing:
             raise InputError(f"An {type(result).__name__} is no table. Write it with report().")
         return dict(result.to_frame().to_dict("list"))
 
-    def page(self, result: Any, seed: int) -> str:
-        from nucal.report import compare_page, pages  # They bring in matplotlib, which is slow to load.
+    def page(self, result: Any, features: Callable[[], Encoded], seed: int) -> str:
+        from nucal.report import (
+            compare_page,
+            pages,
+            search_pages,
+        )  # They bring in matplotlib, which is slow to load.
 
-        source = path.name if (path := self.encoded.table.path) else ""
+        source = path.name if (path := self.table.path) else ""
         if isinstance(result, Selection):
             return pages.selection_page(
-                self.encoded,
+                features(),
                 result,
                 labelled=self.labels.covered,
                 target=self.other,
@@ -51,7 +56,11 @@ class Showing:
                 seed=seed,
             )
         if isinstance(result, nucal.Prediction):
-            return pages.prediction_page(self.encoded, result, source=source, seed=seed)
+            return pages.prediction_page(features(), result, source=source, seed=seed)
         if isinstance(result, nucal.Assessment):
-            return pages.assessment_page(self.encoded, result, source=source, seed=seed)
-        return compare_page.compare_page(result, source)
+            return pages.assessment_page(features(), result, source=source, seed=seed)
+        if isinstance(result, nucal.SearchAssessment):
+            return search_pages.search_page(result, source)
+        if isinstance(result, nucal.Comparison):
+            return compare_page.compare_page(result, source)
+        return search_pages.search_comparison_page(result, source)

@@ -13,6 +13,10 @@ def assess(
     pool: options.PoolFile,
     *,
     labels: Annotated[list[str], options.LABELS],
+    find: options.Find = None,
+    recall: Annotated[
+        float, number_flag("--recall", "R", "The share of its rows that --find must reach.")
+    ] = 0.95,
     target: options.Target = None,
     task: options.Task = None,
     kernel: options.KernelName = None,
@@ -30,14 +34,16 @@ def assess(
 ) -> None:
     """See whether more labels are worth it.
 
-    Tells how well the labelled rows stand for the pool.
+    Tells how good the model is and what more labels would bring; with --find, whether a search can stop.
 
     Example: nucal assess pool.csv --labels picks.csv
     """
     check_outputs([], report, [pool, target, *labels], force)
     chosen = options.kernel_from(kernel, bandwidth)
     with opened(pool, labels, scheduler, task=task, kernel=chosen, seed=seed, **flags) as campaign:
-        assessment = campaign.assess(target=target, regularisation=regularisation, solver=solver)
+        assessment = campaign.assess(
+            find=find, recall=recall, target=target, regularisation=regularisation, solver=solver
+        )
         print_findings(assessment.summary())
         if report is not None:
             campaign.report(assessment, report, force=force)

@@ -41,15 +41,21 @@ def compare(
     repeats: Annotated[int, flag("--repeats", "N", "Random splits into a pool and a test set.")] = 10,
     task: options.Task = None,
     model: Annotated[
-        list[str] | None, flag("--model", "NAME,...", "ridge (the default), svm, linear or forest.")
+        list[str] | None, flag("--model", "NAME,...", "ridge (the default), auto, svm, linear or forest.")
     ] = None,
     kernel: options.KernelName = None,
     bandwidth: options.Bandwidth = None,
     rounds: Annotated[
         int | None, flag("--rounds", "N", "To spend a budget in. [default: 5 if labels are used, else 1]")
     ] = None,
-    max_pool: Annotated[int, flag("--max-pool", "N", "The most rows in a pool.")] = _MOST_ROWS,
-    max_test: Annotated[int, flag("--max-test", "N", "The most rows in a test set.")] = _MOST_ROWS,
+    max_pool: Annotated[
+        int | None, flag("--max-pool", "N", "The most rows in a pool. [default: 5000]")
+    ] = None,
+    max_test: Annotated[
+        int | None, flag("--max-test", "N", "The most rows in a test set. [default: 5000]")
+    ] = None,
+    find: options.Find = None,
+    describe: options.Describe = None,
     output: Annotated[Path | None, flag("--output", "FILE", "Also write every test error.", "-o")] = None,
     report: options.Report = None,
     cache: Annotated[
@@ -71,6 +77,8 @@ def compare(
 
     check_outputs([output], report, [data, label], force)
     check_format(output)
+    if find is None:
+        max_pool, max_test = (_MOST_ROWS if most is None else most for most in (max_pool, max_test))
     with connected(scheduler, with_joblib=True):
         campaign = _labelled(
             data, label, task=task, kernel=kernel_from(kernel, bandwidth), seed=seed, **flags
@@ -83,11 +91,13 @@ def compare(
             rounds=rounds,
             max_pool=max_pool,
             max_test=max_test,
+            find=find,
+            describe=describe,
             n_jobs=jobs,
             cache=cache,
         )
     print_lines([f"{result}\n"])
-    if result.pool_size + result.test_size < (count := len(campaign.labels.known)):
+    if find is None and result.pool_size + result.test_size < (count := len(campaign.labels.known)):
         say(f"Each split uses only some of the {count:,} rows; --max-pool and --max-test allow more.")
     if output:
         campaign.export(result, output, force=force)

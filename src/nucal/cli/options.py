@@ -67,6 +67,12 @@ Solver = Annotated[str, flag("--solver", "NAME", "auto, exact or approximate.")]
 Target = Annotated[
     Path | None, flag("--target", "FILE", "Other rows that the picks should stand for, instead of the pool.")
 ]
+Find = Annotated[
+    str | None, flag("--find", "CLASS", "Seek this class, or the highest or lowest measurements.")
+]
+Describe = Annotated[
+    str | None, flag("--describe", "WORDS", "For text: words that describe what --find seeks.")
+]
 Seed = Annotated[int, flag("--seed", "N", "Drives every use of chance.")]
 Report = Annotated[Path | None, flag("--report", "FILE.html", "Also write a page that works offline.")]
 Scheduler = Annotated[str | None, flag("--scheduler", "ADDRESS", "Run on this Dask scheduler.")]
@@ -112,6 +118,9 @@ def table_flags(
         str | None, flag("--embed", "MODEL", "Embed text with this Hugging Face model or folder.")
     ] = None,
     smiles: Annotated[str | None, flag("--smiles", "COL", "Treat as molecules, by fingerprint.")] = None,
+    skip_bad_rows: Annotated[
+        bool, Option("--skip-bad-rows", help="Leave out molecules and images that cannot be read.")
+    ] = False,
     separator: Annotated[
         str | None, flag("--separator", "CHAR", "Between cells: a character or tab.")
     ] = None,
@@ -139,6 +148,7 @@ def table_flags(
         scale=not no_scale,
         embed=embed,
         smiles=smiles,
+        skip_bad_rows=skip_bad_rows,
     )
     return {
         "encoder": encoder,

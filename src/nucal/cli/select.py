@@ -32,6 +32,8 @@ def select(
     strategy: Annotated[str, flag("--strategy", "NAME", _STRATEGIES)] = "auto",
     task: options.Task = None,
     adaptive: Annotated[bool, Option("--adaptive", help="Let the labels so far steer the picks.")] = False,
+    find: options.Find = None,
+    describe: options.Describe = None,
     refine: Annotated[
         bool | None,
         Option("--refine/--no-refine", help="Swap picks while that helps. Only auto does unasked."),
@@ -67,6 +69,8 @@ def select(
             budget,
             holdout=holdout,
             adaptive=adaptive,
+            find=find,
+            describe=describe,
             strategy=strategy,
             refine=refine,
             solver=solver,

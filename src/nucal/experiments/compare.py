@@ -16,6 +16,7 @@ from nucal.experiments.comparison import Comparison
 from nucal.experiments.contenders import BASELINE, read_contenders
 from nucal.experiments.digest import digest
 from nucal.experiments.running import Job, check_cache, run_jobs
+from nucal.experiments.search import compare_search
 from nucal.experiments.simulation import TEST_SHARE, Split, split_rows
 from nucal.features.encoded import encode
 from nucal.features.options import EncodeOptions
@@ -54,7 +55,9 @@ def compare(
     n_jobs: int | None = None,
     progress: bool = False,
     cache: str | os.PathLike[str] | None = None,
-) -> Comparison:
+    find: Any = None,
+    describe: str | None = None,
+) -> Any:
     """Hide the labels `y`, let each strategy pick, fit a model to the picks, and measure its test error.
 
     Parameters
@@ -77,7 +80,31 @@ def compare(
         By default half the smallest budget, and two and three times the largest, up to 1,000 labels.
     seed, n_jobs, progress : the result depends on the seed, and not on the number of workers.
     cache : a folder for finished runs, from which an interrupted comparison resumes.
+    find, describe : simulate a search, as `select` makes it, and count what it finds beside random reading.
     """
+    if find is not None:
+        if strategies != DEFAULT_STRATEGIES or any(
+            given is not None for given in (model, max_pool, max_test, cache)
+        ):
+            raise InputError(
+                "A search is simulated on all the rows, beside random reading. With --find, leave out "
+                "--strategy, --model, --max-pool, --max-test and --cache."
+            )
+        with showing_progress(progress):
+            encoded = encode(X, kernel=kernel, options=EncodeOptions.of(encoder))
+            return compare_search(
+                encoded,
+                y,
+                find,
+                describe=describe,
+                budgets=budgets,
+                rounds=rounds,
+                repeats=repeats,
+                seed=seed,
+                n_jobs=n_jobs,
+            )
+    if describe is not None:
+        raise InputError("A description says what to seek. Name its class with --find, or leave it out.")
     repeats, seed = check_count("number of repeats", repeats, least=1), check_count("seed", seed)
     rounds = None if rounds is None else check_count("number of rounds", rounds, least=1)
     draws = check_count("number of random draws", random_draws, least=1)

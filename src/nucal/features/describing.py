@@ -8,7 +8,7 @@ _MOST_LINES = 15
 _MOST_NAMES = 40
 
 
-def describe(encoded: Encoded) -> list[str]:
+def column_lines(encoded: Encoded) -> list[str]:
     """Give each column a line; or if they are many, each treatment."""
     (rows, width), columns, source = encoded.pool.shape, encoded.columns, encoded.table.name
     if not columns:

@@ -1,31 +1,35 @@
 """Reading a file of labels: filled-in picks, a Label Studio export, or a user's own ids and labels."""
 
-import json
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
 
 from nucal.errors import InputError
 from nucal.labels import keys_v1, labelstudio
 from nucal.labels.columns import LabelColumns, find_columns, loosely
 from nucal.labels.labels import Asking
-from nucal.labels.labelstudio import Record
-from nucal.labels.picks import HOLDOUT, KEY, LABEL, PREDICTION, ROW, own_headings, read_yes_no
+from nucal.labels.picks import HOLDOUT, KEY, PREDICTION, ROW, own_headings, property_in, read_yes_no
+from nucal.labels.sheets import Record, Sheet, as_text, read_sheets
 from nucal.labels.values import Label, labels_from_values, read_labels
 from nucal.tables.export import unescape
-from nucal.tables.formats.source import Source, damaged, open_source
-from nucal.tables.formats.unicode import as_utf8
+from nucal.tables.formats.source import Source, open_source
 from nucal.tables.numbers import read_number
 from nucal.tables.options import ReadOptions
-from nucal.tables.reading import read_table
-from nucal.tables.table import Table, distinct_names, fold_name
+from nucal.tables.table import Table, fold_name
 
-_MOST_TITLE_ROWS = 20
-_JSON_LIST = re.compile(rb"[\xef\xbb\xbf\xfe\xff\s]*\[\s*[{\]]")
 _WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0{1,2})?|([0-9]{1,3}(?:[., '\xa0][0-9]{3}){1,5})")
 _ANY_KEY = re.compile(r"k([0-9])[0-9a-z]{8,}")
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the user has said of the labels."""
+
+    id: str | None  # The pool's column of ids, or `ROW` for positions.
+    properties: Sequence[str] = ()
+    has_tags: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,7 @@ class Entry:
 
     file: str
     place: str  # For messages, as in "nucal_row 7".
-    label: Label
+    labels: dict[str, Label]  # By property, or else under "". Blanks are left out.
     key: str  # "" if it has none; so for `id`.
     id: str
     position: int | None
@@ -54,10 +58,12 @@ class LabelFile:
     notes: tuple[str, ...]
     spare: list[str]  # Headings that are neither ours nor the pool's.
     respelt: tuple[tuple[str, str], ...]  # The pool's names with headings that match only loosely.
+    headings: Mapping[str, str]  # Of the labels: by property, or else under "".
+    categorical: frozenset[str] = frozenset()  # The properties, or "", that a frame types as categories.
 
 
-def read_label_file(path: Path, pool: Table, id: str | None, options: ReadOptions) -> LabelFile:
-    """Read the labels in `path`. `id` is the pool's column of ids, if the user named one.
+def read_label_file(path: Path, pool: Table, expected: Expected, options: ReadOptions) -> list[LabelFile]:
+    """Read the labels in `path`, which may be several files put end to end.
 
     The reading flags describe the pool, so they are used only if the file cannot be read without them.
     """
@@ -67,12 +73,12 @@ def read_label_file(path: Path, pool: Table, id: str | None, options: ReadOption
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror}. Check the path.") from error
     plain = ReadOptions(decimal=options.decimal, encoding="utf-8" if options.encoding else None)
     try:
-        return _read(path, source, pool, id, plain)
+        return _read(path, source, pool, expected, plain)
     except InputError as error:
         if options == plain:
             raise
         try:
-            return _read(path, source, pool, id, options)
+            return _read(path, source, pool, expected, options)
         except InputError:
             if options.encoding:
                 raise
@@ -82,117 +88,78 @@ def read_label_file(path: Path, pool: Table, id: str | None, options: ReadOption
 def is_filled_in(path: Path) -> bool:
     """Tell whether a file may hold labels that someone has entered."""
     try:
-        records, *_ = _records(path, open_source(path), None, ReadOptions())
-        if labelstudio.is_task_list(records):
-            return any(map(labelstudio.annotations_of, records))
+        sheets = read_sheets(path, open_source(path), None, ReadOptions(), check_quotes=False)
     except (InputError, OSError):
         return False
-    names = {loosely(name): name for name in records[0]}
-    if KEY not in names:
-        return (LABEL in names or "label" in names) and PREDICTION not in names
-    return LABEL not in names or any(_text(record.get(names[LABEL])).strip() for record in records)
-
-
-def _records(
-    path: Path, source: Source, id: str | None, options: ReadOptions
-) -> tuple[list[Record], tuple[str, ...], str | None]:
-    """Return the rows, the reader's notes and the separator."""
-    if _is_json_list(source):
-        return *_json_records(source, options), None
-    readable = path if path.is_file() else source.path  # A stream has been read already, into a copy.
-    return _table_records(readable, id, replace(options, decimal=None))
-
-
-def _is_json_list(source: Source) -> bool:
-    return bool(_JSON_LIST.match(source.read(0, 4096).replace(b"\0", b"")))
-
-
-def _read(path: Path, source: Source, pool: Table, id: str | None, options: ReadOptions) -> LabelFile:
-    name = source.name
-    records, notes, separator = _records(path, source, id, options)
-    headings = own_headings(pool)
+    records = [record for sheet in sheets for record in sheet.records]
     if labelstudio.is_task_list(records):
-        records = labelstudio.from_tasks(name, records)
-    elif labelstudio.is_flat_export(records[0].keys() - headings.values()):
-        records = labelstudio.from_flat_export(
-            name, records, set(headings.values()), not _is_json_list(source)
+        return any(map(labelstudio.holds_labels, records))
+    names = {loosely(name): name for name in chain.from_iterable(records)}
+    ours = [name for name in names.values() if property_in(name) is not None]
+    if KEY not in names:
+        return bool(ours or "label" in names) and not any(name.startswith(PREDICTION) for name in names)
+    return not ours or any(as_text(record.get(name)).strip() for record in records for name in ours)
+
+
+def _read(
+    path: Path, source: Source, pool: Table, expected: Expected, options: ReadOptions
+) -> list[LabelFile]:
+    own = set(own_headings(pool).values())
+    return [
+        from_sheet(
+            labelstudio.as_picks(sheet, own, expected.properties, expected.has_tags),
+            pool,
+            expected,
+            options.decimal,
         )
-    return from_records(name, records, pool, id, notes=notes, separator=separator, decimal=options.decimal)
+        for sheet in read_sheets(path, source, expected.id, options)
+    ]
 
 
-def from_records(
-    name: str,
-    records: list[Record],
+def from_sheet(
+    sheet: Sheet,
     pool: Table,
-    id: str | None,
-    *,
-    notes: tuple[str, ...] = (),
-    separator: str | None = None,
+    expected: Expected,
     decimal: str | None = None,
     given: list[Record] | None = None,
 ) -> LabelFile:
     """Read lines of cells by heading. `given` holds the same lines as a program's own values."""
-    headings = own_headings(pool)
-    rows = [{column: _text(value) for column, value in record.items()} for record in records]
-    columns = find_columns(name, list(dict.fromkeys(chain.from_iterable(rows))), headings, id)
-    if loosely(columns.label) != LABEL:
-        notes = (*notes, f"The labels of {name} were read from its column {columns.label!r}.")
-    typed = [unescape(row.get(columns.label, "")) for row in rows]
-    context = (cell for row in rows for column, cell in row.items() if column != columns.label)
-    if given is None:
-        labels = read_labels(name, typed, separator, decimal, context)
-    else:
-        labels = labels_from_values([record[columns.label] for record in given])
-    entries = (_entry(name, *line, columns) for line in zip(count(1), rows, labels))
-    respelt = tuple((own, h) for own, h in columns.own.items() if fold_name(h) != fold_name(headings[own]))
-    return LabelFile(name, id, [entry for entry in entries if entry], notes, columns.spare, respelt)
+    name, notes, headings = sheet.name, sheet.notes, own_headings(pool)
+    rows = [{column: as_text(value) for column, value in record.items()} for record in sheet.records]
+    names = dict.fromkeys(chain.from_iterable(rows))
+    filled = {column: any(row.get(column, "").strip() for row in rows) for column in names}
+    columns = find_columns(name, filled, headings, expected.id, expected.properties)
+    if (single := columns.labels.get("")) and property_in(single) is None:
+        notes = (*notes, f"The labels of {name} were read from its column {single!r}.")
+
+    def read(heading: str) -> list[Label]:
+        if given is not None:
+            return labels_from_values([record[heading] for record in given])
+        context = (cell for row in rows for column, cell in row.items() if column != heading)
+        typed = [unescape(row.get(heading, "")) for row in rows]
+        return read_labels(name, typed, sheet.separator, decimal, context)
+
+    labels = (
+        {part: label for part, label in zip(columns.labels, line, strict=True) if label.text}
+        for line in zip(*map(read, columns.labels.values()), strict=True)
+    )
+    entries = list(filter(None, (_entry(name, *line, columns) for line in zip(count(1), rows, labels))))
+    respelt = tuple(
+        (own, heading)
+        for own, heading in columns.own.items()
+        if fold_name(heading) not in (fold_name(headings[own]), fold_name(own))
+    )
+    return LabelFile(name, expected.id, entries, notes, columns.spare, respelt, columns.labels)
 
 
-def _table_records(
-    path: Path, id: str | None, options: ReadOptions
-) -> tuple[list[Record], tuple[str, ...], str | None]:
-    wanted = {KEY, loosely(id or KEY)}
-    table = read_table(path, options)
-    if not table.columns:
-        raise InputError(
-            f"{table.name} is an array, which does not say whose labels it holds. Save a table with the "
-            f"columns {ROW} (the position in the pool, from 0) and {LABEL}, and add --id {ROW}."
-        )
-    header, rows, notes = list(table.columns), table.cells(range(len(table))), table.notes
-    if wanted.isdisjoint(map(loosely, header)):  # The title of a narrow table can pass for its header.
-        bare = read_table(path, replace(options, header=False))
-        grid = bare.cells(range(len(bare)))
-        for place, row in enumerate(grid[:-1][:_MOST_TITLE_ROWS]):
-            if wanted.intersection(map(loosely, row)):
-                header, rows, notes = row, grid[place + 1 :], bare.notes
-                break
-    names = distinct_names(map(unescape, header))
-    return [dict(zip(names, row, strict=True)) for row in rows], notes, table.separator
-
-
-def _json_records(source: Source, options: ReadOptions) -> tuple[list[Record], tuple[str, ...]]:
-    text, notes = as_utf8(source, options.encoding)
-    try:
-        records = json.loads(text.path.read_text("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise damaged(source.name, error) from error
-    if not records or not all(isinstance(record, dict) for record in records):
-        raise InputError(f"{source.name} holds no list of tasks or rows. Export the labels again.")
-    return records, tuple(notes)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return "" if value is None or value != value else json.dumps(value, ensure_ascii=False)
-
-
-def _entry(file: str, number: int, row: dict[str, str], label: Label, columns: LabelColumns) -> Entry | None:
+def _entry(
+    file: str, number: int, row: dict[str, str], labels: dict[str, Label], columns: LabelColumns
+) -> Entry | None:
     key, id, position, mark = (
         row.get(name, "").strip() if name else ""
         for name in (columns.key, columns.id, columns.row, columns.holdout)
     )
-    if not (key or id or label.text):
+    if not (key or id or labels):
         return None
     place = f"id {id!r}" if id else f"{ROW} {position[:20]}" if position else f"data row {number}"
     where = f"{place} in {file}"
@@ -210,7 +177,7 @@ def _entry(file: str, number: int, row: dict[str, str], label: Label, columns: L
         unescape(flags) or None,
         tuple((name, unescape(row[name])) for name in columns.spare if row.get(name)),
     )
-    return Entry(file, place, label, key, id, whole_number(position), asking, shown)
+    return Entry(file, place, labels, key, id, whole_number(position), asking, shown)
 
 
 def whole_number(cell: str) -> int | None:

@@ -1,20 +1,25 @@
 """All the labels so far, from any mix of files and columns, each on its row of the pool."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from nucal.errors import InputError, listing, unknown_name
-from nucal.labels.files import Entry, LabelFile, read_label_file
+from nucal.labels import slips
+from nucal.labels.columns import loosely
+from nucal.labels.evidence import Evidence
+from nucal.labels.files import Entry, Expected, LabelFile, read_label_file
 from nucal.labels.frames import read_label_frame
 from nucal.labels.labels import Asking, Labels
-from nucal.labels.matching import match_by_id, match_by_key
-from nucal.labels.merging import LIKE_MISSING, Vote, merge
-from nucal.labels.picks import CANNOT_LABEL, KEY, ROW
-from nucal.labels.values import read_labels, trimmed
+from nucal.labels.matching import match
+from nucal.labels.merging import settle
+from nucal.labels.misspelling import doubtful_classes
+from nucal.labels.picks import label_heading, property_in
+from nucal.labels.renaming import Renaming
+from nucal.labels.values import CANNOT_LABEL, LIKE_MISSING, Vote, class_of, read_labels, trimmed
 from nucal.tables.numbers import read_number
 from nucal.tables.options import ReadOptions
 from nucal.tables.reading import is_frame
@@ -25,33 +30,44 @@ _WHOLE_POOL = 0.9
 _FEW_LABELLED = 0.25
 
 
-def split_sources(pool: Table, sources: Any) -> tuple[list[str], list[Any]]:
-    """Sort sources into the pool's columns, and files or frames. A name that is both is a column."""
+def split_sources(pool: Table, sources: Any) -> tuple[dict[str, int], list[Any]]:
+    """Sort sources into the pool's columns, and files or frames. A name that is both is a column.
+
+    Each column comes with the number of files and frames that were named before it.
+    """
     several = sources if isinstance(sources, list | tuple) else [] if sources is None else [sources]
-    frames = [source for source in several if is_frame(source) or isinstance(source, Mapping)]
-    named = [source for source in several if isinstance(source, str | os.PathLike)]
-    if len(frames) + len(named) < len(several):
-        raise InputError(
-            "`labels` takes files, columns of the pool, and a Series, dict or frame of labels by id. "
-            "To give a list of labels with their rows, use tell(rows, labels)."
-        )
     names = {fold_name(name) for name in pool.columns}
-    columns, files = [], []
-    for given in dict.fromkeys(named):
-        if fold_name(source := os.fspath(given)) in names and isinstance(given, str):
-            columns.append(pool.find(source))
+    columns: dict[str, int] = {}
+    others: list[Any] = []
+    for given in several:
+        if is_frame(given) or isinstance(given, Mapping):
+            others.append(given)
+        elif not isinstance(given, str | os.PathLike):
+            raise InputError(
+                "`labels` takes files, columns of the pool, and a Series, dict or frame of labels by id. "
+                "To give a list of labels with their rows, use tell(rows, labels)."
+            )
+        elif fold_name(source := os.fspath(given)) in names and isinstance(given, str):
+            columns[pool.find(source)] = len(others)
         elif source == "-" or (os.path.exists(source) and not os.path.isdir(source)):
-            files.append(Path(source))
+            if Path(source) not in (other for other in others if isinstance(other, Path)):
+                others.append(Path(source))
         elif pool.columns and not Path(source).suffix and os.sep not in source:
             raise InputError(f"There is no file {source!r}. {unknown_name('column', source, pool.columns)}")
         else:
             raise InputError(f"There is no file of labels {source!r}, nor such a column. Check the name.")
-    return columns, [*files, *frames]
+    return columns, others
+
+
+def property_columns(pool: Table, properties: Iterable[str]) -> dict[str, str]:
+    """Return the pool's columns that hold properties, each with its property. They are no features."""
+    names = {fold_name(name): name for name in properties}
+    return {column: names[fold_name(column)] for column in pool.columns if fold_name(column) in names}
 
 
 def gather_labels(
     pool: Table,
-    columns: Sequence[str],
+    columns: Mapping[str, int],
     sources: Sequence[Any],
     *,
     options: ReadOptions,
@@ -59,29 +75,127 @@ def gather_labels(
     unkeyed: Collection[str] = (),
     ignored: Collection[str] = (),
     task: str | None = None,
+    properties: str | Iterable[str] | None = (),
+    tags: bool = False,
+    correct: bool = False,
+    rename: Mapping[Any, Any] | Iterable[str] | None = None,
+    unlabelled: Any = None,
 ) -> Labels:
-    """Read, match and merge. `unkeyed` and `ignored` are the columns left out of keys and of features."""
-    votes, notes = [], []
-    for number, name in enumerate(columns):
-        filled, remarks = _filled_cells(pool, name)
-        votes += _in_column(pool, name, filled, number, options)
-        notes += remarks
-    files = [
-        _without_filler(
-            read_label_file(s, pool, id, options) if isinstance(s, Path) else read_label_frame(s, pool, id),
-            pool,
+    """Read, match and merge what `split_sources` returns. The last keywords are as the flags say.
+
+    `unkeyed` and `ignored` are the columns left out of keys and of features, besides `property_columns`.
+    """
+    expected = Expected(id, _property_names(pool, properties), tags)
+    renaming = Renaming(rename, tags, unlabelled)
+    read = [
+        (place, file)
+        for place, s in enumerate(sources)
+        for file in (
+            read_label_file(s, pool, expected, options)
+            if isinstance(s, Path)
+            else [read_label_frame(s, pool, expected)]
         )
-        for s in sources
     ]
-    rows, moves = _match(pool, files, unkeyed, ignored, {vote.row for vote in votes})
-    for number, file in enumerate(files, start=len(columns)):
-        votes += [Vote(rows[e], e.label, number, e.where) for e in file.entries if e in rows and e.label.text]
-    merged = merge([vote for vote in votes if vote.label.text != CANNOT_LABEL], task)
-    refused = {vote.row for vote in votes if vote.label.text == CANNOT_LABEL} - merged.values.keys()
-    announce([*notes, *(note for file in files for note in file.notes), *moves, *merged.notes], Note)
-    entries = [(rows[entry], entry.asking) for file in files for entry in file.entries if entry in rows]
-    labels = Labels(_asked(entries), task=merged.task, reason=merged.reason)
-    return labels.with_values(merged.values, sorted(refused))
+    files = [_without_filler(_respelt(file, renaming), pool) for _, file in read]
+    names = _all_properties(expected, files, task)
+    held = property_columns(pool, names.values())
+    only = next(iter(names.values())) if len(names) == 1 else ""  # It takes the labels that name no property.
+    notes, categorical = [], {names.get(loosely(name), only) for file in files for name in file.categorical}
+    said: list[tuple[float, list[Vote]]] = []
+    for column in {**held, **columns}:
+        filled, remarks = _filled_cells(pool, column)
+        notes += remarks
+        name = held.get(column, only)
+        said.append((columns.get(column, 0) - 0.5, _in_column(pool, column, name, filled, options, renaming)))
+        if pool.path is None and getattr(pool, "hints", {}).get(column) == "categorical":
+            categorical.add(name)
+    evidence = Evidence(pool, [*unkeyed, *held])
+    rows, remarks = match(evidence, files, [*ignored, *held], {v.row for _, votes in said for v in votes})
+    notes += [*(note for file in files for note in file.notes), *remarks]
+    said += [(place, _in_file(file, rows, names, only)) for (place, _), file in zip(read, files, strict=True)]
+    said.sort(key=lambda source: source[0])
+    votes = [replace(vote, source=number) for number, (_, own) in enumerate(said) for vote in own]
+    if names and (
+        stray := next((vote for vote in votes if not vote.name and vote.label.text != CANNOT_LABEL), None)
+    ):
+        raise InputError(
+            f"The label of {stray.where} is for none of the properties {listing(names.values())}. "
+            f"Head its column {label_heading('NAME')}, or list that column in --properties."
+        )
+    votes, remarks = slips.without_failed_lookups(votes)
+    votes, corrections = _latest(votes) if correct else (votes, [])
+    doubts = slips.doubts_about_sources(
+        votes, _WHOLE_POOL * len(pool), task, are_repeats=not (correct or tags)
+    )
+    asked = _asked(
+        [
+            (row, entry.asking)
+            for file in files
+            for entry in file.entries
+            if (row := rows.get(entry)) is not None
+        ]
+    )
+    blank = Labels(asked, properties=tuple(names.values()), has_tags=tags)
+    labels, merged = settle(blank, votes, task, categorical)
+    announce([*notes, *remarks, *corrections, *merged], Note)
+    doubts += chain.from_iterable(evidence.passed_over(file, rows, votes) for file in files)
+    announce([*doubts, *renaming.unused(), *doubtful_classes(labels)])
+    return labels
+
+
+def _property_names(pool: Table, given: str | Iterable[str] | None) -> list[str]:
+    """Split `a,b` at its commas, unless a column is called that."""
+    items = [given] if isinstance(given, str) else map(str, () if given is None else given)
+    parts = (part for item in items for part in ([item] if item in pool.columns else item.split(",")))
+    return list(filter(None, map(str.strip, parts)))
+
+
+def _all_properties(expected: Expected, files: list[LabelFile], task: str | None) -> dict[str, str]:
+    """Return the properties that were named and those that the files have, by their loose spellings."""
+    names: dict[str, str] = {}
+    for name in filter(None, chain(expected.properties, *(file.headings for file in files))):
+        names.setdefault(loosely(name), name)
+    if expected.has_tags and (names or task == "regression"):
+        other = f"the properties {listing(names.values())}" if names else "--task regression"
+        raise InputError(f"Tags are one column of classes, so --tags cannot go with {other}. Drop one.")
+    if expected.id and loosely(expected.id) in names:
+        raise InputError(f"{expected.id!r} cannot be both the id and a property. Drop it from --properties.")
+    return names
+
+
+def _respelt(file: LabelFile, renaming: Renaming) -> LabelFile:
+    entries = [
+        replace(
+            entry, labels={name: new for name, old in entry.labels.items() if (new := renaming(old)).text}
+        )
+        for entry in file.entries
+    ]
+    return replace(file, entries=entries)
+
+
+def _in_file(file: LabelFile, rows: Mapping[Entry, int], names: Mapping[str, str], only: str) -> list[Vote]:
+    votes = []
+    for name, heading in file.headings.items():
+        of, own = f" ({name!r})" if name else "", heading if property_in(heading) is None else ""
+        votes += [
+            Vote(rows[entry], entry.labels[name], 0, entry.where + of, names.get(loosely(name), only), own)
+            for entry in file.entries
+            if entry in rows and name in entry.labels
+        ]
+    return votes
+
+
+def _latest(votes: list[Vote]) -> tuple[list[Vote], list[str]]:
+    """Keep what the last source to say anything says of each row."""
+    last = {(vote.row, vote.name): vote for vote in votes}
+    kept = [vote for vote in votes if vote.source == last[vote.row, vote.name].source]
+    standing = {(vote.row, vote.name, class_of(vote.label.plain)) for vote in kept}
+    changes = {
+        f"{vote.label.text!r} to {last[vote.row, vote.name].label.text!r} (row {vote.row})": None
+        for vote in votes
+        if (vote.row, vote.name, class_of(vote.label.plain)) not in standing
+    }
+    return kept, [f"Corrected {len(changes):,} label(s): {slips.places(changes)}."] * bool(changes)
 
 
 def _asked(entries: list[tuple[int, Asking]]) -> dict[int, Asking]:
@@ -96,7 +210,7 @@ def _asked(entries: list[tuple[int, Asking]]) -> dict[int, Asking]:
 
 def _without_filler(file: LabelFile, pool: Table) -> LabelFile:
     """A list of nearly the whole pool is like a column of it: its blanks are rows that nobody has picked."""
-    filled = [entry for entry in file.entries if entry.key or entry.label.text]
+    filled = [entry for entry in file.entries if entry.key or entry.labels]
     if len(file.entries) < _WHOLE_POOL * len(pool) or len(filled) == len(file.entries):
         return file
     note = f"{file.name} lists the whole pool or nearly, so its rows with no label may still be picked."
@@ -116,82 +230,12 @@ def _filled_cells(pool: Table, name: str) -> tuple[dict[int, str], list[str]]:
 
 
 def _in_column(
-    pool: Table, name: str, filled: dict[int, str], source: int, options: ReadOptions
+    pool: Table, column: str, name: str, filled: dict[int, str], options: ReadOptions, renaming: Renaming
 ) -> list[Vote]:
     nearby = chain.from_iterable(pool.cells(range(min(len(pool), 50))))
-    labels = read_labels(f"Column {name!r}", list(filled.values()), pool.separator, options.decimal, nearby)
+    labels = read_labels(f"Column {column!r}", list(filled.values()), pool.separator, options.decimal, nearby)
     return [
-        Vote(row, label, source, f"row {row} in column {name!r}")
-        for row, label in zip(filled, labels, strict=True)
+        Vote(row, label, 0, f"row {row} in column {column!r}", name, column)
+        for row, label in zip(filled, map(renaming, labels), strict=True)
+        if label.text
     ]
-
-
-def _match(
-    pool: Table,
-    files: list[LabelFile],
-    unkeyed: Collection[str],
-    ignored: Collection[str],
-    taken: set[int],
-) -> tuple[dict[Entry, int], list[str]]:
-    rows = match_by_key(pool, files, unkeyed, ignored, taken)
-    notes = []
-    for file in files:
-        notes += _moves(file, rows)
-        id = file.id
-        if id is not None and (left := [entry for entry in file.entries if entry.id and entry not in rows]):
-            by_id = match_by_id(pool, id, left)
-            rows |= by_id
-            if edited := [entry for entry in by_id if entry.key]:
-                notes.append(f"Edited since {file.name} was written, and matched by id: {_named(edited)}.")
-        gone = [entry for entry in file.entries if entry not in rows]
-        lost = [entry for entry in gone if entry.label.text not in ("", CANNOT_LABEL)]
-        if lost or (gone and len(gone) == len(file.entries)):
-            raise _rows_gone(pool, file, lost or gone, id, len(gone) == len(file.entries))
-        if gone:
-            notes.append(f"Unlabelled in {file.name}, and no longer in the pool: {_named(gone)}.")
-    return rows, notes
-
-
-def _moves(file: LabelFile, rows: dict[Entry, int]) -> list[str]:
-    moved = [(e.position, rows[e]) for e in file.entries if e in rows and e.position not in (None, rows[e])]
-    if not moved:
-        return []
-    note = f"{len(moved):,} row(s) of {file.name} have moved in the pool, and were found again by {KEY}."
-    if {old for old, _ in moved} == {new for _, new in moved}:
-        note += (
-            " They have only traded places with each other. Unless you moved them, some of that file's "
-            "columns were sorted without the rest, and its labels are beside the wrong keys: undo that sort."
-        )
-    return [note]
-
-
-def _named(entries: list[Entry]) -> str:
-    rest = f" and {len(entries) - 10:,} more" if len(entries) > 10 else ""
-    return ", ".join(entry.place for entry in entries[:10]) + rest
-
-
-def _rows_gone(
-    pool: Table, file: LabelFile, gone: list[Entry], id: str | None, none_found: bool
-) -> InputError:
-    if id is not None and all(entry.id for entry in gone):
-        cause = f"Column {id!r} of the pool has no such id. Correct the ids, or delete those lines."
-    elif not pool.columns:
-        cause = (
-            "They were removed or changed, if only to another precision, or this is another pool. Restore "
-            f"them; or, if the rows are the same and have not moved, match by position with --id {ROW}."
-        )
-    elif file.spare and none_found:
-        cause = (
-            f"The pool has no column {listing(file.spare)}. If it had, put that back, or name a column of "
-            "ids with --id. Otherwise, check that this is the same pool."
-        )
-    else:
-        cause = (
-            "They were removed or edited, or this is another pool. Restore them, or delete those lines. "
-            "To follow edited rows, name a column of ids with --id; if a column was added or filled in, "
-            "name it with --ignore."
-        )
-    return InputError(
-        f"{len(gone):,} of the {len(file.entries):,} rows of {file.name} are gone from the pool: "
-        f"{_named(gone)}. {cause}"
-    )

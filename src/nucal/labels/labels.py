@@ -37,10 +37,11 @@ class Labels:
     asked: Mapping[int, Asking] = field(default_factory=dict)  # Every row that has come up, in that order.
     values: Mapping[int, Any] = field(default_factory=dict)  # The label of each known row.
     refused: frozenset[int] = frozenset()  # The unlabellable rows.
-    task: str | None = None  # None if it was not given, and no label tells.
+    task: str | None = None  # None if it was not given, and no label tells or the properties differ.
     reason: str = ""  # Why this task, if it was not given.
     properties: tuple[str, ...] = ()
     has_tags: bool = False
+    tasks: Mapping[str, tuple[str | None, str]] = field(default_factory=dict)  # By property, with its reason.
 
     @cached_property
     def known(self) -> Indices:
@@ -66,6 +67,33 @@ class Labels:
     def covered(self) -> Indices:
         """The rows that a model is trained on, or will be. Later picks need not stand for them."""
         return np.setdiff1d(_rising(self.asked.keys() - self.refused), self.holdout)
+
+    @cached_property
+    def tags(self) -> tuple[str, ...]:
+        """Every tag that some row has, sorted."""
+        return tuple(sorted(frozenset().union(*self.values.values()))) if self.has_tags else ()
+
+    def split(self) -> dict[str, "Labels"]:
+        """Return single labels for each property or tag. Those that are single already come under "".
+
+        A tag's values are booleans. A row that lacks a property is pending there.
+        """
+        single = replace(self, properties=(), has_tags=False, tasks={})
+        if self.has_tags:
+            return {
+                tag: replace(single, values={row: tag in tags for row, tags in self.values.items()})
+                for tag in self.tags
+            }
+        parts = {}
+        for name in self.properties:
+            task, reason = self.tasks.get(name, (self.task, ""))
+            values = {row: label[name] for row, label in self.values.items() if name in label}
+            parts[name] = replace(single, values=values, task=task, reason=reason)
+        return parts or {"": self}
+
+    def by_column(self) -> dict[str, "Labels"]:
+        """Return the labels as they are typed: a column for each property, or else one, under ""."""
+        return self.split() if self.properties else {"": self}
 
     @property
     def rounds(self) -> int:

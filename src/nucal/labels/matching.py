@@ -1,19 +1,45 @@
 """Finding each label's row in a pool that may have changed. A label gets its own row or none."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
 from itertools import product
 
 from nucal.errors import InputError, listing
-from nucal.labels.files import Entry, LabelFile, whole_number
+from nucal.labels.evidence import Evidence
+from nucal.labels.files import Entry, LabelFile
+from nucal.labels.ids import match_by_id
 from nucal.labels.key_forms import key_forms, shown_cells
 from nucal.labels.keys import Found, KeyForm, keys_in
 from nucal.labels.picks import KEY, ROW
-from nucal.tables.export import unescape
+from nucal.labels.slips import places
+from nucal.labels.values import CANNOT_LABEL
 from nucal.tables.table import Table
 
-_PADDED = re.compile(r"0*([0-9]+?)(?:[.,]0{1,2})?")
+
+def match(
+    evidence: Evidence, files: list[LabelFile], ignored: Collection[str], taken: set[int]
+) -> tuple[dict[Entry, int], list[str]]:
+    """Return each entry's row, by key or else by id, and notes. Stop unless each label's row is sure."""
+    pool = evidence.pool
+    by_key = match_by_key(pool, files, evidence.unkeyed, ignored, taken)
+    rows, notes = {}, []
+    for file in files:
+        found = {entry: by_key[entry] for entry in file.entries if entry in by_key}
+        notes += [*evidence.check_keys(file, found), *_moves(file, found)]
+        if file.id is not None and (left := [e for e in file.entries if e.id and e not in found]):
+            by_id, remarks = match_by_id(evidence, file, left)
+            notes += [*remarks, *evidence.check_ids(file, by_id)]
+            found |= by_id
+        gone = [entry for entry in file.entries if entry not in found]
+        lost = [e for e in gone if any(label.text != CANNOT_LABEL for label in e.labels.values())]
+        if lost or (gone and not found):
+            raise _rows_gone(pool, file, lost or gone, file.id, not found)
+        if gone:
+            notes.append(
+                f"Unlabelled in {file.name}, and no longer in the pool: {places(e.place for e in gone)}."
+            )
+        rows |= found
+    return rows, notes
 
 
 def match_by_key(
@@ -41,16 +67,13 @@ def match_by_key(
             rows_of = _rows_by_key(found)
             copies |= {entry: rows_of[entry.key] for entry in left if entry.key in rows_of}
             left = [entry for entry in left if entry not in copies]
-    rows = _share_out(files, copies, taken)
-    for file in files:
-        _refuse_partial_sort(pool, file, rows)
-    return rows
+    return _share_out(files, copies, taken)
 
 
 def _still_in_place(pool: Table, entries: list[Entry], form: KeyForm) -> dict[Entry, list[int]]:
-    places = {e: e.position for e in entries if e.position is not None and e.position < len(pool)}
-    found = keys_in(pool, form).of(list(places.values())) if places else []
-    return {entry: [row] for (entry, row), key in zip(places.items(), found, strict=True) if key == entry.key}
+    spots = {e: e.position for e in entries if e.position is not None and e.position < len(pool)}
+    found = keys_in(pool, form).of(list(spots.values())) if spots else []
+    return {entry: [row] for (entry, row), key in zip(spots.items(), found, strict=True) if key == entry.key}
 
 
 def _rows_by_key(found: Iterable[Found]) -> dict[str, list[int]]:
@@ -80,75 +103,41 @@ def _share_out(files: list[LabelFile], copies: dict[Entry, list[int]], taken: se
     return found
 
 
-def _refuse_partial_sort(pool: Table, file: LabelFile, rows: dict[Entry, int]) -> None:
-    """Sorting only some columns of a sheet parts labels from their keys. The row's own cells give it away."""
-    entries = [entry for entry in file.entries if entry in rows]
-    if not entries:
-        return
-    columns = dict(zip(pool.columns, zip(*pool.cells([rows[e] for e in entries]), strict=True), strict=True))
-    for name in entries[0].shown:
-        in_file = [_as_compared(entry.shown[name]) for entry in entries]
-        in_pool = list(map(_as_compared, columns[name]))
-        if in_file != in_pool and sorted(in_file) == sorted(in_pool):
-            raise InputError(
-                f"In {file.name}, column {name!r} is not in the same order as {KEY}, as happens when only "
-                "some columns are sorted. Its labels could land on the wrong rows. Undo that sort; or, if "
-                f"the labels are still beside the right ids, delete {KEY} and {ROW} and match with --id."
-            )
+def _moves(file: LabelFile, rows: dict[Entry, int]) -> list[str]:
+    moved = [(e.position, rows[e]) for e in file.entries if e in rows and e.position not in (None, rows[e])]
+    if not moved:
+        return []
+    note = f"{len(moved):,} row(s) of {file.name} have moved in the pool, and were found again by {KEY}."
+    if {old for old, _ in moved} == {new for _, new in moved}:
+        note += (
+            " They have only traded places with each other. Unless you moved them, some of that file's "
+            "columns were sorted without the rest, and its labels are beside the wrong keys: undo that sort."
+        )
+    return [note]
 
 
-def match_by_id(pool: Table, id: str, entries: list[Entry]) -> dict[Entry, int]:
-    """Return the row of each entry whose id is in the pool. The id `ROW` stands for the position."""
-    if id not in pool.columns:
-        positions = {entry: whole_number(entry.id) for entry in entries}
-        return {entry: row for entry, row in positions.items() if row is not None and row < len(pool)}
-    ids = [cell.strip() for cell in pool.column(id)]
-    exact, unpadded = _rows_by(ids), _rows_by(map(_unpadded, ids))
-    # A spreadsheet turns 007 into 7. Only if it has not can 7 be trusted to mean 7, where the pool has both.
-    zeros_kept = any(re.match("0[0-9]", entry.id) for entry in entries)
-    found = {}
-    for entry in entries:
-        rows = exact.get(entry.id) or exact.get(unescape(entry.id))
-        if not (rows and (zeros_kept or not entry.id.isdigit())):
-            rows = unpadded.get(_unpadded(entry.id), [])
-        if len(rows) > 1:
-            raise InputError(
-                f"The {entry.where} fits {len(rows):,} rows of the pool: rows {listing(rows)} (counting "
-                f"from 0), with {listing(dict.fromkeys(ids[row] for row in rows))} in column {id!r}. "
-                "Give each row an id of its own, or name another column with --id."
-            )
-        if rows:
-            found[entry] = rows[0]
-    _refuse_renumbering(pool, id, {entry: row for entry, row in found.items() if entry.key})
-    return found
-
-
-def _refuse_renumbering(pool: Table, id: str, edited: dict[Entry, int]) -> None:
-    """A row that seems edited is not, if its old cells are still in the pool under one other id."""
-    names = [name for name in next(iter(edited)).shown if name != id] if edited else []
-    if not names:
-        return
-    holders = _rows_by(zip(*(map(_as_compared, pool.column(name)) for name in names), strict=True))
-    for entry, row in edited.items():
-        rows = holders.get(tuple(_as_compared(entry.shown[name]) for name in names), [])
-        if len(rows) == 1 and rows != [row]:
-            raise InputError(
-                f"The {entry.where} now belongs to row {row} of the pool, but the cells that were labelled "
-                f"are in row {rows[0]}: column {id!r} seems to have been renumbered. Restore the ids; or, "
-                f"if they are right, delete {KEY} from that file to match by id alone."
-            )
-
-
-def _as_compared(cell: str) -> str:
-    return unescape(cell).strip()
-
-
-def _rows_by(values: Iterable[Hashable]) -> dict[Hashable, list[int]]:
-    rows = defaultdict(list)
-    for row, value in enumerate(values):
-        rows[value].append(row)
-    return rows
-
-
-def _unpadded(cell: str) -> str:
-    return found[1] if (found := _PADDED.fullmatch(cell)) else cell
+def _rows_gone(
+    pool: Table, file: LabelFile, gone: list[Entry], id: str | None, none_found: bool
+) -> InputError:
+    if id is not None and all(entry.id for entry in gone):
+        cause = f"Column {id!r} of the pool has no such id. Correct the ids, or delete those lines."
+    elif not pool.columns:
+        cause = (
+            "They were removed or changed, if only to another precision, or this is another pool. Restore "
+            f"them; or, if the rows are the same and have not moved, match by position with --id {ROW}."
+        )
+    elif file.spare and none_found:
+        cause = (
+            f"The pool has no column {listing(file.spare)}. If it had, put that back, or name a column of "
+            "ids with --id. Otherwise, check that this is the same pool."
+        )
+    else:
+        cause = (
+            "They were removed or edited, or this is another pool. Restore them, or delete those lines. "
+            "To follow edited rows, name a column of ids with --id; if a column was added or filled in, "
+            "name it with --ignore."
+        )
+    return InputError(
+        f"{len(gone):,} of the {len(file.entries):,} rows of {file.name} are gone from the pool: "
+        f"{places(entry.place for entry in gone)}. {cause}"
+    )

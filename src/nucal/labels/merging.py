@@ -2,30 +2,30 @@
 
 import json
 import re
-import unicodedata
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from nucal.errors import InputError, listing
-from nucal.labels.values import Label, labels_from_values, trimmed
+from nucal.labels.labels import Labels
+from nucal.labels.slips import refuse_error_cells, refuse_words_among_measurements
+from nucal.labels.values import (
+    CANNOT_LABEL,
+    LIKE_MISSING,
+    Label,
+    Vote,
+    as_cell,
+    class_of,
+    labels_from_values,
+    tags_in,
+    trimmed,
+)
 from nucal.models.targets import Targets, read_targets
 
-_WHOLE = re.compile(r"([+-]?[0-9]+)[.,]00?")
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")  # As `Label.plain` writes one.
+CATEGORIES = "they are categories"
 _LITERAL = re.compile(r"0|-?[1-9][0-9]{0,14}|true|false")
-LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>"}
-
-
-@dataclass(frozen=True, slots=True)
-class Vote:
-    """A label that one source gives to one row."""
-
-    row: int
-    label: Label
-    source: int
-    where: str
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,59 @@ class Merged:
     notes: list[str]
 
 
+def settle(
+    labels: Labels, votes: list[Vote], task: str | None, categorical: Collection[str] = ()
+) -> tuple[Labels, list[str]]:
+    """Return `labels` with the values that `votes` come to, in place of its own, and notes on them.
+
+    `categorical` names the properties ("" for single labels) whose type says that they are classes.
+    """
+    refuse_error_cells(votes)
+    parts = {}
+    for name in labels.properties or [""]:
+        own = [vote for vote in votes if vote.name == name and vote.label.text != CANNOT_LABEL]
+        if labels.has_tags:
+            parts[name] = _merge_tags(own)
+        elif task is None and name in categorical:
+            parts[name] = replace(merge(own, "classification"), reason=CATEGORIES)
+        else:
+            parts[name] = merge(own, task)
+    if labels.properties:
+        values: dict[int, Any] = {}
+        for name, part in parts.items():
+            for row, value in part.values.items():
+                values.setdefault(row, {})[name] = value
+        tasks = {part.task for part in parts.values()}
+        notes = [f"In {name!r}: {note}" for name, part in parts.items() for note in part.notes]
+        whole = Merged(values, tasks.pop() if len(tasks) == 1 else None, "", notes)
+        labels = replace(labels, tasks={name: (part.task, part.reason) for name, part in parts.items()})
+    else:
+        whole = parts[""]
+    refused = {vote.row for vote in votes if vote.label.text == CANNOT_LABEL} - whole.values.keys()
+    emptied = replace(labels, values={}, refused=frozenset(), task=whole.task, reason=whole.reason)
+    return emptied.with_values(whole.values, sorted(refused)), whole.notes
+
+
+def _merge_tags(votes: list[Vote]) -> Merged:
+    """Tags are spelt as classes are, and two sets for one row must agree."""
+    each = [replace(vote, label=Label(tag, tag)) for vote in votes for tag in tags_in(vote.label.text)]
+    spellings, notes = _spellings(each, each)
+    sets, respelt = {}, []
+    for vote in votes:
+        tags = frozenset(spellings[class_of(tag)] for tag in tags_in(vote.label.text))
+        text = as_cell(tags)
+        sets[class_of(text)] = tags
+        respelt.append(replace(vote, label=Label(text, text)))
+    return Merged(_agreed(respelt, sets, "classification"), "classification", "", notes)
+
+
 def merge(votes: list[Vote], task: str | None) -> Merged:
     """Average measurements, and require classes to agree. The order of `votes` makes no difference."""
     votes = sorted(votes, key=lambda vote: (vote.row, vote.label.typed))
     counted = _without_copies(votes)
     # Among measurements NA can only mean that there is none. Among classes it is a name like any other.
     present = [vote for vote in counted if vote.label.text.casefold() not in LIKE_MISSING]
+    refuse_words_among_measurements(present, task)
     targets = _targets(present, task)
     if targets.classes is None:
         absent = len(counted) - len(present)
@@ -58,7 +105,7 @@ def _targets(votes: list[Vote], task: str | None) -> Targets:
     try:
         return read_targets([vote.label.plain for vote in votes], len(votes), task)
     except InputError as error:
-        slip = next((vote for vote in votes if not _NUMBER.fullmatch(vote.label.plain)), None)
+        slip = next((vote for vote in votes if not vote.label.is_number), None)
         raise InputError(f"{error} The first is at {slip.where}." if slip else str(error)) from error
 
 
@@ -92,19 +139,16 @@ def _rounded(plain: str) -> str:
         return plain.casefold()
 
 
-def _class_of(label: Label) -> str:
-    whole = _WHOLE.fullmatch(label.text)
-    return whole[1] if whole else unicodedata.normalize("NFC", label.text).casefold()
-
-
 def is_same_label(one: Any, other: Any) -> bool:
     first, second = labels_from_values([one, other])
-    return _class_of(first) == _class_of(second) or _rounded(first.plain) == _rounded(second.plain)
+    if isinstance(one, frozenset):
+        return set(map(class_of, one)) == set(map(class_of, tags_in(second.text)))
+    return class_of(first.text) == class_of(second.text) or _rounded(first.plain) == _rounded(second.plain)
 
 
 def _as_values(spellings: dict[str, str], votes: list[Vote]) -> dict[str, Any]:
     """Return each class as a program gave it, or as a number or boolean, if all are then of one kind."""
-    given = {_class_of(vote.label): vote.label.given for vote in votes if vote.label.given is not None}
+    given = {class_of(vote.label.text): vote.label.given for vote in votes if vote.label.given is not None}
     values = {
         name: given.get(name, json.loads(text) if _LITERAL.fullmatch(text) else text)
         for name, text in spellings.items()
@@ -118,7 +162,7 @@ def _spellings(counted: list[Vote], votes: list[Vote]) -> tuple[dict[str, str], 
     uses = Counter(vote.label.text for vote in counted)
     typed: dict[str, dict[str, None]] = defaultdict(dict)
     for label in dict.fromkeys(vote.label for vote in votes):
-        typed[_class_of(label)][label.typed] = None
+        typed[class_of(label.text)][label.typed] = None
     chosen = {name: max(map(trimmed, ways), key=uses.__getitem__) for name, ways in typed.items()}
     merged = [f"{listing(ways)} as {chosen[name]!r}" for name, ways in typed.items() if len(ways) > 1]
     notes = []
@@ -140,16 +184,20 @@ def _spellings(counted: list[Vote], votes: list[Vote]) -> tuple[dict[str, str], 
 def _agreed(votes: list[Vote], spellings: dict[str, Any], task: str | None) -> dict[int, Any]:
     said: dict[int, dict[str, Vote]] = defaultdict(dict)
     for vote in votes:
-        said[vote.row].setdefault(_class_of(vote.label), vote)
+        said[vote.row].setdefault(class_of(vote.label.text), vote)
     disputed = [row for row, classes in said.items() if len(classes) > 1]
     if disputed:
         first = list(said[disputed[0]].values())
         claims = " and ".join(f"{vote.label.text!r} ({vote.where})" for vote in first[:4])
         others = f" So has row {listing(disputed[1:])}." if disputed[1:] else ""
-        could_average = task is None and all(_NUMBER.fullmatch(vote.label.plain) for vote in first)
+        could_average = task is None and all(vote.label.is_number for vote in first)
         average = " If they are measurements, --task regression averages them." if could_average else ""
+        cure = "Keep one, and correct or clear the rest."
+        if len({vote.source for vote in first}) > 1:
+            cure += " With --correct, a later source wins over an earlier one."
+        if len({vote.column for vote in first} - {""}) > 1:
+            cure += " If the columns are different properties, name them with --properties."
         raise InputError(
-            f"Row {disputed[0]} of the pool has conflicting labels: {claims}.{others} "
-            f"Keep one, and correct or clear the rest.{average}"
+            f"Row {disputed[0]} of the pool has conflicting labels: {claims}.{others} {cure}{average}"
         )
     return {row: spellings[next(iter(classes))] for row, classes in said.items()}

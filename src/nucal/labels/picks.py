@@ -1,6 +1,7 @@
 """The columns of picks and predictions. A picks file is all the state there is, and a stored format."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,6 +11,8 @@ from nucal.arrays import Indices
 from nucal.errors import InputError
 from nucal.labels.keys import KeyForm, keys_in
 from nucal.labels.labels import Labels
+from nucal.labels.values import CANNOT_LABEL as CANNOT_LABEL
+from nucal.labels.values import as_cell as as_cell
 from nucal.results import ROW as ROW
 from nucal.tables.numbers import read_number
 from nucal.tables.table import Rows, Table, fold_name
@@ -25,7 +28,6 @@ PREDICTION = "nucal_prediction"
 CONFIDENCE = "nucal_confidence"
 STD = "nucal_std"
 
-CANNOT_LABEL = "?"
 MOST_COLUMNS = 200
 MOST_COPIED_CELLS = 5_000_000
 
@@ -38,7 +40,15 @@ _NO = {"no", "n", "false", "f", "", "0", "0.0", "0,0"}
 def picks_columns(
     pool: Table, labels: Labels, rows: list[int], form: KeyForm, id: str | None
 ) -> dict[str, list[Any]]:
-    """Return the columns of the picks file for `rows`. An optional column is there if some row needs it."""
+    """Return the columns of the picks file for `rows`."""
+    keys = keys_in(pool, form).of(rows) if rows else []
+    return laid_out(labels, rows, own_columns(pool, rows, id), keys)
+
+
+def laid_out(
+    labels: Labels, rows: list[int], own: Mapping[str, list[str]], keys: list[str]
+) -> dict[str, list[Any]]:
+    """Return picks from the rows' own cells and keys. An optional column is there if some row needs it."""
     asked = [labels.asked[row] for row in rows]
     extras = [dict(asking.extras) for asking in asked]
     later: dict[str, list[Any]] = {
@@ -49,36 +59,46 @@ def picks_columns(
         **{name: [cells.get(name) for cells in extras] for name in dict.fromkeys(chain(*extras))},
     }
     marks = ["yes" * asking.is_holdout for asking in asked]
-    cells = label_cells(labels, rows, blank="")
     return {
         ROW: rows,
-        **{
-            heading: [
-                CANNOT_LABEL if row in labels.refused else cell
-                for row, cell in zip(rows, column, strict=True)
-            ]
-            for heading, column in cells.items()
-        },
-        **own_columns(pool, rows, id),
+        **{label_heading(name): _cells_to_fill(part, rows) for name, part in labels.by_column().items()},
+        **own,
         **({HOLDOUT: marks} if any(marks) else {}),
-        KEY: keys_in(pool, form).of(rows) if rows else [],
+        KEY: keys,
         **{heading: column for heading, column in later.items() if any(column)},
     }
 
 
-def label_cells(labels: Labels, rows: Iterable[int], blank: str | None = None) -> dict[str, list[Any]]:
-    """Return the labels of `rows` as cells: classes as text, and measurements as numbers."""
-    is_class = labels.task == "classification"
+def label_heading(name: str) -> str:
+    """Return the heading of a property's labels, or with "" that of single labels and tags."""
+    return f"{LABEL}_{name}" if name else LABEL
+
+
+def property_in(heading: str) -> str | None:
+    """Undo `label_heading`, however the heading was tidied. Return None for any other heading."""
+    found = re.fullmatch(r"nucal[ _]label(?:[ _](.+))?", heading.strip(), re.IGNORECASE | re.DOTALL)
+    return found and (found[1] or "")
+
+
+def label_cells(labels: Labels, rows: Sequence[int]) -> dict[str, list[Any]]:
+    """Return the labels of `rows` as cells: classes and tags as text, and measurements as numbers."""
     return {
-        LABEL: [
-            blank if label is None else as_cell(label) if is_class else label for label in labels.of(rows)
+        label_heading(name): [
+            label if label is None or part.task == "regression" else as_cell(label) for label in part.of(rows)
         ]
+        for name, part in labels.by_column().items()
     }
 
 
-def as_cell(name: Any) -> str:
-    """Return a class as text that is read back as the same class."""
-    return str(name).lower() if isinstance(name, bool) else str(name)
+def _cells_to_fill(labels: Labels, rows: list[int]) -> list[Any]:
+    """A Parquet column has one type, so measurements that stand beside a question mark are text too."""
+    cells = label_cells(labels, rows)[LABEL]
+    if labels.refused.isdisjoint(rows) and any(isinstance(cell, float) for cell in cells):
+        return cells
+    return [
+        CANNOT_LABEL if row in labels.refused else "" if cell is None else str(cell)
+        for row, cell in zip(rows, cells, strict=True)
+    ]
 
 
 def prediction_columns(
@@ -115,7 +135,7 @@ def own_headings(table: Table) -> dict[str, str]:
     headings = {}
     for name in table.columns:
         heading = name
-        if fold_name(name) in _RESERVED:
+        if fold_name(name) in _RESERVED or property_in(name):
             while fold_name(heading) in taken:
                 heading = f"pool_{heading}"
             taken.add(fold_name(heading))

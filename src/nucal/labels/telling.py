@@ -2,17 +2,20 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import replace as with_fields
 from typing import Any
 
 import numpy as np
 
-from nucal.errors import InputError
+from nucal.errors import InputError, listing, unknown_name
 from nucal.labels.labels import Labels
-from nucal.labels.merging import Vote, is_same_label, merge
-from nucal.labels.picks import CANNOT_LABEL
-from nucal.labels.values import labels_from_values, trimmed
+from nucal.labels.merging import CATEGORIES, is_same_label, settle
+from nucal.labels.misspelling import doubtful_classes
+from nucal.labels.picks import property_in
+from nucal.labels.renaming import Renaming
+from nucal.labels.values import CANNOT_LABEL, Vote, labels_from_values, trimmed
 from nucal.models.targets import is_blank, label_list
+from nucal.tables.reading import is_frame
+from nucal.wording import announce
 
 
 def listed(given: Any) -> Any:
@@ -40,15 +43,105 @@ def changes(
 
 
 def told(labels: Labels, rows: list[int], given: Any, *, task: str | None, replace: bool) -> Labels:
-    """Return `labels` with more, each read as it would be from a file. `task` is the user's, or None."""
-    new = dict(zip(rows, label_list(listed(given), len(rows)), strict=True))
-    changed = changes(labels, new, replace=replace, same=is_same_label)
-    refused = [
-        row for row, label in changed.items() if isinstance(label, str) and trimmed(label) == CANNOT_LABEL
+    """Return `labels` with more, each read as it would be from a file. `task` is the user's, or None.
+
+    A row's properties are a dict or a line of a frame, and those left out stay as they are. Its tags are a
+    set, a list or `a; b`.
+    """
+    new = dict(zip(rows, _by_property(labels, given, len(rows)), strict=True))
+    votes = []
+    for name, part in labels.by_column().items():
+        cells = {row: label[name] for row, label in new.items() if name in label}
+        votes += _votes(name, part, changes(part, cells, replace=replace, same=is_same_label))
+    asked = labels.with_values({row: None for row in rows if row not in labels.asked})
+    after, _ = settle(asked, votes, task, _categorical(labels) | categorical_columns(given))
+    announce(doubtful_classes(after, since=labels))
+    return after
+
+
+def renamed(labels: Labels, names: Mapping[Any, Any], *, task: str | None = None) -> Labels:
+    """Return `labels` with classes or tags renamed from old to new. Those given one name are merged."""
+    renaming = Renaming(names, labels.has_tags)
+    votes = [
+        Vote(vote.row, label, vote.source, vote.where, name)
+        for name, part in labels.by_column().items()
+        for vote in _votes(name, part, {})
+        if (label := renaming(vote.label)).text
     ]
-    labels = labels.with_values(changed, refused)
-    read = labels_from_values(list(labels.values.values()))
-    merged = merge(
-        [Vote(row, label, 0, f"row {row}") for row, label in zip(labels.values, read, strict=True)], task
-    )
-    return with_fields(labels, values=merged.values, task=merged.task, reason=merged.reason)
+    announce(renaming.unused())
+    return settle(labels, votes, task, _categorical(labels))[0]
+
+
+def categorical_columns(given: Any) -> set[str]:
+    """Return the columns of a frame whose type is categorical, or "" for such a Series."""
+    kinds = {"": given.dtype} if hasattr(given, "dtype") else getattr(given, "dtypes", {})
+    named = kinds.items() if hasattr(kinds, "items") else ()
+    return {property_in(str(name)) or str(name) for name, kind in named if str(kind) == "category"}
+
+
+def _categorical(labels: Labels) -> set[str]:
+    return {name for name, part in labels.by_column().items() if part.reason == CATEGORIES}
+
+
+def _votes(name: str, part: Labels, changed: Mapping[int, Any]) -> list[Vote]:
+    now = {**dict.fromkeys(part.refused, CANNOT_LABEL), **part.values, **changed}
+    filled = {row: value for row, value in now.items() if value is not None}
+    read = labels_from_values(list(filled.values()))
+    of = f" ({name!r})" if name else ""
+    return [Vote(row, label, 0, f"row {row}{of}", name) for row, label in zip(filled, read, strict=True)]
+
+
+def _by_property(labels: Labels, given: Any, count: int) -> list[dict[str, Any]]:
+    """Return what each of `count` rows is given, by property, or else under ""."""
+    if not (labels.properties or labels.has_tags):
+        each = [given] if isinstance(given, Mapping | set | frozenset) else listed(given)
+        if isinstance(each, list) and each and isinstance(each[0], Mapping | set | frozenset):
+            raise InputError(
+                "A row takes one label here, so give a flat list of them. For dicts of properties open the "
+                "campaign with --properties, and for sets of tags with --tags."
+            )
+        return [{"": label} for label in label_list(each, count)]
+    each = _one_for_each_row(labels, given, count)
+    if len(each) != count:
+        raise InputError(f"There are {len(each):,} labels for {count:,} rows. Give one for each, in order.")
+    if labels.has_tags:
+        return [{"": frozenset(tags) if _is_several(tags) else tags} for tags in each]
+    return [_properties(labels.properties, label) for label in each]
+
+
+def _is_several(given: Any) -> bool:
+    return np.iterable(given) and not isinstance(given, str | bytes)
+
+
+def _one_for_each_row(labels: Labels, given: Any, count: int) -> list[Any]:
+    if is_frame(given):
+        given = given if hasattr(given, "iloc") else given.to_pandas()
+        if given.ndim == 2:
+            given = {name: column.tolist() for name, column in given.items()}
+        elif count == 1 and set(given.index) <= set(labels.properties):
+            given = given.to_dict()
+    if isinstance(given, Mapping):
+        if labels.has_tags:
+            raise InputError("Give each row's tags as a set, a list or text such as 'a; b'.")
+        if not given or not all(map(_is_several, given.values())):
+            return [given]
+        if (lengths := set(map(len, given.values()))) != {count}:
+            raise InputError(f"There are {listing(lengths)} labels for {count:,} rows. Give one for each.")
+        return [dict(zip(given, line, strict=True)) for line in zip(*given.values(), strict=True)]
+    if not _is_several(given) or isinstance(given, set | frozenset):
+        return [given]
+    each = list(given)
+    return [each] if count == 1 != len(each) and not any(map(_is_several, each)) else each
+
+
+def _properties(names: tuple[str, ...], label: Any) -> dict[str, Any]:
+    if not isinstance(label, Mapping):
+        is_for_all = not _is_several(label) and (is_blank(label) or trimmed(str(label)) == CANNOT_LABEL)
+        values = [label] * len(names) if is_for_all else list(listed(label))
+        if len(values) != len(names) or isinstance(label, set | frozenset):
+            raise InputError(f"The properties are {listing(names)}. Give a dict by name, not {label!r}.")
+        label = dict(zip(names, values, strict=True))
+    given = [property_in(str(name)) or str(name) for name in label]
+    if unknown := [name for name in given if name not in names]:
+        raise unknown_name("property", unknown[0], names)
+    return dict(zip(given, label_list(list(label.values()), len(given)), strict=True))

@@ -1,11 +1,23 @@
 """A label as it was typed, and as a number if it is one."""
 
+import ast
+import json
+import re
+import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from nucal.labels.spreadsheets import BOOLEANS
 from nucal.tables.numbers import is_currency, possible_marks, read_number
 from nucal.tables.options import DECIMAL_MARKS
+
+CANNOT_LABEL = "?"
+NO_TAGS = "none"
+LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>"}
+_WHOLE = re.compile(r"([+-]?[0-9]+)[.,]00?")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")  # As `Label.plain` writes one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +30,51 @@ class Label:
     @property
     def text(self) -> str:
         return trimmed(self.typed)
+
+    @property
+    def is_number(self) -> bool:
+        return bool(_NUMBER.fullmatch(self.plain))
+
+
+BLANK = Label("", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    """A label that one source gives to one row."""
+
+    row: int
+    label: Label
+    source: int
+    where: str
+    name: str = ""  # Of its property.
+    column: str = ""  # The heading that it stood under, if that is the user's own.
+
+
+def class_of(text: str) -> str:
+    """Return what the spellings of one class have in common."""
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    folded = unicodedata.normalize("NFC", text).casefold()
+    return BOOLEANS.get(folded, folded)
+
+
+def tags_in(text: str) -> list[str]:
+    """Read `a; b`, or a list as JSON or Python writes it."""
+    parts = text.split(";")
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            parts = [str(part) for part in ast.literal_eval(text)]
+    return [tag for tag in map(trimmed, parts) if tag.casefold() not in ("", "-", NO_TAGS)]
+
+
+def as_cell(label: Any) -> str:
+    """Return a class or some tags as text that is read back as the same."""
+    if not isinstance(label, set | frozenset):
+        return str(label).lower() if isinstance(label, bool) else str(label)
+    tags = sorted(map(str, label))
+    text = "; ".join(tags) or NO_TAGS
+    return text if tags_in(text) == tags else json.dumps(tags, ensure_ascii=False)
 
 
 def trimmed(cell: str) -> str:
@@ -51,6 +108,7 @@ def labels_from_values(values: list[Any]) -> list[Label]:
     """Read labels that a program gave. Text is read as in a file, and anything else is taken as it is."""
     from nucal.tables.cells import spell
 
+    values = [as_cell(value) if isinstance(value, set | frozenset) else value for value in values]
     texts = iter(read_labels("`labels`", [value for value in values if isinstance(value, str)], None, None))
     return [
         replace(next(texts), given=value)

@@ -36,7 +36,8 @@ class Evidence:
         misfits = self._misfits(rows, None)
         for name in dict.fromkeys(name for names in misfits.values() for name in names):
             wrong = [entry for entry in misfits if name in misfits[entry]]
-            originals, claimed = Lookup(self._cells[rows[entry]][name] for entry in wrong), set()
+            originals = Lookup(self._cells[rows[entry]][name] for entry in wrong)
+            claimed: set[int] = set()
             for entry in wrong:
                 claimed.add(min(originals.rows(entry.shown[name]) - claimed, default=-1))
             if len(claimed - {-1}) >= 0.8 * len(wrong):

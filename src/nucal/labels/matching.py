@@ -22,7 +22,8 @@ def match(
     """Return each entry's row, by key or else by id, and notes. Stop unless each label's row is sure."""
     pool = evidence.pool
     by_key = match_by_key(pool, files, evidence.unkeyed, ignored, taken)
-    rows, notes = {}, []
+    rows: dict[Entry, int] = {}
+    notes = []
     for file in files:
         found = {entry: by_key[entry] for entry in file.entries if entry in by_key}
         notes += [*evidence.check_keys(file, found), *_moves(file, found)]

@@ -1,32 +1,36 @@
 """From a few labels to a prediction for every row."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
+from nucal.api.explaining import importance_of, words_of
 from nucal.api.inputs import check_positions
-from nucal.api.prediction import Prediction
+from nucal.api.prediction import Prediction, row_fields, row_notes
+from nucal.api.predictor import Predictor
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
-from nucal.features.encoded import encode, read_noting
+from nucal.features.encoded import Encoded, encode, read_noting
 from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import as_kernel, bind
 from nucal.memory import fits
 from nucal.models.adapters import blaming, fresh_copy, kernel_for, narrowed
-from nucal.models.fitting import Fitted, fit_classifier, fit_regressor, fit_tuned_svm
+from nucal.models.answers import answer_pool
+from nucal.models.committee.survey import FEW_ROWS, Survey
+from nucal.models.familiarity import Familiarity
+from nucal.models.fitting import Fitted, fit_auto, fit_classifier, fit_regressor, fit_tuned_svm, has_own_std
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
-from nucal.models.scores import Score, accuracy, rmse
+from nucal.models.scores import ClassScores, Score, accuracy, rmse
 from nucal.models.targets import Targets, read_targets
-from nucal.pools import Pool
-from nucal.progress import showing_progress, track
+from nucal.pools import Pool, sample_rows
+from nucal.progress import showing_progress
 from nucal.tables.framing import cells_of
 from nucal.validation import check_count, check_name, check_rows
 
-MODELS = ("ridge", "svm")
+MODELS = ("auto", "ridge", "svm")
 FEWEST_LABELS = 3
 _ROUGH_BELOW = 10
 
@@ -50,11 +54,13 @@ def predict(
     ----------
     rows, labels : positions in the pool and one label for each. Blank labels (None, NaN, "") are skipped.
     task : "classification" or "regression". By default the labels decide, and `notes` says how.
-    model : "ridge" (the default), "svm", or a scikit-learn estimator, a copy of which is fitted.
+    model : "auto" (the default), which also learns from the unlabelled rows; "ridge"; "svm"; or a
+        scikit-learn estimator, a copy of which is fitted.
     on : other rows to predict instead, encoded as the pool is. With `Precomputed()`, their (m, n) kernel
         matrix against the pool.
     holdout : those of `rows` that were drawn at random. They are scored, and never trained on.
     kernel : for "ridge" and "svm". By default Gaussian, with a bandwidth tuned on the labels.
+        Given one, "auto" is "ridge".
 
     >>> X = np.arange(8.0)[:, None]
     >>> predict(X, [0, 1, 6, 7], ["low", "low", "high", "high"]).predictions[[2, 5]].tolist()
@@ -69,33 +75,40 @@ def predict(
         labelled = given[targets.known]
         held = np.isin(labelled, _check_holdout(holdout, given, len(encoded.pool)))
         training = _training_targets(targets, held)
-        chosen = as_kernel(encoded.kernel)
+        model, chosen = _settled(model, encoded), as_kernel(encoded.kernel)
         table = encoded.table if on is None else read_noting(on)
         other = None if on is None else encoded.alike(table, "table to predict")
         view = _View.of(encoded.pool, chosen, labelled[~held], model, training.task, other is not None)
 
         features = view.pool.take(labelled)
+        X = view.of_block(features[np.flatnonzero(~held)])
         cure = "Change its settings, label more rows, or leave `model` out"
         with (
             nullcontext()
             if isinstance(model, str)
             else blaming(type(model).__name__, len(training.values), cure)
         ):
-            fitted = _fit(model, view.kernel, view.of_block(features[np.flatnonzero(~held)]), training, seed)
-        blocks = (view.pool if other is None else other).map(partial(_predict_block, fitted, view.columns))
-        values, spread = map(np.concatenate, zip(*track(blocks, "Predicting"), strict=True))
-    score = None
-    if held.any():
-        score = _holdout_score(fitted(view.of_block(features[np.flatnonzero(held)]))[0], targets, held)
+            fitted = _fit(model, view, X, training, seed)
+        answer, sample = Predictor(fitted.answer, encoded.plan, encoded.pool.shape[1], view.columns), None
+        if model == "auto":
+            sample = Survey.of(view.pool, seed).few.features
+        elif not is_precomputed(chosen):
+            sample = view.pool.take(sample_rows(len(view.pool), FEW_ROWS, np.random.default_rng(seed)))
+            rows_seen = features[np.flatnonzero(~held)[distinct_rows(X)[0]]]
+            answer = replace(answer, familiarity=Familiarity.of(rows_seen, sample)[0])
+        asked = view.pool if other is None else other
+        answers = answer_pool(answer, asked)
+    on_holdout = answer(features[np.flatnonzero(held)]).values if held.any() else None
+    score, class_scores = _scores(fitted, on_holdout, targets, held)
+    notes = tuple(_notes(training, len(given) - len(labelled), fitted))
+    worst_first = np.argsort(-fitted.suspicion, kind="stable")
     classes, model = training.classes, fitted.model
     if view.pool is not encoded.pool:  # That model takes row numbers, and the caller has kernel values.
         matrix = encoded.pool.take(labelled[~held])[:, labelled[~held]]
         model = KernelRidge(chosen, regularisation=model.regularisation_).fit(matrix, training.values)
     used = getattr(model, "kernel_", None)
     return Prediction(
-        predictions=values if classes is None else classes[values],
-        confidence=None if classes is None else spread,
-        std=spread if classes is None else None,
+        **row_fields(answers, classes, answer, asked),
         is_of_pool=other is None,
         task=training.task,
         classes=classes,
@@ -106,14 +119,34 @@ def predict(
         left_out=fitted.left_out if classes is None else classes[fitted.left_out],
         leave_one_out=fitted.score,
         holdout=score,
-        notes=tuple(_notes(training, len(given) - len(labelled), fitted)),
+        notes=(*notes, *row_notes(answers, classes)),
+        _fit_notes=notes,
+        suspects=labelled[~held][worst_first],
+        suspicion=fitted.suspicion[worst_first],
+        class_scores=class_scores,
+        _predictor=None if is_precomputed(chosen) else answer,
+        _importance=None if sample is None else importance_of(answer, sample, encoded.plan),
+        _words=words_of(table, encoded.columns, answers.values, classes),
         _cells=cells_of(table),
     )
 
 
+def fit_default(encoded: Encoded, rows: Indices, targets: Targets, seed: int) -> tuple[Fitted, Predictor]:
+    """Fit the model that `predict` would, without a pass over the pool. `targets.values` go with `rows`."""
+    model, kernel = _settled("auto", encoded), as_kernel(encoded.kernel)
+    view = _View(encoded.pool, kernel, rows if is_precomputed(kernel) else None)
+    fitted = _fit(model, view, view.of_block(encoded.pool.take(rows)), targets, seed)
+    return fitted, Predictor(fitted.answer, encoded.plan, encoded.pool.shape[1], view.columns)
+
+
+def _settled(model: Any, encoded: Encoded) -> Any:
+    """A caller's kernel says which rows are alike, so nothing of that is left for "auto" to learn."""
+    return "ridge" if model == "auto" and encoded.given_kernel is not None else model
+
+
 def _check_model(model: Any, seed: int) -> Any:
     if model is None or isinstance(model, str):
-        return check_name("model", "ridge" if model is None else model, MODELS)
+        return check_name("model", "auto" if model is None else model, MODELS)
     return fresh_copy(model, seed)
 
 
@@ -180,13 +213,8 @@ class _View:
         return narrowed(block, self.columns)
 
 
-def _predict_block(
-    fitted: Fitted, columns: Indices | None, block: Matrix, _start: int
-) -> tuple[Array, Array]:
-    return fitted(narrowed(block, columns))
-
-
-def _fit(model: Any, kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Fitted:
+def _fit(model: Any, view: _View, X: Matrix, targets: Targets, seed: int) -> Fitted:
+    kernel = view.kernel
     count = len(targets.values)
     if len(distinct_rows(X)[0]) == 1:
         raise InputError(
@@ -198,6 +226,8 @@ def _fit(model: Any, kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> 
             f"A kernel model on {count:,} labels needs about {6 * 8 * count**2 / 1e9:.0f} GB of memory. "
             "Use fewer labels, or pass a scikit-learn estimator as the model."
         )
+    if model == "auto":
+        return fit_auto(Survey.of(view.pool, seed), kernel, X, targets.values, targets.classes)
     if targets.classes is None:
         if model == "svm":
             why = f", because {targets.reason}" if targets.reason else ""
@@ -212,11 +242,20 @@ def _fit(model: Any, kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> 
     return fit_classifier(model, X, targets.values, targets.classes, seed)
 
 
-def _holdout_score(predicted: Array, targets: Targets, held: Array) -> Score:
+def _scores(
+    fitted: Fitted, on_holdout: Array | None, targets: Targets, held: Array
+) -> tuple[Score | None, ClassScores | None]:
+    """Return the holdout's score, and each class's scores on the holdout or else when left out."""
     truth, trained_on = targets.values[held], targets.values[~held]
     if targets.classes is None:
-        return rmse(predicted, truth, trained_on, "holdout")
-    return accuracy(np.unique(trained_on)[predicted], truth, trained_on, "holdout")
+        if on_holdout is None:
+            return None, None
+        return rmse(on_holdout, truth, trained_on, "holdout", fitted.left_out - trained_on), None
+    if on_holdout is None:
+        return None, ClassScores.of(fitted.left_out, trained_on, targets.classes, fitted.score.method)
+    predicted = np.unique(trained_on)[on_holdout]
+    by_class = ClassScores.of(predicted, truth, targets.classes, "holdout")
+    return accuracy(predicted, truth, trained_on, "holdout"), by_class
 
 
 def _notes(targets: Targets, blanks: int, fitted: Fitted) -> list[str]:
@@ -226,7 +265,7 @@ def _notes(targets: Targets, blanks: int, fitted: Fitted) -> list[str]:
     if len(targets.values) < _ROUGH_BELOW:
         notes.append("With so few labels, every figure is rough. Select and label more rows.")
     if targets.classes is None:
-        if not fitted.has_own_std:
+        if not has_own_std(fitted.model):
             notes.append("This model gives no standard deviation, so each row gets its typical error.")
     elif (single := targets.classes[np.bincount(targets.values) == 1]).size:
         notes.append(

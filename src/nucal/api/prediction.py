@@ -1,16 +1,27 @@
 """What `predict` returns, and how it reads in words."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from nucal.api.explaining import words_of
+from nucal.api.predictor import Predictor
 from nucal.arrays import Array, Indices
+from nucal.errors import listing
+from nucal.features.encoded import encode_alike, read_noting
 from nucal.kernels import Kernel
 from nucal.labels.picks import PREDICTION, as_cell
-from nucal.models.scores import Score, shown
+from nucal.models.answers import Answers, answer_pool
+from nucal.models.scores import ClassScores, Score, shown
+from nucal.pools import Pool
 from nucal.results import Framer, as_frame, short_repr
+from nucal.tables.framing import cells_of
 from nucal.wording import worded
+
+_MANY_ROWS = 20  # Fewer may well be all of one class.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +43,32 @@ class Prediction:
     holdout: Score | None  # Of the random rows that were kept from the model.
     notes: tuple[str, ...]  # What was decided, and what to beware of.
     _cells: Framer | None = None
+    runner_up: Array | None = None  # (n,) the next likeliest class. None if the model gives no scores.
+    interval: Array | None = None  # (n, 2) the ends of a 95% interval for each row's measurement.
+    unfamiliar: Array | None = None  # (n,) whether it is unlike any labelled row. None for a Gram matrix.
+    suspects: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # `rows`, likeliest wrong first.
+    suspicion: Array = field(default_factory=lambda: np.empty(0))  # The chance that each of those is wrong.
+    class_scores: ClassScores | None = None  # Recall, precision and confusion: on the holdout, or left out.
+    _predictor: Predictor | None = None  # None for a Gram matrix.
+    _fit_notes: tuple[str, ...] = ()  # Those of `notes` that hold for any rows.
+    _probabilities: Array | Callable[[], Array] | None = None
+    _importance: Callable[[], dict[Any, float]] | None = None
+    _words: Callable[[], dict[Any, list[str]]] | None = None
+
+    @cached_property
+    def probabilities(self) -> Array | None:
+        """(n, classes) chances, in the order of `classes`. None if the model gives no scores."""
+        return self._probabilities() if callable(self._probabilities) else self._probabilities
+
+    @cached_property
+    def importance(self) -> dict[Any, float]:
+        """Each column's share of what the answers depend on, largest first. An array's go by position."""
+        return {} if self._importance is None else self._importance()
+
+    @cached_property
+    def words(self) -> dict[Any, list[str]]:
+        """The words of any text that go most with each predicted class, or with "higher" and "lower"."""
+        return {} if self._words is None else self._words()
 
     def __repr__(self) -> str:
         score = self.holdout or self.leave_one_out
@@ -39,26 +76,54 @@ class Prediction:
         return short_repr(self, f"{len(self):,} rows from {len(self.rows):,} labels", self.task, scored)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_cells": None}
+        return {**self.__dict__, "_cells": None, "_words": None}
 
-    def columns(self) -> dict[str, Array]:
+    def columns(self, probabilities: bool = False) -> dict[str, Array]:
         """Return the answers for each row, under their headings in frames and files."""
         columns = {"prediction": self.predictions, "confidence": self.confidence, "std": self.std}
+        if self.interval is not None:
+            columns |= {"low": self.interval[:, 0], "high": self.interval[:, 1]}
+        columns["unfamiliar"] = self.unfamiliar
+        if probabilities and self.classes is not None and self.probabilities is not None:
+            columns["runner_up"] = self.runner_up
+            names = (f"probability_{as_cell(name)}" for name in self.classes.tolist())
+            columns |= dict(zip(names, self.probabilities.T, strict=True))
         return {f"nucal_{name}": values for name, values in columns.items() if values is not None}
 
-    def cells(self) -> dict[str, list[Any]]:
-        """Return `columns` as a file holds them: classes as text, and chances rounded."""
-        columns = self.columns()
-        if self.confidence is None:
-            return {heading: values.tolist() for heading, values in columns.items()}
-        return {
-            PREDICTION: list(map(as_cell, columns.pop(PREDICTION).tolist())),
-            **{heading: values.astype(float).round(6).tolist() for heading, values in columns.items()},
-        }
+    def cells(self, probabilities: bool = False) -> dict[str, list[Any]]:
+        """Return `columns` as a file holds them: classes and marks as text, and chances rounded."""
 
-    def to_frame(self) -> Any:
-        """Return the predictions as a pandas frame, with the rows' own index and columns."""
-        return as_frame(self._cells, np.arange(len(self)), self.columns())
+        def written(heading: str, values: Array) -> list[Any]:
+            if self.classes is not None and heading in (PREDICTION, "nucal_runner_up"):
+                return list(map(as_cell, values.tolist()))
+            if values.dtype == bool:
+                return ["yes" if marked else "no" for marked in values.tolist()]
+            return list((values if self.classes is None else values.astype(float).round(6)).tolist())
+
+        return {heading: written(heading, values) for heading, values in self.columns(probabilities).items()}
+
+    def to_frame(self, probabilities: bool = False) -> Any:
+        """Return the predictions as a pandas frame, with the rows' own index and columns.
+
+        `probabilities` adds the runner-up, and a column for each class.
+        """
+        return as_frame(self._cells, np.arange(len(self)), self.columns(probabilities))
+
+    def _on(self, rows: Any) -> "Prediction":
+        """Return the same fit, with its answers for other rows."""
+        assert self._predictor is not None
+        predictor, table = self._predictor, read_noting(rows)
+        pool = encode_alike(table, "table to predict", predictor.plan, predictor.width)
+        answers = answer_pool(predictor, pool)
+        reports = predictor.plan.columns if predictor.plan else ()
+        return replace(
+            self,
+            **row_fields(answers, self.classes, predictor, pool),
+            is_of_pool=False,
+            notes=(*self._fit_notes, *row_notes(answers, self.classes)),
+            _cells=cells_of(table),
+            _words=words_of(table, reports, answers.values, self.classes),
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.predictions, dtype=dtype, copy=copy)
@@ -73,10 +138,45 @@ class Prediction:
             "Chosen rows are not a random test set, so that score may be too high or too low for other rows."
         )
         advice = worded("For an honest score, select and label a holdout of random rows (--holdout N).")
+        name = "the auto model" if hasattr(self.model, "committee_") else type(self.model).__name__
         return [
-            f"Fitted {type(self.model).__name__} to {len(self.rows):,} labels ({kind}).",
+            f"Fitted {name} to {len(self.rows):,} labels ({kind}).",
             *self.notes,
             str(self.leave_one_out),
             warning,
             advice if self.holdout is None else str(self.holdout),
         ]
+
+
+def row_fields(answers: Answers, classes: Array | None, predictor: Predictor, pool: Pool) -> dict[str, Any]:
+    """Return the fields of a `Prediction` that have an entry for each row."""
+    fields = {"unfamiliar": answers.unfamiliar, "interval": answers.interval}
+    if classes is None:
+        return fields | {"predictions": answers.values, "confidence": None, "std": answers.spread}
+    is_put_off = answers.runner_up is not None and answers.probabilities is None
+    return fields | {
+        "predictions": classes[answers.values],
+        "confidence": answers.spread,
+        "std": None,
+        "runner_up": None if answers.runner_up is None else classes[answers.runner_up],
+        "_probabilities": partial(_all_probabilities, predictor, pool)
+        if is_put_off
+        else answers.probabilities,
+    }
+
+
+def _all_probabilities(predictor: Predictor, pool: Pool) -> Array | None:
+    return answer_pool(predictor, pool, in_full=True).probabilities
+
+
+def row_notes(answers: Answers, classes: Array | None) -> list[str]:
+    """Return what to beware of in a model's answers."""
+    notes, values = [], answers.values
+    if classes is not None and len(values) >= _MANY_ROWS and (values == values[0]).all():
+        notes.append(
+            f"The model answers {listing(classes[values[:1]].tolist())} for every row, so it has not learned "
+            "to tell the classes apart. Label more rows of the other classes."
+        )
+    if answers.unfamiliar is not None and (count := np.count_nonzero(answers.unfamiliar)):
+        notes.append(f"Rows unlike any labelled one, whose predictions are guesses: {count:,} (unfamiliar).")
+    return notes

@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
-from nucal.arrays import Array, Indices, Matrix
+from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError
 from nucal.experiments.contenders import Contender
 from nucal.kernels import Kernel
+from nucal.kernels.base import is_precomputed
 from nucal.models.adapters import blaming, fit_to_classes, narrowed, seeded
+from nucal.models.auto import AutoClassifier, AutoRegressor
+from nucal.models.committee.survey import Survey
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+from nucal.pools import ArrayPool
 from nucal.validation import check_name
 
 TEST_SHARE = 0.35
@@ -33,6 +38,10 @@ class Split:
     task: str
     is_precomputed: bool  # If so, the columns of both matrices are the pool's rows.
     seed: int
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey.of(ArrayPool(self.pool), self.seed)
 
     def errors(self, models: Mapping[str, Any], picks: list[Indices]) -> Array:
         """Return the (models, picks) test errors."""
@@ -56,6 +65,10 @@ class Split:
         if self.task == "classification" and (labels == labels[0]).all():
             return np.repeat(labels[:1], len(self.test_labels))  # Most classifiers refuse one class.
         model, columns = seeded(model, self.seed), rows if self.is_precomputed else None
+        if isinstance(model, AutoClassifier | AutoRegressor):
+            if len(distinct_rows(self.pool[rows])[0]) > 1:
+                return model.fit_within(self._survey, self.pool[rows], labels).predict(self.test)
+            model = (KernelRidgeClassifier if self.task == "classification" else KernelRidge)()
         fit_to_classes(model, narrowed(self.pool[rows], columns), labels)
         return model.predict(narrowed(self.test, columns).copy())
 
@@ -96,7 +109,11 @@ def named_model(name: str, task: str, kernel: Kernel | None) -> tuple[str, Any]:
 
     classes = task == "classification"
     forest = ensemble.RandomForestClassifier if classes else ensemble.RandomForestRegressor
+    auto = (
+        None if kernel and is_precomputed(kernel) else (AutoClassifier if classes else AutoRegressor)(kernel)
+    )
     models = {
+        "auto": ("auto", auto),
         "ridge": ("kernel ridge", None),
         "svm": ("SVM", SVM(kernel)),
         "linear": ("logistic regression", linear_model.LogisticRegression(max_iter=1000))

@@ -93,20 +93,29 @@ def from_scores(scores: Array) -> tuple[Indices, Array]:
     return winners(scores), best_two[:, 1] - best_two[:, 0]
 
 
-def leads(model: Any, X: Matrix) -> Array:
+def class_scores(model: Any, X: Matrix) -> Array | None:
+    """Return (rows, classes) probabilities or scores, if the model gives any."""
+    method = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
+    return None if method is None else np.asarray(method(X)).reshape(X.shape[0], -1)
+
+
+def leads(model: Any, X: Matrix, scores: Array | None = None) -> Array:
     """Return how far each row's best class is ahead: by margin, probability or score. Zero if it has none."""
     if isinstance(model, SVM):
         return model.boundary_gap(X)
-    if hasattr(model, "predict_proba"):
-        return from_scores(np.asarray(model.predict_proba(X)))[1]
-    if hasattr(model, "decision_function"):
-        return from_scores(np.asarray(model.decision_function(X)))[1]
-    return np.zeros(X.shape[0])
+    scores = class_scores(model, X) if scores is None else scores
+    return np.zeros(X.shape[0]) if scores is None else from_scores(scores)[1]
 
 
-def verdicts(model: Any, X: Matrix, names: Array) -> tuple[Indices, Array]:
-    """Return the place in `names`, which are sorted, of each row's predicted class, and its lead."""
-    if hasattr(model, "leave_one_out_"):  # Our ridge predicts its best score, so one pass gives both.
-        best, ahead = from_scores(model.decision_function(X))
-        return np.searchsorted(names, model.classes_)[best], ahead
-    return np.searchsorted(names, np.ravel(model.predict(X))), leads(model, X)
+def verdicts(model: Any, X: Matrix, names: Array) -> tuple[Indices, Array, Array | None]:
+    """Return each row's predicted place in the sorted `names`, its lead, and any scores for all of them."""
+    scores = class_scores(model, X)
+    if scores is not None and hasattr(model, "leave_one_out_"):  # Our ridge predicts its best score.
+        predicted = model.classes_[winners(scores)]
+    else:
+        predicted = np.ravel(model.predict(X))
+    ahead = leads(model, X, scores)
+    if scores is not None and scores.shape[1] == 1:
+        scores = np.hstack([-scores, scores])
+    is_whole = scores is not None and scores.shape[1] == len(names)
+    return np.searchsorted(names, predicted), ahead, scores if is_whole else None

@@ -12,42 +12,61 @@ from sklearn.svm import SVC
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.kernels.base import Kernel, gram, is_precomputed, replace_parts, resolve
 from nucal.kernels.standard import Radial
-from nucal.models.adapters import fit_to_classes, from_scores, is_pairwise, names_for_fitting, verdicts
+from nucal.models.adapters import (
+    fit_to_classes,
+    from_scores,
+    is_pairwise,
+    names_for_fitting,
+    narrowed,
+    verdicts,
+)
+from nucal.models.answers import Answers
+from nucal.models.auto import AutoClassifier, AutoRegressor
+from nucal.models.committee.survey import Survey
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import Calibration, Score, accuracy, rmse
+from nucal.models.suspects import true_classes, wild_chances
 from nucal.models.svm import SVM, vote, winners
 from nucal.progress import track
 
 # A model with no formula for leave-one-out is refitted: once for each of a few rows, else for each fold.
 _MOST_REFITS = 30
 _FOLDS = 10
+_OTHERS_SHARPNESS = 6.0  # Of the softmax that shares out what a model's confidence leaves.
 _SVM_COSTS = (3.0, 30.0, 0.3)  # The first wins a tie.
 _SVM_WIDTHS = (2.0, 1.0, 4.0, 0.5)  # As multiples of the default bandwidth.
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A model that also says how sure it is. It pickles, so that it can go to where the rows are."""
+    """A model, with what it says of its own labels."""
 
     model: Any
+    answer: Callable[[Matrix], Answers]  # It pickles, so that it can go to where the rows are.
     left_out: Array  # Each training row's class number or value, by a model that had not seen it.
     score: Score
-    names: Array | None = None  # The classes as the model knows them.
-    calibration: Calibration | None = None
+    suspicion: Array  # The chance that each label is wrong.
+    left_out_probabilities: Array | None = None  # (labels, classes)
 
-    @property
-    def has_own_std(self) -> bool:
-        return isinstance(self.model, KernelRidge) and not is_precomputed(self.model.kernel_)
 
-    def __call__(self, X: Matrix) -> tuple[Array, Array]:
-        """Return class numbers and confidences, or values and standard deviations."""
-        if self.names is not None and self.calibration is not None:
-            codes, leads = verdicts(self.model, X, self.names)
-            return codes, self.calibration(leads)
-        if self.has_own_std:
-            values, deviations = self.model.predict(X, return_std=True)
-            return values, deviations
-        return np.ravel(self.model.predict(X)).astype(float), np.full(X.shape[0], self.score.value)
+def has_own_std(model: Any) -> bool:
+    return isinstance(model, KernelRidge) and not is_precomputed(model.kernel_)
+
+
+def fit_auto(survey: Survey, kernel: Kernel, X: Matrix, values: Array, classes: Array | None) -> Fitted:
+    """Fit the committee to class numbers or measurements, for rows of the surveyed pool."""
+    if classes is None:
+        model = AutoRegressor(kernel).fit_within(survey, X, values)
+        score = rmse(model.leave_one_out_, values, values, "leave-one-out")
+        return Fitted(model, model.committee_, model.leave_one_out_, score, model.suspicion_)
+    model = AutoClassifier(kernel).fit_within(survey, X, names_for_fitting(classes)[values])
+    scores = model.leave_one_out_
+    predicted, chances = (
+        from_scores(scores)[0],
+        (np.c_[-scores, scores] if scores.ndim == 1 else scores) / 2 + 0.5,
+    )
+    score = accuracy(predicted, values, values, "leave-one-out")
+    return Fitted(model, model.committee_, predicted, score, model.suspicion_, chances)
 
 
 def fit_regressor(model: Any, X: Matrix, y: Array, seed: int) -> Fitted:
@@ -63,7 +82,24 @@ def fit_regressor(model: Any, X: Matrix, y: Array, seed: int) -> Fitted:
             lambda train, A, B: (np.ravel(clone(model).fit(A, y[train]).predict(B)),),
         )
         model.fit(X, y)
-    return Fitted(model, left_out, rmse(left_out, y, y, method))
+    score = rmse(left_out, y, y, method)
+    return Fitted(model, Measuring(model, score.value), left_out, score, wild_chances(y - left_out))
+
+
+@dataclass(frozen=True, eq=False)
+class Measuring:
+    """A fitted regressor's answers."""
+
+    model: Any
+    typical_error: float  # For a model that gives no standard deviation.
+
+    def __call__(self, X: Matrix) -> Answers:
+        if has_own_std(self.model):
+            values, deviations = self.model.predict(narrowed(X), return_std=True)
+        else:
+            values = np.ravel(self.model.predict(narrowed(X))).astype(float)
+            deviations = np.full(X.shape[0], self.typical_error)
+        return Answers(values, deviations, interval=values[:, None] + np.outer(deviations, [-1.96, 1.96]))
 
 
 def fit_classifier(model: Any, X: Matrix, codes: Indices, classes: Array, seed: int) -> Fitted:
@@ -74,8 +110,9 @@ def fit_classifier(model: Any, X: Matrix, codes: Indices, classes: Array, seed: 
         return _calibrated(model, names, codes, left_out, method)
 
     def refit(train: Indices, A: Matrix, B: Matrix) -> tuple[Array, ...]:
-        return _only_class(codes[train], B) or verdicts(
-            fit_to_classes(clone(model), A, names[codes[train]]), B, names
+        return (
+            _only_class(codes[train], B)
+            or verdicts(fit_to_classes(clone(model), A, names[codes[train]]), B, names)[:2]
         )
 
     folds, method = _folds(X, seed)
@@ -139,7 +176,42 @@ def _only_class(codes: Indices, X: Matrix) -> tuple[Array, ...]:
 def _calibrated(model: Any, names: Array, codes: Indices, left_out: tuple[Array, ...], method: str) -> Fitted:
     predicted, leads = left_out
     calibration = Calibration.fit(leads, predicted == codes, len(names))
-    return Fitted(model, predicted, accuracy(predicted, codes, codes, method), names, calibration)
+    others = np.arange(len(names)) != predicted[:, None]
+    chances = _shared_out(calibration(leads), predicted, others.astype(float))
+    suspicion = (true_classes(chances, codes) * (np.arange(len(names)) != codes[:, None])).sum(axis=1)
+    answer = Classifying(model, names, calibration)
+    return Fitted(model, answer, predicted, accuracy(predicted, codes, codes, method), suspicion, chances)
+
+
+@dataclass(frozen=True, eq=False)
+class Classifying:
+    """A fitted classifier's answers."""
+
+    model: Any
+    names: Array  # The classes as the model knows them.
+    calibration: Calibration
+
+    def __call__(self, X: Matrix) -> Answers:
+        codes, leads, scores = verdicts(self.model, narrowed(X), self.names)
+        confidence = self.calibration(leads)
+        if scores is None:
+            return Answers(codes, confidence)
+        scores = scores - scores.min(axis=1, keepdims=True)
+        others = np.exp(_OTHERS_SHARPNESS * scores / (scores.max(axis=1, keepdims=True) + 1e-300))
+        others[np.arange(len(codes)), codes] = 0
+        return Answers(codes, confidence, None, others.argmax(axis=1), _shared_out(confidence, codes, others))
+
+
+def _shared_out(confidence: Array, codes: Indices, others: Array) -> Array:
+    """Give each row's class its confidence, and share the rest by `others` without passing that class."""
+    rest = others.shape[1] - 1
+    top = np.maximum(confidence, (1 + 1e-6) / (rest + 1))[:, None]
+    even = (1 - top) / rest
+    uneven = (1 - top) * others / others.sum(axis=1, keepdims=True) - even
+    room = 0.99 * (top - even)
+    chances = even + uneven * room / np.maximum(uneven.max(axis=1, keepdims=True), room)
+    chances[np.arange(len(codes)), codes] = top[:, 0]
+    return np.asarray(chances)
 
 
 def _folds(X: Matrix, seed: int) -> tuple[Indices, str]:

@@ -9,6 +9,7 @@ from scipy.special import chdtri, expit, ndtri
 from nucal.arrays import Array
 
 _TAIL = 0.025
+_SHOWN_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,73 @@ def accuracy(predicted: Array, truth: Array, trained_on: Array, method: str) -> 
     return Score("accuracy", share, baseline, count, method, interval if method == "holdout" else None)
 
 
-def rmse(predicted: Array, truth: Array, trained_on: Array, method: str) -> Score:
-    """Score measurements; a holdout gets a chi-squared interval, widened if the errors have heavy tails."""
-    squares, count = (predicted - truth) ** 2, len(truth)
-    value = float(np.sqrt(squares.mean()))
+def rmse(
+    predicted: Array, truth: Array, trained_on: Array, method: str, other_errors: Array | None = None
+) -> Score:
+    """Score measurements; a holdout gets a chi-squared interval, widened if the errors have heavy tails.
+
+    A small holdout often misses such tails, so `other_errors` of the same model are searched for them too.
+    """
+    errors, count = predicted - truth, len(truth)
+    value = float(np.sqrt(np.mean(errors**2)))
     baseline = float(np.sqrt(np.mean((truth - trained_on.mean()) ** 2)))
-    spread = float(np.var(squares / value**2)) if value else 0.0  # 2 for normal errors.
-    freedom = count * 2 / max(spread, 2)
+    tails = max(1.0, _tails(errors), 0.0 if other_errors is None else _tails(other_errors))
+    # Samples understate heavy tails. Simulation with log-normal and Student errors set this exponent.
+    freedom = max(count / tails**1.6, min(count, 2))
     low, high = (value * float(np.sqrt(freedom / chdtri(freedom, tail))) for tail in (_TAIL, 1 - _TAIL))
     return Score("rmse", value, baseline, count, method, (low, high) if method == "holdout" else None)
+
+
+def _tails(errors: Array) -> float:
+    """Return the relative variance of the squares, over that of normal errors."""
+    squares = errors**2
+    return float(np.var(squares / squares.mean())) / 2 if squares.any() else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class ClassScores:
+    """How each class fared, among labels that the model was not fitted to."""
+
+    classes: Array
+    confusion: Array  # (classes, classes) counts. A row is a label, and a column a prediction.
+    method: str  # As in `Score`.
+
+    @classmethod
+    def of(cls, predicted: Array, truth: Array, classes: Array, method: str) -> "ClassScores":
+        counts = np.bincount(truth * len(classes) + predicted, minlength=len(classes) ** 2)
+        return cls(classes, counts.reshape(len(classes), -1), method)
+
+    @property
+    def recall(self) -> Array:
+        """The share of each class's rows that were predicted as it; NaN if it has none."""
+        return self._right_among(self.confusion.sum(axis=1))
+
+    @property
+    def precision(self) -> Array:
+        """The share of the rows predicted as each class that are of it; NaN if there are none."""
+        return self._right_among(self.confusion.sum(axis=0))
+
+    def _right_among(self, totals: Array) -> Array:
+        return np.asarray(self.confusion.diagonal() / np.where(totals, totals, np.nan))
+
+    def __str__(self) -> str:
+        """Return a table of the classes with the most rows missed, and what those were taken for."""
+        missed = self.confusion - np.diag(self.confusion.diagonal())
+        worst = np.sort(np.argsort(-missed.sum(axis=1), kind="stable")[:_SHOWN_CLASSES])
+        names = [repr(name) for name in self.classes.tolist()]
+        width = max(len("Class"), *(len(names[place]) for place in worst))
+        lines = [f"{'Class':{width}}  Labels  Recall  Precision  Most often taken for"]
+        for place in worst:
+            shares = self.recall[place], self.precision[place]
+            recall, precision = ("-" if np.isnan(share) else f"{share:.0%}" for share in shares)
+            other = missed[place].argmax()
+            mistake = f"{names[other]} ({missed[place, other]:,})" if missed[place].any() else ""
+            count = self.confusion[place].sum()
+            lines.append(
+                f"{names[place]:{width}}  {count:6,}  {recall:>6}  {precision:>9}  {mistake}".rstrip()
+            )
+        which = "each class" if len(worst) == len(names) else f"the {len(worst)} classes most often missed"
+        return "\n".join([f"{self.method.capitalize()} scores for {which}:", *lines])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,106 @@
+"""A fitted committee. It is plain data, and answers for new rows without the pool."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from nucal.arrays import Array, Matrix, slices
+from nucal.models.answers import Answers
+from nucal.models.committee.members import Basis, Member
+from nucal.models.committee.views import Seen, Views
+from nucal.models.familiarity import Familiarity
+
+_BLOCK_ROWS = 2048
+_NORMAL_95 = 1.959964
+
+
+@dataclass(frozen=True)
+class Warp:
+    """log(y + shift), which makes skewed values symmetric; or with no shift, y itself."""
+
+    shift: float | None = None
+    ceiling: float = np.inf  # On the logarithm, so that no member's extrapolation explodes.
+
+    def __call__(self, values: Array) -> Array:
+        return values if self.shift is None else np.log(values + self.shift)
+
+    def undone(self, warped: Array, factor: float = 1.0) -> Array:
+        return warped if self.shift is None else factor * np.exp(warped.clip(max=self.ceiling)) - self.shift
+
+
+@dataclass(frozen=True, eq=False)
+class Seat:
+    """A member, its share of the blend, and how its scores become probabilities or values."""
+
+    member: Member
+    share: float
+    factor: float  # Multiplies class scores before a softmax, or takes a warped member's median to a mean.
+    warp: Warp = Warp()
+
+    def output(self, scores: Array) -> Array:
+        if scores.shape[1] > 1:
+            return np.asarray(softmax(self.factor * scores, axis=1))
+        return self.warp.undone(scores, self.factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """How far labels lie from predictions: about normally under `warp`, and farther at wider gaps."""
+
+    warp: Warp
+    bias: float
+    deviation: float  # At a gap of zero.
+    growth: float  # The variance is deviation² (1 + growth gap²).
+    spread: float  # The labels' own standard deviation, which is added for unfamiliar rows,
+    slope: float  # and how fast values could change with distance beyond the labelled rows.
+
+    def around(self, values: Array, gaps: Array, doubt: Array, beyond: Array) -> tuple[Array, Array]:
+        """Return standard deviations and 95% intervals."""
+        deviations = self.deviation * np.sqrt(1 + self.growth * gaps**2)
+        centres = self.warp(values) + self.bias
+        ends = self.warp.undone(centres[:, None] + _NORMAL_95 * np.outer(deviations, [-1, 1]))
+        if self.warp.shift is not None:
+            deviations = (values + self.warp.shift) * np.sqrt(np.expm1(np.minimum(deviations**2, 4)))
+        extra = self.spread * doubt + self.slope * beyond
+        reaches = np.hypot((ends - values[:, None]) * [-1, 1], _NORMAL_95 * extra[:, None])
+        return np.hypot(deviations, extra), values[:, None] + reaches * [-1, 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Committee:
+    """Call it with rows of features. `answer_pool(committee, pool)` does so for a whole pool."""
+
+    views: Views
+    seats: tuple[Seat, ...]
+    familiarity: Familiarity
+    true_classes: Array | None = None  # (labelled rows, classes) chances, allowing for wrong labels.
+    errors: Errors | None = None  # For measurements.
+    floor: float = -np.inf  # No measurement is predicted to be less.
+
+    def __call__(self, X: Matrix) -> Answers:
+        size = min(_BLOCK_ROWS, 2**21 // self.familiarity.rows.shape[0])
+        parts = (X[part].astype(np.float64, copy=False) for part in slices(X.shape[0], size))
+        return Answers.joined((self._answer(Seen(self.views, part)) for part in parts), X.shape[0])
+
+    def _answer(self, rows: Seen) -> Answers:
+        made: dict[Basis, Matrix] = {}  # Members share some bases.
+
+        def values_of(basis: Basis) -> Matrix:
+            return made[basis] if basis in made else made.setdefault(basis, basis(rows))
+
+        outputs = [seat.output(seat.member.scores(values_of)) for seat in self.seats]
+        blend = np.tensordot([seat.share for seat in self.seats], outputs, 1)
+        places, gaps, distances = self.familiarity.nearest(rows.features)
+        reach, trust = self.familiarity.reach, self.familiarity.trust(gaps)
+        if self.errors is None:
+            assert self.true_classes is not None
+            blend = trust[:, None] * blend + (1 - trust[:, None]) / blend.shape[1]
+            # The members have learned a labelled row's label by heart, whether or not it is right.
+            known = distances <= 1e-6 * reach
+            blend[known] = (blend[known] + self.true_classes[places[known]]) / 2
+            return Answers.of_probabilities(blend, gaps > reach)
+        values = np.maximum(blend[:, 0], self.floor)
+        beyond = np.maximum(distances - reach, 0)
+        std, interval = self.errors.around(values, np.minimum(gaps, reach), 1 - trust, beyond)
+        return Answers(values, std, gaps > reach, interval=np.maximum(interval, self.floor / 2))

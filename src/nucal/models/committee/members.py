@@ -1,0 +1,155 @@
+"""The candidates for a committee, each fitted to the labels with its answers for rows left out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nucal.arrays import Array, Matrix
+from nucal.kernels.base import Kernel, gram, resolve
+from nucal.kernels.matern import Matern
+from nucal.kernels.standard import Gaussian, Laplacian
+from nucal.models.committee.forest import Forest, grow_forest
+from nucal.models.committee.graph import Graph
+from nucal.models.committee.mixtures import Mixtures
+from nucal.models.committee.process import fit_process, learn_metric, tuning_rows
+from nucal.models.committee.survey import Survey
+from nucal.models.committee.views import Seen
+from nucal.models.tuning import Grid
+
+_MOST_MANHATTAN = 32
+_MOST_WHITENED = 30
+_TREES_FROM = 3  # Labels for each class.
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """A basis of kernel values against the labelled rows, in one view and under a learned metric."""
+
+    view: str  # "features", "columns", "ranks" or "components".
+    kernel: Kernel
+    centres: Matrix  # The labelled rows in that view, stretched.
+    stretch: Array | None = None  # A factor for each column, or a matrix to multiply by.
+
+    @classmethod
+    def at(cls, rows: Seen, view: str, kernel: Kernel, stretch: Array | None = None) -> "Expansion":
+        return cls(view, kernel, _stretched(getattr(rows, view), stretch), stretch)
+
+    def __call__(self, rows: Seen) -> Array:
+        return gram(self.kernel, _stretched(getattr(rows, self.view), self.stretch), self.centres)
+
+
+def _stretched(X: Matrix, stretch: Array | None) -> Matrix:
+    return X if stretch is None else X * stretch if stretch.ndim == 1 else X @ stretch
+
+
+Basis = Expansion | Graph | Mixtures | Forest
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A linear model on one or more bases."""
+
+    name: str
+    bases: tuple[Basis, ...]
+    coefficients: tuple[Array, ...]  # For each basis, (its width, outputs).
+    intercept: Array  # (outputs,)
+
+    def scores(self, values_of: Callable[[Basis], Matrix]) -> Array:
+        terms = zip(self.bases, self.coefficients, strict=True)
+        return np.asarray(sum(values_of(basis) @ weights for basis, weights in terms) + self.intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    member: Member
+    left_out: Array  # (labels, outputs)
+    freedom: float = 0.0  # Parameters that were fitted to all labels, and so flatter `left_out`.
+    prior: float = 1.0  # Its weight before the labels are heard.
+
+
+def ridge(rows: Seen, targets: Array, kernel: Kernel, grid: Grid) -> tuple[Candidate, float]:
+    """Return kernel ridge, tuned as it is on its own, and its regularisation."""
+    some = tuning_rows(len(targets))
+    count = len(targets[some])
+    tuned = grid.run(kernel, rows.features[some], targets[some], np.full(count, 1 / count))
+    basis = Expansion.at(rows, "features", tuned.kernel)
+    noise = count * max(tuned.penalty, 1e-12 * (1 + tuned.path.size))
+    dual, intercept, left_out = fit_process(basis(rows), targets, noise)
+    return Candidate(Member("ridge", (basis,), (dual,), intercept), left_out), noise / len(targets)
+
+
+def for_classes(survey: Survey, rows: Seen, targets: Array, kernel: Kernel) -> Iterator[Candidate]:
+    """Yield the members, besides ridge, for one-hot `targets`."""
+    shares = survey.mixtures(rows)
+    modes = survey.graph(rows) @ survey.modes
+    is_default = kernel == Gaussian()
+    own = Matern(0, survey.median_distance) if is_default else resolve(kernel, survey.few.features)
+    plain = Expansion.at(rows, "features", own)
+    clusters = shares @ shares.T
+
+    dual, intercept, left_out = fit_process(0.6 * modes @ modes.T + 0.4 * clusters, targets)
+    coefficients = 0.6 * survey.modes @ (modes.T @ dual), 0.4 * shares.T @ dual
+    yield Candidate(Member("graph", (survey.graph, survey.mixtures), coefficients, intercept), left_out)
+
+    dual, intercept, left_out = fit_process(plain(rows) + 0.5 * clusters, targets)
+    coefficients = dual, 0.5 * shares.T @ dual
+    yield Candidate(Member("clusters", (plain, survey.mixtures), coefficients, intercept), left_out)
+
+    if len(targets) >= _TREES_FROM * targets.shape[1]:
+        yield replace(_trees(survey, rows, targets), prior=2)  # The other three err alike.
+
+
+def for_measurements(survey: Survey, rows: Seen, targets: Array) -> Iterator[Candidate]:
+    """Yield the members, besides ridge, for (labels, 1) `targets`."""
+    yield from smooth(survey, rows, targets)
+    yield (ranked := _learned(survey, rows, targets, "ranks", Matern(1), 1.0))
+    yield _rough(rows, targets, ranked)
+    yield _trees(survey, rows, targets)
+
+
+def smooth(survey: Survey, rows: Seen, targets: Array) -> Iterator[Candidate]:
+    """Yield smooth processes on the half-whitened principal components, and on the columns."""
+    spreads = rows.views.spreads
+    half_white = np.where(np.arange(len(spreads)) < _MOST_WHITENED, spreads**-0.5, 0)
+    yield _learned(survey, rows, targets, "components", Matern(2), 0.7, half_white)
+    yield _learned(survey, rows, targets, "columns", Matern(2), 0.8, turns=True)
+
+
+def _learned(
+    survey: Survey,
+    rows: Seen,
+    targets: Array,
+    view: str,
+    kernel: Matern,
+    spread: float,
+    scales: Array | float = 1.0,
+    turns: bool = False,
+) -> Candidate:
+    """Fit a process with a length scale for each column of a view."""
+    scales = scales / (np.sqrt((getattr(survey.few, view) * scales).var(axis=0).sum()) or 1)
+    metric = learn_metric(getattr(rows, view) * scales, targets[:, 0], kernel, spread, turns)
+    stretch = scales * metric.scales
+    basis = Expansion.at(
+        rows, view, kernel, stretch if metric.turn is None else stretch[:, None] * metric.turn
+    )
+    dual, intercept, left_out = fit_process(basis(rows), targets, max(metric.noise, 1e-9))
+    return Candidate(Member(view, (basis,), (dual,), intercept), left_out, metric.freedom)
+
+
+def _rough(rows: Seen, targets: Array, ranked: Candidate) -> Candidate:
+    """Fit a process on the Manhattan distance between ranks, which like trees allows steps in each column."""
+    (learned,) = ranked.member.bases
+    assert isinstance(learned, Expansion)
+    assert learned.stretch is not None
+    scales = np.sqrt(learned.stretch)
+    kept = np.argsort(-scales, kind="stable")[:_MOST_MANHATTAN]
+    basis = Expansion.at(rows, "ranks", Laplacian(2.3 * scales[kept].sum()), np.diag(scales)[:, kept])
+    dual, intercept, left_out = fit_process(3 * basis(rows), targets)
+    member = Member("steps", (basis,), (3 * dual,), intercept)
+    return replace(ranked, member=member, left_out=left_out, freedom=ranked.freedom / 2)
+
+
+def _trees(survey: Survey, rows: Seen, targets: Array) -> Candidate:
+    forest, values, left_out = grow_forest(rows, targets, np.random.default_rng(survey.seed))
+    return Candidate(Member("trees", (forest,), (values,), np.zeros(targets.shape[1])), left_out)

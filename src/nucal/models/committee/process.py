@@ -1,0 +1,111 @@
+"""Gaussian processes on a few labels: the fit for a given kernel, and a metric learned for one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+from nucal.arrays import Array, Indices, squared_norms
+from nucal.kernels.matern import Matern
+from nucal.pools import sample_rows
+
+_NOISES = np.array([0.003, 0.03, 0.1, 0.3, 1, 3])
+_MOST_TUNED = 400  # With more labels, settings are chosen on a sample of them.
+_MOST_TURNED = 40  # With more columns, a metric only stretches them.
+_TURN_PRIOR = 0.7
+# The prior's mean and deviation for the logs of the amplitude, the noise and a common scale.
+_CENTRE = (1.5, -2.0, -1.3)
+_PRIOR = (1.2, 2.0, 0.8)
+
+
+def tuning_rows(count: int) -> Indices:
+    """Return the labelled rows that settings are chosen on."""
+    return sample_rows(count, _MOST_TUNED, np.random.default_rng(0))
+
+
+def fit_process(gram: Array, targets: Array, noise: float | None = None) -> tuple[Array, Array, Array]:
+    """Return the dual coefficients, the intercept, and the leave-one-out answers, under the kernel k + 1."""
+    mean = targets.mean(axis=0)
+    noise = noise or _best_noise(gram + 1, targets - mean)
+    inverse = _inverse(gram + 1 + noise * np.eye(len(gram)))[0]
+    dual = inverse @ (targets - mean)
+    return dual, mean + dual.sum(axis=0), targets - dual / inverse.diagonal()[:, None]
+
+
+def _best_noise(gram: Array, targets: Array) -> float:
+    """Judge as kernel ridge's tuning does: by leave-one-out error, some likelihood, and a pull to 0.1."""
+    some = tuning_rows(len(gram))
+    values, vectors = np.linalg.eigh(gram[np.ix_(some, some)])
+    projections = vectors.T @ targets[some]
+
+    def loss(noise: float) -> float:
+        variances = values.clip(0) + noise
+        residuals = vectors @ (projections / variances[:, None]) / (vectors**2 @ (1 / variances))[:, None]
+        surprise = np.mean(projections**2 / variances[:, None]) * np.exp(np.log(variances).mean())
+        pull = np.exp(0.2 * np.log10(noise / 0.1) ** 2 / len(values))
+        return float(np.mean(residuals**2) ** 0.75 * surprise**0.25 * pull)
+
+    return float(min(_NOISES, key=loss))
+
+
+def _inverse(matrix: Array) -> tuple[Array, float]:
+    """Return the inverse of a positive definite matrix, and its log determinant."""
+    factor = lapack.dpotrf(matrix)[0]
+    upper = lapack.dpotri(factor)[0]
+    return upper + np.triu(upper, 1).T, 2 * float(np.log(factor.diagonal()).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """The most probable settings of a Matérn process."""
+
+    scales: Array  # (columns,) inverse length scales.
+    turn: Array | None  # (columns, columns) applied after the scales, to mix the columns.
+    noise: float  # As a share of the signal's variance.
+    freedom: float  # About how many parameters the labels have determined (MacKay's γ).
+
+
+def learn_metric(X: Array, y: Array, kernel: Matern, spread: float, turns: bool = False) -> Metric:
+    """Fit to rows whose pool has a total variance of one. Each log scale has the prior deviation `spread`."""
+    some, width = tuning_rows(len(X)), X.shape[1]
+    X, y = X[some] - X.mean(axis=0), (y[some] - y.mean()) / (y.std() or 1)
+    turned = width**2 if turns and width <= _MOST_TURNED else 0
+    centre = np.concatenate([_CENTRE, np.zeros(width + turned)])
+    prior = np.concatenate([_PRIOR, np.full(width, spread), np.full(turned, _TURN_PRIOR / width**0.5)])
+
+    def loss(deviations: Array) -> tuple[float, Array]:
+        value, slopes = negative_log_likelihood(centre + prior * deviations, X, y, kernel)
+        return value + deviations @ deviations / 2, slopes * prior + deviations
+
+    options = {"maxiter": 25, "ftol": 1e-4}
+    bounds = [(-6, 6)] * 3 + [(None, None)] * (width + turned)
+    found = minimize(loss, 0 * centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    found = found.round(3)  # So that rounding in the features has no say.
+    amplitude, noise, scales, turn = _unpacked(centre + prior * found, width)
+    return Metric(scales, turn, noise / amplitude, float(found[3:] @ found[3:]))
+
+
+def _unpacked(settings: Array, width: int) -> tuple[float, float, Array, Array | None]:
+    amplitude, turn = np.exp(settings[0]), settings[3 + width :]
+    noise = np.exp(settings[1]) + 1e-8 * (1 + amplitude)
+    scales = np.exp((settings[2] + settings[3 : 3 + width]).clip(-20, 7))
+    return amplitude, noise, scales, np.eye(width) + turn.reshape(width, width) if turn.size else None
+
+
+def negative_log_likelihood(settings: Array, X: Array, y: Array, kernel: Matern) -> tuple[float, Array]:
+    """Return the value, less a constant, and its gradient."""
+    amplitude, noise, scales, turn = _unpacked(settings, X.shape[1])
+    scaled = X * scales
+    Z = scaled if turn is None else scaled @ turn
+    norms = squared_norms(Z)
+    gram, slopes = kernel.with_slopes(np.maximum(norms + norms[:, None] - 2 * Z @ Z.T, 0))
+    inverse, log_determinant = _inverse(amplitude * gram + 1 + noise * np.eye(len(y)))
+    solved = inverse @ y
+    by_entry = (inverse - np.outer(solved, solved)) / 2
+    pulls = by_entry * slopes
+    by_point = 2 * amplitude * (pulls @ Z - pulls.sum(axis=1)[:, None] * Z)
+    by_scale = np.einsum("ij,ij->j", scaled, by_point if turn is None else by_point @ turn.T)
+    common = [amplitude * np.vdot(by_entry, gram), np.exp(settings[1]) * by_entry.trace(), by_scale.sum()]
+    by_turn = [] if turn is None else (scaled.T @ by_point).ravel()
+    return float(solved @ y + log_determinant) / 2, np.concatenate([common, by_scale, by_turn])

@@ -1,0 +1,57 @@
+"""Which columns and words a model's answers depend on."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from nucal.arrays import Array, Matrix
+from nucal.models.answers import Answers
+
+_ROWS = 200
+_WORDS = 10
+_WORD = re.compile(r"\w[\w'’]*")
+
+
+def column_shares(
+    answer: Callable[[Matrix], Answers], X: Matrix, columns: Mapping[Hashable, slice]
+) -> dict[Hashable, float]:
+    """Return each column's share of the squared change in the answers when it is shuffled, largest first.
+
+    X is a sample of the rows, and `columns` gives the features that each column became.
+    """
+    X = X[:: -(-X.shape[0] // _ROWS)]
+    shuffled = X[np.random.default_rng(0).permutation(X.shape[0])]
+    before, changes = answer(X), {}
+    for name, features in columns.items():
+        swapped = np.zeros(X.shape[1])
+        swapped[features] = 1
+        mixed = X * (1 - swapped) + shuffled * swapped
+        changes[name] = _change(before, answer(sparse.csr_array(mixed) if sparse.issparse(X) else mixed))
+    total = sum(changes.values()) or 1.0
+    return {name: changes[name] / total for name in sorted(changes, key=lambda name: -changes[name])}
+
+
+def _change(before: Answers, after: Answers) -> float:
+    if before.probabilities is not None:
+        return float(np.sum((before.probabilities - after.probabilities) ** 2))
+    differences = before.values - after.values
+    return float(np.count_nonzero(differences) if before.interval is None else differences @ differences)
+
+
+def telling_words(texts: Sequence[str], groups: Array) -> list[list[str]]:
+    """Return, for each column of the (texts, groups) memberships, the words most correlated with it."""
+    found = [set(_WORD.findall(text.casefold())) for text in texts]
+    counts = Counter(word for words in found for word in words)
+    places = {word: place for place, word in enumerate(sorted(w for w, n in counts.items() if n > 1))}
+    columns = [sorted(places[word] for word in words if word in places) for words in found]
+    starts, flat = np.cumsum([0, *map(len, columns)]), np.array([c for row in columns for c in row], np.intp)
+    has = sparse.csr_array((np.ones(len(flat)), flat, starts), shape=(len(texts), len(places)))
+    shares, words = has.mean(axis=0), list(places)
+    scores = has.T @ (groups - groups.mean(axis=0)) / np.sqrt(shares * (1 - shares) + 1e-9)[:, None]
+    return [
+        [words[place] for place in np.argsort(-column, kind="stable")[:_WORDS] if column[place] > 1e-6]
+        for column in scores.T
+    ]

@@ -1,0 +1,37 @@
+"""The chance that each label is wrong, from what the other labels say about its row."""
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import t as student
+
+from nucal.arrays import Array, Indices
+
+_USUAL_RATE = 0.02  # Of wrong labels, before any are seen,
+_USUAL_WEIGHT = 50  # and how many labels that belief is worth.
+_WILD_SCALE = 10
+
+
+def true_classes(left_out: Array, codes: Indices) -> Array:
+    """Return (labels, classes) chances of each row's true class, given its label and left-out chances."""
+    count, classes = left_out.shape
+    given = np.eye(classes, dtype=bool)[codes]
+    # Left out, a class's only label cannot be foreseen. Its chance is that of a new class, as by Good and
+    # Turing, and less where the row looks like a known class.
+    alone = np.bincount(codes)[codes] == 1
+    chances = left_out + 1e-6
+    others = np.where(given, 0, left_out)
+    chances[alone, codes[alone]] += alone.mean() * (1 - others.max(axis=1)[alone])
+    rate = _USUAL_RATE
+    for _ in range(20):  # EM for the rate of wrong labels.
+        posterior = chances * np.where(given, 1 - rate, rate / (classes - 1))
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        rate = (posterior[~given].sum() + _USUAL_RATE * _USUAL_WEIGHT) / (count + _USUAL_WEIGHT)
+    return posterior
+
+
+def wild_chances(residuals: Array) -> Array:
+    """Return the chance that each left-out residual comes from errors ten times as wide as the usual."""
+    sizes = np.abs(residuals)
+    scores = sizes / (max(1.5 * float(np.median(sizes)), 0.5 * float(sizes.mean())) or 1)
+    odds = student.logpdf(scores, 1, scale=_WILD_SCALE) - student.logpdf(scores, 8)
+    return np.asarray(expit(odds + np.log(_USUAL_RATE)))

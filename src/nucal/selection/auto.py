@@ -42,12 +42,17 @@ def run_auto(request: Request, fetch: Gather = gather) -> Selection:
     if size and len(_first_copies(problem)) < 2 * request.budget and len(rows) < request.remaining:
         problem, rows = fetch(request, size, _distinct_free_rows(request, size))
 
+    costs = None if request.costs is None else request.costs[rows]
+    if costs is not None:  # Cheapest first, since ties and copies go to the first.
+        order = np.argsort(costs, kind="stable")
+        problem, rows, costs = problem.among(order), rows[order], costs[order]
     fresh = _first_copies(problem)
     distinct = Problem(
         problem.points,
         np.unique(problem.labelled),
         problem.candidates[fresh],
         min(request.budget, len(fresh)),
+        None if costs is None else costs[fresh],
     )
     cells = [np.arange(len(problem.points))] if exact else cut(distinct, AUTO_CELLS)
     if is_open:

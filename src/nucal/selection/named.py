@@ -36,6 +36,8 @@ STRATEGIES = ("auto", *SEARCHES, "random", *BASELINES)
 
 MOST_SWEEPS = 100
 APPROXIMATE_SWEEPS = 3
+_WITH_GAINS = ("variance", "coverage")
+_SHORTLIST = 2  # Rows for each pick.
 
 
 def run_named(strategy: str, request: Request) -> Selection:
@@ -45,13 +47,22 @@ def run_named(strategy: str, request: Request) -> Selection:
         ranks = request.rng().choice(request.remaining, request.budget, replace=False)
         empty = partial(np.empty, 0) if strategy in SEARCHES else None
         return Selection(request.free_rows(ranks), strategy, reported, "exact", False, empty)
+    if request.costs is not None and strategy not in _WITH_GAINS:
+        # With no gain to divide by a cost, the strategy picks among rows that are good value for variance.
+        wider = replace(request, budget=min(_SHORTLIST * request.budget, request.remaining), sweeps=0)
+        request = replace(request, candidates=run_named("variance", wider).indices, costs=None)
     if is_exact(request, strategy):
         return _run_exact(request, strategy, sweeps, reported)
     return _run_approximate(request, strategy, min(sweeps, APPROXIMATE_SWEEPS), reported)
 
 
+def _priced(request: Request, size: int | None = None) -> tuple[Problem, Indices]:
+    problem, rows = gather(request, size)
+    return replace(problem, costs=None if request.costs is None else request.costs[rows]), rows
+
+
 def _run_exact(request: Request, strategy: str, sweeps: int, reported: Kernel) -> Selection:
-    problem, rows = gather(request)
+    problem, rows = _priced(request)
     if strategy in BASELINES:
         return Selection(rows[BASELINES[strategy](problem, request.seed)], strategy, reported, "exact", False)
     picks = solve(problem, SEARCHES[strategy], sweeps)
@@ -62,7 +73,7 @@ def _run_exact(request: Request, strategy: str, sweeps: int, reported: Kernel) -
 
 
 def _run_approximate(request: Request, strategy: str, sweeps: int, reported: Kernel) -> Selection:
-    problem, rows = gather(request, sample_size(request))
+    problem, rows = _priced(request, sample_size(request))
     limits = cell_limits(strategy, problem.points, len(problem.labelled) + problem.budget, bool(sweeps))
 
     def solve_cell(cell: Problem) -> Indices:

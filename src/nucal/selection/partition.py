@@ -50,7 +50,12 @@ def solve_cells(problem: Problem, cells: list[Indices], solve: Callable[[Problem
     labelled = _grouped(cell_of[problem.labelled], len(cells))
     candidates = _grouped(cell_of[problem.candidates], len(cells))
     masses = np.bincount(cell_of, points.weights)
-    turns = apportion(masses, list(map(len, labelled)), list(map(len, candidates)), problem.budget)
+    claims, costs = masses, problem.costs
+    if costs is not None:  # A cell's next pick gains about mass / picks, and will be among its cheaper rows.
+        claims = masses * [
+            costs.min() / np.quantile(costs[own], 0.25) if len(own) else 0 for own in candidates
+        ]
+    turns = apportion(claims, list(map(len, labelled)), list(map(len, candidates)), problem.budget)
 
     def solve_cell(number: int) -> Indices:
         cell, own = cells[number], candidates[number]
@@ -60,6 +65,7 @@ def solve_cells(problem: Problem, cells: list[Indices], solve: Callable[[Problem
             place[problem.labelled[labelled[number]]],
             place[problem.candidates[own]],
             int(np.count_nonzero(turns == number)),
+            None if costs is None else costs[own],
         )
         return own[solve(part)]
 
@@ -102,12 +108,12 @@ def _halve(space: Matrix, among: Indices, loads: Array, most_rows: int) -> list[
         if len(rows) <= most_rows and (loads[rows].sum() <= 1 or len(rows) < 8):
             cells.append(np.sort(rows))
         else:
-            order, middle = _two_means(space[rows])
+            order, middle = two_means(space[rows])
             pending += [rows[order[:middle]], rows[order[middle:]]]
     return cells
 
 
-def _two_means(X: Matrix) -> tuple[Indices, int]:
+def two_means(X: Matrix) -> tuple[Indices, int]:
     """Order the rows along the line between two means, and say where to cut. No side gets under a quarter."""
     count = X.shape[0]
     fitted = X[:: count // _FITTED_ROWS + 1].astype(np.float64)

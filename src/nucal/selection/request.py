@@ -37,6 +37,7 @@ class Request:
     candidates: Indices | None = None  # None for every row.
     excluded: Indices | None = None
     target: Pool | None = None
+    costs: Array | None = None  # By row, if gains are to be weighed by them. `pick_within` sets them.
     sweeps: int = SWEEPS
     solver: str = "auto"
     seed: int = 0
@@ -115,6 +116,8 @@ def gather(
         free = np.union1d(free, request.free_rows(sample_rows(request.remaining, size or wanted, rng)))
     if target is not None and size and len(free) < request.remaining:
         free = np.union1d(free, _nearest_free_rows(request, target.take(drawn[:: size // _SOUGHT + 1])))
+    if request.costs is not None and size and len(free) < request.remaining:
+        free = np.union1d(free, _cheap_free_rows(request, request.costs, size // 4))
     if extra is not None:
         free = np.union1d(free, extra)
 
@@ -128,6 +131,13 @@ def gather(
     points = Points(X if len(first) == X.shape[0] else X[first], request.kernel, weights)
     labelled, candidates = (point_of[np.searchsorted(fetched, rows)] for rows in (request.labelled, free))
     return Problem(points, labelled, candidates, request.budget), free
+
+
+def _cheap_free_rows(request: Request, costs: Array, count: int) -> Indices:
+    """Bargains may be too rare for a uniform sample, so draw more, with chances inverse to their costs."""
+    free = request.free
+    waits = request.rng(5).exponential(costs[free])
+    return free[waits <= np.quantile(waits, min(count / len(free), 1))]
 
 
 def _nearest_free_rows(request: Request, sought: Matrix) -> Indices:

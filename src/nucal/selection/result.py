@@ -24,12 +24,13 @@ class Selection:
     _curve: Callable[[], Array] | None = field(default=None, repr=False)
     holdout: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # Drawn at random by a Campaign.
     _cells: Framer | None = None
+    spent: float | None = None  # What the picks and the holdout cost, if rows have costs.
 
     def __repr__(self) -> str:
         holdout = [f"{len(self.holdout):,} in the holdout"] * bool(len(self.holdout))
-        return short_repr(
-            self, f"{len(self.indices):,} rows by {self.strategy}", *holdout, indices=self.indices
-        )
+        spent = [] if self.spent is None else [f"{self.spent:,.12g} spent"]
+        picked = f"{len(self.indices):,} rows by {self.strategy}"
+        return short_repr(self, picked, *holdout, *spent, indices=self.indices)
 
     def to_frame(self) -> Any:
         """Return the picks and then any holdout as a pandas frame, with the pool's own index and columns."""
@@ -39,7 +40,10 @@ class Selection:
 
     @cached_property
     def objective(self) -> Array | None:
-        """The criterion after each pick (lower is better), or None for a baseline. Computed on first use."""
+        """The criterion after each pick (lower is better). Computed on first use.
+
+        It is None for a baseline, and when costs or caps made the picks take several searches.
+        """
         curve = self._curve
         values = None if curve is None else curve()
         object.__setattr__(self, "_curve", None)  # It holds on to rows of the pool.

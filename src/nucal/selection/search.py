@@ -56,6 +56,12 @@ class Problem:
     labelled: Indices  # The point of each labelled row.
     candidates: Indices  # The point of each row that may be picked; ties go to the first.
     budget: int
+    costs: Array | None = None  # Of each candidate. Only for a criterion whose scores are its gains, negated.
+
+    def among(self, places: Indices) -> "Problem":
+        """Return the problem with only some of its candidates."""
+        costs = None if self.costs is None else self.costs[places]
+        return replace(self, candidates=self.candidates[places], costs=costs)
 
 
 class Picking:
@@ -80,12 +86,14 @@ class Picking:
         self.search.add(int(self.option_of[pick]))
 
     def grow(self) -> None:
-        """Add the best candidate, again and again, until the budget is spent."""
+        """Add the best candidate, or the best for its cost, again and again, until the budget is spent."""
+        costs = self.problem.costs
+        rates = 1.0 if costs is None else costs.min() / costs
         for _ in track(range(self.problem.budget - len(self.picks)), "Picking"):
-            self.take(self._best(self.search.scores(self.copies_left > 0))[0])
+            self.take(self._best(self.search.scores(self.copies_left > 0)[self.option_of] * rates)[0])
 
     def swap(self, sweeps: int) -> None:
-        """Offer each pick's place to every candidate, until no swap helps or the sweeps are spent."""
+        """Offer each pick's place to every candidate that is no dearer, until no swap helps or sweeps end."""
         count, unchanged = len(self.picks), 0
         for turn in track(range(sweeps * count), "Refining"):
             unchanged = 1 if self._improve(turn % count) else unchanged + 1
@@ -96,7 +104,8 @@ class Picking:
         old, slot = self.picks[place], len(self.problem.labelled) + place
         self._mark(old, taken=False)
         scores = self.search.scores_in_place_of(slot, self.copies_left > 0)
-        new, limit = self._best(scores)
+        offers, costs = scores[self.option_of], self.problem.costs
+        new, limit = self._best(offers if costs is None else np.where(costs <= costs[old], offers, np.inf))
         helps = bool(scores[self.option_of[old]] > limit + self.search.tolerance)
         if helps:
             self.picks[place] = new
@@ -106,7 +115,7 @@ class Picking:
 
     def _best(self, scores: Array) -> tuple[int, float]:
         """Return the first free candidate that ties for the best score, and the worst score that ties."""
-        free = scores[self.option_of] + self.barred
+        free = scores + self.barred
         limit = free.min() + self.search.tolerance
         if not np.isfinite(limit):
             raise FloatingPointError(f"{type(self.search).__name__} gave no finite score.")
@@ -127,4 +136,4 @@ def solve(
         return np.array(picking.picks, np.intp)
     picking.swap(sweeps)
     picks = np.sort(np.array(picking.picks, np.intp))
-    return picks[solve(replace(problem, candidates=problem.candidates[picks]), order_by or criterion)]
+    return picks[solve(problem.among(picks), order_by or criterion)]

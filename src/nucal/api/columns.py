@@ -1,0 +1,88 @@
+"""Costs and groups, from a column of the pool or from one value for each row."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nucal.arrays import Array, Indices
+from nucal.errors import InputError
+from nucal.models.targets import is_blank
+from nucal.selection.limits import Limits, as_written
+from nucal.selection.request import Request
+from nucal.tables.table import Table
+from nucal.validation import check_count, check_positive
+
+
+def read_limits(table: Table, request: Request, budget: Any, cost: Any, group: Any, per_group: Any) -> Limits:
+    """Return the limits on a request's picks. `budget` is read only if there is a `cost`."""
+    if (group is None) != (per_group is None):
+        raise InputError("--group COL and --per-group N go together. Give both, or neither.")
+    limits = Limits()
+    if cost is not None:
+        funds = as_written(check_positive("budget", budget, or_zero=True))
+        limits = Limits(_read_costs(table, cost, request.free), funds)
+    if group is None:
+        return limits
+    names, groups = read_groups(table, "group", group)
+    if "" in names:  # Rows with no patient are not all one patient's.
+        blank = groups == names.index("")
+        groups[blank] = len(names) + np.arange(np.count_nonzero(blank))
+    return replace(limits, groups=groups, per_group=check_count("cap for each group", per_group, least=1))
+
+
+def paid_for(limits: Limits, holdout: Indices) -> Limits:
+    """Return the limits once the holdout is paid for. To be fair, it is drawn whatever it costs."""
+    if (cost := limits.cost_of(holdout)) > limits.funds:
+        raise InputError(
+            f"The holdout of {len(holdout):,} rows costs {float(cost):,.12g}, which is more than the budget "
+            f"of {float(limits.funds):,.12g}. With --cost the budget pays for both picks and holdout, so "
+            "raise --budget or lower --holdout."
+        )
+    return replace(limits, funds=limits.funds - cost)
+
+
+def read_groups(table: Table, what: str, given: Any) -> tuple[list[Any], Indices]:
+    """Return the groups' names, with "" for blanks, and each row's place among them."""
+    cells = (
+        table.column(table.find(given)) if isinstance(given, str) else _by_row(table, what, given).tolist()
+    )
+    places: dict[Any, int] = {}
+    names = ("" if is_blank(cell) else cell.strip() if isinstance(cell, str) else cell for cell in cells)
+    groups = np.array([places.setdefault(name, len(places)) for name in names], np.intp)
+    return list(places), groups
+
+
+def _read_costs(table: Table, given: Any, free: Indices) -> Array:
+    if isinstance(given, str):
+        name = table.find(given)
+        costs, source = table.numbers(name), f"Column {name!r}"
+    else:
+        cells, source = _by_row(table, "cost", given), "`cost`"
+        costs = cells.astype(np.float64) if cells.dtype.kind in "iuf" else np.array(list(map(_number, cells)))
+    if (bad := free[~(np.isfinite(costs[free]) & (costs[free] > 0))]).size:
+        cell = table.column(name)[bad[0]] if isinstance(given, str) else cells[bad[0]]
+        held = "is blank" if is_blank(cell) else f"holds {str(cell)[:40]!r}"
+        others = f", and {len(bad) - 1:,} more row(s) have no usable cost" if len(bad) > 1 else ""
+        raise InputError(
+            f"{source} {held} at row {bad[0]} (counting from 0){others}. Give each row that may be picked a "
+            "cost above zero, or leave such rows out with --candidates."
+        )
+    return costs
+
+
+def _number(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def _by_row(table: Table, what: str, given: Any) -> Array:
+    values = np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
+    if values.shape != (len(table),):
+        raise InputError(
+            f"`{what}` has the shape {values.shape}, and the pool has {len(table):,} rows. Give the name of "
+            "a column, or one value for each row, in the pool's order."
+        )
+    return values

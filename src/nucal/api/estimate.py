@@ -1,0 +1,218 @@
+"""From a few labels to each class's share of the pool, or a measurement's mean."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nucal.api.columns import read_groups
+from nucal.api.estimation import Estimate
+from nucal.arrays import Array, Indices, Matrix, distinct_rows
+from nucal.errors import InputError
+from nucal.features.encoded import Encoded
+from nucal.kernels.binding import bind
+from nucal.labels.labels import Labels
+from nucal.models.ridge import KernelRidge
+from nucal.models.targets import read_targets
+from nucal.pools import sample_rows
+from nucal.progress import track
+from nucal.theory.survey import Domain, raked, worst_errors
+from nucal.validation import check_positive
+from nucal.wording import worded
+
+AMONG_CANDIDATES = "--candidates"  # In the flags of a round whose holdout could not reach every row.
+_MOST_GROUPS = 1000
+_FEWEST_FITTED = 8
+_MOST_FITTED = 2000
+_PRIOR_DRAWS = 10  # With so many holdout rows, a group's own correction counts for half.
+
+
+def estimate(
+    encoded: Encoded,
+    labels: Labels,
+    *,
+    by: Any = None,
+    width: float | None = None,
+    candidates: Indices | None = None,
+    seed: int = 0,
+) -> Estimate:
+    """Count the labelled rows exactly, predict the others, and correct that by the holdout's errors.
+
+    `by` is a column, or one group for each row. `width` is that wanted of the interval, from end to end.
+    """
+    rows, count = labels.known, len(encoded.pool)
+    if not len(rows):
+        raise InputError(
+            "There is nothing to estimate from, as no row is labelled. Select rows with --holdout N, fill in "
+            "their labels, and pass them as --labels."
+        )
+    targets = read_targets(labels.of(rows), len(rows), labels.task)
+    classes = None if targets.classes is None else targets.classes.tolist()
+    width = _check_width(width, classes)
+    names, groups = ([""], np.zeros(count, np.intp)) if by is None else _read_by(encoded, by)
+    # One more column, of zeros, stands for any class that no label names.
+    truths = targets.values[:, None] if classes is None else np.eye(len(classes) + 1)[targets.values]
+    design = _Design.of(labels, candidates, count)
+
+    # A part is the rows of one group that the holdout could reach, or those that it could not.
+    parts = (2 * groups + ~design.reached).astype(np.int16)
+    sizes = np.bincount(parts, minlength=2 * len(names))
+    unlabelled, part_of = sizes - np.bincount(parts[rows], minlength=len(sizes)), parts[rows]
+    parts[rows] = len(sizes)
+    predicted, left_out = _predicted(encoded, rows, truths, parts, unlabelled, classes is not None, seed)
+    errors = truths - left_out
+    worst = worst_errors(errors, left_out, are_classes=classes is not None)
+
+    def domain(chosen: slice) -> Domain:
+        inside = np.isin(part_of, np.arange(len(sizes))[chosen])
+        sums = int(unlabelled[chosen].sum()), predicted[chosen].sum(axis=0)
+        return Domain(
+            *sums, errors[inside], design.rounds[inside], design.drawn[inside], worst, bool(classes)
+        )
+
+    def result(pair: list[Domain], guess: Array, inside: Array) -> Estimate:
+        size = int(inside.sum()) + pair[0].unlabelled + pair[1].unlabelled
+        ends = pair[0].bounds() + pair[1].bounds()
+        ends = np.array([np.minimum(ends[0], guess), np.maximum(ends[1], guess)])
+        more = None if width is None or pair[1].unlabelled else pair[0].draws_for(width * size, errors)
+        if more and size < count:  # A holdout is drawn over the whole pool, and only some of it falls here.
+            more = int(np.ceil(more / pair[0].unlabelled * (count - len(rows))))
+        known = truths[inside].sum(axis=0)
+        has_interval = design.drawn.any() or size == inside.sum()
+        held = int(design.drawn[inside].sum())
+        figures = known + guess, known + ends if has_interval else None
+        return Estimate.of(classes, *figures, size, int(inside.sum()), held, width, more)
+
+    whole = [domain(slice(first, None, 2)) for first in (0, 1)]
+    guess = whole[0].guess(design.drawn.mean()) + whole[1].guess(0)
+    found = result(whole, guess, np.ones(len(rows), bool))
+    found = replace(found, notes=tuple(map(worded, _notes(labels, design, count))))
+    if by is None:
+        return found
+    pairs = [[domain(slice(part, part + 1)) for part in (2 * g, 2 * g + 1)] for g in range(len(names))]
+    own = [a.guess(a.drawn.sum() / (len(a.drawn) + _PRIOR_DRAWS)) + b.guess(0) for a, b in pairs]
+    guesses = raked(np.array(own), unlabelled.reshape(-1, 2).sum(axis=1), guess, are_classes=bool(classes))
+    largest_first = np.argsort(-sizes.reshape(-1, 2).sum(axis=1), kind="stable")
+    results = {names[g]: result(pairs[g], guesses[g], part_of // 2 == g) for g in largest_first}
+    return replace(found, by=encoded.table.find(by) if isinstance(by, str) else "group", groups=results)
+
+
+@dataclass(frozen=True, eq=False)
+class _Design:
+    """How the labelled rows were come by."""
+
+    rounds: Indices  # (labelled,) rows with no recorded round come first, and of those the holdout's last.
+    drawn: Array  # (labelled,) marks the holdout rows that correct the model.
+    reached: Array  # (pool,) marks the rows that those were drawn among.
+
+    @classmethod
+    def of(cls, labels: Labels, candidates: Indices | None, count: int) -> "_Design":
+        askings = [labels.asked[row] for row in labels.known.tolist()]
+        rounds = np.array([asking.round or asking.is_holdout - 1 for asking in askings])
+        drawn = np.array([asking.is_holdout for asking in askings])
+        narrow = np.array([AMONG_CANDIDATES in (asking.flags or "").split() for asking in askings])
+        reached = np.zeros(count, bool)
+        if candidates is not None:
+            reached[candidates] = True
+            unrecorded = drawn & np.array([asking.flags is None for asking in askings])
+            narrow |= unrecorded & reached[labels.known[unrecorded]].all()
+        if (drawn & ~narrow).any() or not drawn.any():
+            return cls(rounds, drawn & ~narrow, np.ones(count, bool))
+        # Other candidates than these say nothing about which rows could be drawn.
+        return cls(rounds, drawn, reached & reached[labels.known[drawn]].all())
+
+
+def _notes(labels: Labels, design: _Design, count: int) -> Iterator[str]:
+    if len(labels.known) == count:
+        yield "Every row is labelled, so these figures are exact."
+        return
+    if not design.drawn.any():
+        cure = "Label the holdout's rows." if len(labels.holdout) else "Select and label one (--holdout N)."
+        yield f"No holdout is labelled, so this is only the model's guess, and has no interval. {cure}"
+        return
+    if not design.reached.any():
+        yield (
+            "The holdout was drawn among candidates, and without them it cannot narrow the interval. "
+            "Give the same --candidates as for the picks."
+        )
+    elif unreached := np.count_nonzero(~design.reached):
+        yield (
+            f"The holdout was drawn among the candidates, so the interval allows the other {unreached:,} "
+            "rows any label. For the candidates alone, give their column as --by."
+        )
+    if pending := len(np.intersect1d(labels.holdout, labels.pending)):
+        yield (
+            f"{pending:,} holdout row(s) are still to do. That is fair if the others were labelled in order, "
+            "but not if hard ones were skipped."
+        )
+    if refused := sum(labels.asked[row].is_holdout for row in labels.refused):
+        yield (
+            f"{refused:,} holdout row(s) are marked ?. Rows that cannot be labelled are taken to be like the "
+            "others, and the interval does not allow for their being different."
+        )
+
+
+def _check_width(width: Any, classes: list[Any] | None) -> float | None:
+    if width is None:
+        return None
+    if check_positive("width", width) >= 1 and classes is not None:
+        raise InputError(f"The width is {width:g}, but shares run from 0 to 1. For 5 points, use 0.05.")
+    return float(width)
+
+
+def _read_by(encoded: Encoded, by: Any) -> tuple[list[Any], Indices]:
+    names, groups = read_groups(encoded.table, "by", by)
+    if len(names) > _MOST_GROUPS:
+        raise InputError(
+            f"--by gives {len(names):,} groups, and a holdout can say little about more than "
+            f"{_MOST_GROUPS:,}. Use a column with fewer different values."
+        )
+    return names, groups
+
+
+def _predicted(
+    encoded: Encoded, rows: Indices, truths: Array, parts: Array, sizes: Array, are_classes: bool, seed: int
+) -> tuple[Array, Array]:
+    """Return the sum of predictions over each part's unlabelled rows, and the left-out predictions."""
+    mean = truths.mean(axis=0)
+    constant = np.outer(sizes, mean), np.tile(mean, (len(rows), 1))
+    if len(rows) < _FEWEST_FITTED or not sizes.any():
+        return constant
+    pool = encoded.pool if encoded.given_kernel is None else bind(encoded.given_kernel, encoded.pool).pool
+    X, fitted = pool.take(rows), sample_rows(len(rows), _MOST_FITTED, np.random.default_rng(seed))
+    if len(distinct_rows(X[fitted])[0]) < 3 or not np.ptp(truths[fitted], axis=0).any():
+        return constant
+    model, own = _fit(encoded, X[fitted], truths[fitted], are_classes, seed)
+    left_out = model(X) if len(fitted) < len(rows) else own
+    left_out[fitted] = own
+    # A model counts as far as its left-out answers bear it out, so useless features cost no precision.
+    unit = np.abs(truths - mean).max()
+    centred = (left_out - left_out.mean(axis=0)) / unit
+    trust = np.clip(np.vdot(centred, (truths - mean) / unit) / (np.vdot(centred, centred) or 1), 0, 1)
+    if not trust:
+        return constant
+    sums = sum(track(pool.map(partial(_sum_block, model, parts, len(sizes))), "Predicting"))
+    return trust * sums + (1 - trust) * constant[0], trust * left_out + (1 - trust) * constant[1]
+
+
+def _fit(
+    encoded: Encoded, X: Matrix, truths: Array, are_classes: bool, seed: int
+) -> tuple[Callable[[Matrix], Array], Array]:
+    kernel = (
+        encoded.kernel if encoded.given_kernel is None else bind(encoded.given_kernel, encoded.pool).kernel
+    )
+    model = KernelRidge(kernel).fit(X, truths)
+    return model.predict, model.leave_one_out_
+
+
+def _sum_block(
+    model: Callable[[Matrix], Array], parts: Array, count: int, block: Matrix, start: int
+) -> Array:
+    size = block.shape[0]
+    members = sparse.csr_array(
+        (np.ones(size), (parts[start : start + size], np.arange(size))), (count + 1, size)
+    )
+    return np.asarray(members @ model(block))[:count]

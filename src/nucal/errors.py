@@ -32,15 +32,20 @@ def listing(items: Iterable[object], most: int = 5) -> str:
 
 
 class MissingExtraError(ImportError):
-    """A feature needs an optional package that is not installed."""
+    """A feature needs an optional package that is not installed, or that does not load."""
 
 
 def optional_module(module: str, *, needed_for: str, extra: str) -> Any:
-    """Import a package that comes with an extra, or say how to get it."""
+    """Import a package that comes with an extra, or say how to get or mend it."""
     try:
         return import_module(module)
-    except ImportError as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # A binary that was built for another NumPy can raise anything.
+        needs = f"{worded(needed_for)} needs the package {module}"
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise MissingExtraError(f'{needs}. In your clone of nucal: pip install ".[{extra}]"') from error
         raise MissingExtraError(
-            f"{worded(needed_for)} needs the package {module}. "
-            f'In your clone of nucal: pip install ".[{extra}]"'
+            f"{needs}, which is installed but fails to import ({type(error).__name__}: "
+            f"{' '.join(str(error).split())[:300]!r}). Upgrade or reinstall it, or what that message names."
         ) from error

@@ -1,5 +1,6 @@
 """What the commands print: data to standard output, remarks to standard error, and all of it inert."""
 
+import errno
 import logging
 import os
 import re
@@ -86,10 +87,14 @@ def print_lines(lines: Iterable[str]) -> None:
         sys.stdout.flush()
     except OSError as error:
         _abandon(sys.stdout)
-        if not isinstance(error, BrokenPipeError):  # A reader such as `head` may leave when it has enough.
+        if not _is_closed_pipe(error):  # A reader such as `head` may leave when it has enough.
             raise InputError(
                 f"Cannot write to standard output: {error.strerror}. Make room, or send it somewhere else."
             ) from error
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)
 
 
 def _abandon(stream: TextIO) -> None:

@@ -1,6 +1,13 @@
-PYTHON ?= python3
 VENV ?= .venv
+
+# On Windows this needs a POSIX shell, such as Git Bash.
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
 BIN := $(VENV)/bin
+endif
 
 .PHONY: demo test lint
 
@@ -18,14 +25,14 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
 
-$(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
-$(VENV)/.base: pyproject.toml | $(BIN)/pip
+$(VENV)/.base: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(VENV)/.test: pyproject.toml | $(BIN)/pip
+$(VENV)/.test: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/pip install -q -e ".[test]"
 	touch $@
 

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -78,8 +78,19 @@ def _draft_of(path: Path, force: bool) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         _check_place(path, force)  # Again: the name may have been taken in the meantime.
         os.replace(draft, final)
+        _sync_folder(final.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a new name outlast a power cut. Windows and some file systems do not open or sync folders."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _check_place(path: Path, force: bool) -> None:

@@ -1,5 +1,6 @@
 """Arrays as tables: in memory, in .npy and .npz files, or in Dask. Nothing is ever unpickled."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -9,17 +10,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Array, slices
+from nucal.arrays import slices
 from nucal.errors import InputError, listing
 from nucal.pools import ArrayPool, Pool, cluster
 from nucal.pools.block_pool import checked_pool, dask_pool
 from nucal.pools.blocks import Blocks, is_dask
 from nucal.tables import limits
+from nucal.tables.formats.npy import NpyPool
 from nucal.tables.formats.source import Source, damaged
 from nucal.tables.table import Table
-from nucal.validation import as_numbers
+from nucal.validation import as_numbers, check_finite
 
 PART_VALUES = 2**24
+HELD_BYTES = 2**25
 
 
 class ArrayTable(Table):
@@ -34,12 +37,22 @@ class ArrayTable(Table):
             return self.data
         if is_dask(self.data):
             return dask_pool(self.data, what)
-        if self._source is None or self._source.scratch or not cluster.is_connected():
+        if self._source is None:
             return ArrayPool(self.data, what)
         count, width = as_numbers(what, self.data).shape
+        stored = NpyPool(self._source, self.data)
+        if self._source.scratch or not cluster.is_connected():
+            deque(stored.map(partial(check_finite, what)), maxlen=0)
+            return stored
         spans = list(slices(count, PART_VALUES // width))
-        parts = [partial(_mapped_rows, self._source, rows) for rows in spans]
+        parts = [partial(stored.blocks, rows) for rows in spans]
         return checked_pool(Blocks(parts, [rows.stop - rows.start for rows in spans]), width, what)
+
+    def transposed(self) -> "ArrayTable":
+        if isinstance(self.data, Pool) or is_dask(self.data):
+            raise InputError(f"{self.name} is in blocks. Turn it round yourself, and leave out --transpose.")
+        matrix = as_numbers("pool", self.data)
+        return ArrayTable(self.name, (self.data if self._source else matrix).T, self._source)
 
     @cached_property
     def pool(self) -> Pool:
@@ -47,11 +60,6 @@ class ArrayTable(Table):
 
     def __len__(self) -> int:
         return len(self.pool)
-
-
-def _mapped_rows(source: Source, rows: slice) -> list[Array]:
-    with source.open():
-        return [np.asarray(read_npy(source).data[rows])]
 
 
 @contextmanager
@@ -70,8 +78,13 @@ def _loading(source: Source) -> Iterator[None]:
 
 
 def read_npy(source: Source) -> ArrayTable:
+    """Load a small file whole. Of a large one, the map gives the layout, and its pages are never touched."""
     with _loading(source):
-        return ArrayTable(source.name, np.load(source.path, mmap_mode="r", allow_pickle=False), source)
+        layout = np.load(source.path, mmap_mode="r", allow_pickle=False)
+        is_shared = source.scratch is None and cluster.is_connected()
+        if layout.dtype.names or (source.size <= HELD_BYTES and not is_shared):
+            return ArrayTable(source.name, np.load(source.path, allow_pickle=False))
+        return ArrayTable(source.name, layout, source)
 
 
 def read_npz(source: Source) -> ArrayTable:

@@ -1,5 +1,6 @@
 """The bytes of a file, unpacked and open to reading at any place."""
 
+import codecs
 import gzip
 import sys
 import zipfile
@@ -35,7 +36,11 @@ class Source:
         return status.st_size, status.st_mtime_ns
 
     def open(self) -> BinaryIO:
-        """Open the file, if it is still as it was at first: large ones are read several times."""
+        self.check()
+        return self.path.open("rb")
+
+    def check(self) -> None:
+        """Refuse a file that is no longer as it was at first: large ones are read several times."""
         if not self.path.exists():
             raise InputError(
                 f"{self.name} is not found at {str(self.path)!r} any more. "
@@ -43,7 +48,6 @@ class Source:
             )
         if self._current_stamp() != self.stamp:
             raise InputError(f"{self.name} changed while it was in use. Run again when it is complete.")
-        return self.path.open("rb")
 
     @property
     def size(self) -> int:
@@ -53,6 +57,11 @@ class Source:
         with self.open() as file:
             file.seek(start)
             return file.read(count)
+
+    def whole(self) -> bytes:
+        """Return all the text, without a byte order mark, for a format that is not read in blocks."""
+        limits.check_unpacked(self.name, self.size, self.size, limits.MAX_WORKBOOK_BYTES)
+        return self.read(0, self.size).removeprefix(codecs.BOM_UTF8)
 
     def pieces(self) -> Iterator[bytes]:
         with self.open() as file:

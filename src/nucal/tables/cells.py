@@ -5,6 +5,7 @@ type, so a table means the same whether its format keeps types or not.
 """
 
 import json
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -14,9 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nucal import wording
 from nucal.arrays import Array
 from nucal.tables.dates import read_date
 from nucal.tables.numbers import possible_marks, read_number
+from nucal.tables.printed_vectors import read_vector
 
 Column: TypeAlias = Any  # A pyarrow.Array
 Block: TypeAlias = Any  # A pyarrow.Table
@@ -28,7 +31,23 @@ MISSING_WORDS = (
     *("", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n"),
     *("-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
-_LIST_MARKS = str.maketrans("[],", "   ")
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6}
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
+# Arrow looks for pandas once, at its first conversion. No command gives it a frame, and the import is slow.
+if wording._in_command:
+    sys.meta_path.insert(0, _finder := _NoPandas())
+    try:
+        pa.array([""])
+    finally:
+        sys.meta_path.remove(_finder)
+
 # Made once: converting them costs more than the operations that use them.
 _MISSING_SET = pa.array(MISSING_WORDS, TEXT)
 _BLANK, _NULL, _FALSE = pa.scalar("", TEXT), pa.scalar(None, TEXT), pa.scalar(False)
@@ -68,7 +87,26 @@ def standard(column: Column) -> Column:
         inner = kind.value_type
         if types.is_floating(inner) or types.is_integer(inner) or types.is_boolean(inner):
             return column.cast(pa.large_list(pa.float32() if inner.bit_width < 32 else inner))
-    return pa.array([spell(value) for value in column.to_pylist()], TEXT)
+    return _spelt(column)
+
+
+def _spelt(column: Column) -> Column:
+    if "[ns" in str(column.type):
+        pa.nulls(0).to_pandas()  # Makes Arrow load pandas after all, which alone holds nanoseconds.
+    try:
+        return pa.array([spell(value) for value in column.to_pylist()], TEXT)
+    except (OverflowError, ValueError):
+        return pa.array(map(spell_cell, column), TEXT)
+
+
+def spell_cell(cell: Any) -> str:
+    """Write an Arrow scalar as a cell. Python's dates end with the year 9999, but NumPy's go on."""
+    try:
+        return spell(cell.as_py())
+    except (OverflowError, ValueError):
+        if not pa.types.is_temporal(cell.type):
+            return str(pa.repeat(cell, 1).to_string(skip_new_lines=True))
+        return str(pa.repeat(cell, 1).to_numpy(zero_copy_only=False)[0]).replace("T", " ")
 
 
 def from_values(values: Sequence[Any]) -> Column:
@@ -115,7 +153,7 @@ def joined(columns: Sequence[Column]) -> Column:
 def as_text(column: Column) -> Column:
     """Return the cells as text, with "" for an empty one."""
     if is_list(column) or pa.types.is_timestamp(column.type):
-        return pa.array([spell(value) for value in column.to_pylist()], TEXT)
+        return _spelt(column)
     if pa.types.is_floating(column.type):
         whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 1e16))
         digits = pc.if_else(whole, column, None).cast(pa.int64(), safe=False).cast(TEXT)
@@ -199,23 +237,16 @@ def iso_dates(column: Column) -> Array | None:
         column = _cast(column, pa.timestamp("us"))
     if column is None or not pa.types.is_timestamp(column.type):
         return None
-    ticks = column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64())
-    return np.asarray(ticks.to_numpy(zero_copy_only=False) / 1e6)
+    if column.type.unit == "ns":
+        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    ticks = column.cast(pa.int64()).to_numpy(zero_copy_only=False)
+    return np.asarray(ticks / _TICKS_A_SECOND[column.type.unit])
 
 
 def as_dates(column: Column, order: str) -> Array:
     """Return seconds, with NaN where a cell is no date, time of day or duration."""
     seconds = iso_dates(column)
     return each_distinct(column, lambda t: read_date(t, order), np.float64) if seconds is None else seconds
-
-
-def read_vector(text: str) -> list[float] | None:
-    """Read "[1, 2]", or "[1 2]" as NumPy prints it. Nested lists are flattened."""
-    text = text.strip()
-    if text.startswith("[") and text.endswith("]"):
-        with suppress(ValueError):
-            return [float(item) for item in text.translate(_LIST_MARKS).replace("null", "nan").split()]
-    return None
 
 
 def as_lists(column: Column) -> Column:

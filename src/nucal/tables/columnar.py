@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,18 +12,20 @@ import pyarrow.compute as pc
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError
-from nucal.pools.blocks import Blocks
+from nucal.pools.blocks import Blocks, Held
 from nucal.tables import cells, limits
 from nucal.tables.cells import Block, Column
 from nucal.tables.numbers import is_currency, read_number
 from nucal.tables.options import ReadOptions
+from nucal.tables.printed_vectors import read_vector
 from nucal.tables.spelling import Evidence, Spelling, decide, gather_evidence
-from nucal.tables.table import Rows, Table
+from nucal.tables.table import Rows, Table, distinct_names
 
 T = TypeVar("T")
 
 BLOCK_CELLS = 2**22
 BLOCK_ROWS = 2**15
+_LONG_VECTOR = 8
 
 
 class ColumnTable(Table):
@@ -48,7 +50,8 @@ class ColumnTable(Table):
         limits.check_columns(name, len(columns))
         self.name, self.columns, self._blocks, self.options = name, tuple(columns), blocks, options
         self.notes, self.separator = tuple(notes), separator
-        self.hints = dict(hints or {})  # What a format says of a column: "categorical" or "index".
+        # What a format says of a column: "categorical", "index", "smiles", "text", or "aside" (no feature).
+        self.hints = dict(hints or {})
         self._typed = set(typed)  # Columns known to hold no text, and so to have no spelling.
 
     def __len__(self) -> int:
@@ -104,6 +107,29 @@ class ColumnTable(Table):
         first = next((found for text in column[:1000] if (found := read_number(str(text)))), (0, ""))
         return cells.as_numbers(column, decimal, first[1] if is_currency(first[1]) else "")
 
+    def transposed(self) -> "ColumnTable":
+        """The headings become the column `id`. The first column, if it names the rows, gives the headings."""
+        limits.check_columns(f"{self.name}, turned round,", len(self))
+        limits.check_sheet(self.name, len(self), len(self.columns))
+        samples, headings, notes = list(self.columns), [""] * len(self), self.notes
+        if getattr(self.index, "name", None) is not None:
+            headings = list(self.index)
+        elif len(samples) > 1 and _is_axis(
+            cells.as_numbers(self._whole(samples[0]), self.spellings[samples[0]].decimal)
+        ):
+            headings = self.column(samples.pop(0))
+        else:
+            notes += (
+                f"The first column of {self.name} was read as a sample, since it does not name the rows.",
+            )
+        flat = pa.concat_arrays(list(map(cells.as_text, self.take(range(len(self)), samples).values())))
+        starts, names = len(self) * np.arange(len(samples)), distinct_names(["id", *headings])
+        block = pa.table(
+            [pa.array(samples, cells.TEXT), *(flat.take(starts + i) for i in range(len(self)))], names
+        )
+        blocks = Blocks([Held([block])], [len(block)], portable=False)
+        return ColumnTable(self.name, names, blocks, self.options, notes=notes, separator=self.separator)
+
     def _whole(self, name: str) -> Column:
         return cells.joined(list(self.map(_only_column, [name])))
 
@@ -127,11 +153,29 @@ def _only_column(block: Block, _first_row: int) -> Column:
     return pa.concat_arrays(block.column(0).chunks)  # A copy, which lets go of the rest of the block.
 
 
+def _is_axis(values: Array) -> bool:
+    """Words name rows, and so do wavelengths and the like, which are in order but for a few repeats."""
+    steps = np.sign(np.diff(values))
+    return bool(np.isnan(values).mean() > 0.5 or abs(np.nansum(steps)) > 0.9 * len(steps))
+
+
 def _holds_vectors(column: Column) -> bool:
     if not cells.is_text(column):
         return cells.is_list(column)
     filled = cells.filled(column)
-    return bool(len(filled)) and all(cells.read_vector(text.as_py()) for text in filled)
+    vectors = [read_vector(text) for text in filled.to_pylist()]
+    is_short = all(len(vector or ()) < _LONG_VECTOR for vector in vectors)
+    # A pair such as (59.9, 10.7) is for people to read.
+    return bool(vectors) and all(vectors) and (not is_short or filled[0].as_py().lstrip().startswith("["))
+
+
+def records_table(
+    name: str, names: Sequence[str], records: Sequence[Mapping[str, str]], options: ReadOptions, **about: Any
+) -> ColumnTable:
+    """Return records of text as a table in memory. `about` goes to `ColumnTable`."""
+    limits.check_sheet(name, len(records), len(names))
+    block = checked_block(name, {n: pa.array([row.get(n, "") for row in records], cells.TEXT) for n in names})
+    return ColumnTable(name, names, Blocks([Held([block])], [len(records)], portable=False), options, **about)
 
 
 def checked_block(name: str, columns: Mapping[str, Column]) -> Block:

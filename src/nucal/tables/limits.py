@@ -21,10 +21,19 @@ def check_columns(name: str, count: int) -> None:
         )
 
 
+def check_sheet(name: str, rows: int, columns: int) -> None:
+    """Refuse a table that is too large to be built in memory."""
+    if rows * columns > MAX_SHEET_CELLS:
+        raise InputError(
+            f"{name} has {rows:,} rows by {columns:,} columns, past the limit of {MAX_SHEET_CELLS:,} cells "
+            "for such a file. Save it as Parquet or .npy, with a row for each sample."
+        )
+
+
 def cell_too_long(name: str, where: str) -> InputError:
     return InputError(
         f"{name} has a cell or line over the limit of {MAX_CELL_BYTES / 1e6:g} MB, {where}. "
-        "Shorten it, or look there for a quote that is never closed."
+        "Shorten it, or look there for a quote that is never closed; --no-quotes reads quotes as text."
     )
 
 

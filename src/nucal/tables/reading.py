@@ -1,12 +1,15 @@
 """From a path, a frame or an array to a `Table`. Each reader is imported only when it is needed."""
 
 import os
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nucal.errors import InputError
 from nucal.tables.formats.arrays import ArrayTable, read_npy, read_npz
 from nucal.tables.formats.source import Source, open_source
+from nucal.tables.formats.unicode import as_utf8
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import Table
 
@@ -23,6 +26,13 @@ _REFUSED_STARTS = {
     (b"SQLite format",): "a database",
     (b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY", b"7z\xbc\xaf"): "packed with something other than gzip",
 }
+# Read as a table, each of their lines would be a row.
+_OTHER_REFERENCES = {
+    r"PMID- \d": "PubMed's",
+    r"FN .*\s+VR 1": "Web of Science's plain",
+    r"%0 \w.*\s+%": "EndNote's",
+    r"(?:[^\n@,]*\n){0,6}@[A-Za-z]+\s*\{[^\n]*\s+\w+\s*=": "BibTeX",
+}
 
 
 def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
@@ -31,7 +41,7 @@ def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
         return source
     if isinstance(source, str | os.PathLike):
         try:
-            table = _read_path(Path(source), options)
+            table = _turned(_read_path(Path(source), options), options)
         except OSError as error:
             cause = error.strerror or str(error)
             raise InputError(
@@ -42,8 +52,12 @@ def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
     if is_frame(source):
         from nucal.tables.formats.frames import read_frame
 
-        return read_frame(source, options)
-    return ArrayTable("The pool", source)
+        return _turned(read_frame(source, options), options)
+    return _turned(ArrayTable("The pool", source), options)
+
+
+def _turned(table: Table, options: ReadOptions) -> Table:
+    return table.transposed() if options.transpose else table
 
 
 def is_frame(data: Any) -> bool:
@@ -71,13 +85,28 @@ def _read_path(path: Path, options: ReadOptions) -> Table:
 
         return read_file(source, options)
     _refuse_other_formats(source, start)
-    from nucal.tables.formats import delimited, jsonlines, unicode
-
-    source, notes = unicode.as_utf8(source, options.encoding)
-    reader = jsonlines.read_json if jsonlines.is_json(source) else delimited.read_delimited
-    table = reader(source, options)
+    source, notes = as_utf8(source, options.encoding)
+    table = _read_text(source, options)
     table.notes = (*notes, *table.notes)
     return table
+
+
+def _read_text(source: Source, options: ReadOptions) -> Table:
+    from nucal.tables.formats import compounds, delimited, jsonlines, references
+
+    if references.is_ris(source):
+        return references.read_ris(source, options)
+    if compounds.is_sdf(source):
+        return compounds.read_sdf(source, options)
+    if compounds.is_smi(source):
+        return compounds.read_smi(source, options)
+    if jsonlines.is_json(source):
+        return jsonlines.read_json(source, options)
+    head = source.read(0, 4096).decode("utf-8-sig", "replace").lstrip()
+    for start, kind in _OTHER_REFERENCES.items():
+        if re.match(start, head):
+            raise InputError(f"{source.name} holds references in {kind} format. Export them as RIS or CSV.")
+    return delimited.read_delimited(source, options)
 
 
 def _read_archive(source: Source, options: ReadOptions) -> Table:
@@ -94,7 +123,7 @@ def _read_archive(source: Source, options: ReadOptions) -> Table:
 
 def _with_fields(table: ArrayTable, options: ReadOptions) -> Table:
     """An array with named fields is a table."""
-    return read_table(table.data, options) if is_frame(table.data) else table
+    return read_table(table.data, replace(options, transpose=False)) if is_frame(table.data) else table
 
 
 def _refuse_other_formats(source: Source, start: bytes) -> None:

@@ -2,8 +2,9 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from nucal.arrays import Array, Indices
@@ -20,10 +21,15 @@ class Table(ABC):
     notes: tuple[str, ...] = ()  # Sentences on what the reader skipped or assumed.
     separator: str | None = None
     index: Any = None  # A pandas frame's.
+    aliases: Mapping[str, str] = MappingProxyType({})  # Other names that `find` takes for columns.
     path: Path | None = None  # Where it was read from.
 
     @abstractmethod
     def __len__(self) -> int: ...
+
+    @abstractmethod
+    def transposed(self) -> "Table":
+        """Return the table with its columns as rows."""
 
     @property
     def vector_columns(self) -> tuple[str, ...]:
@@ -51,6 +57,8 @@ class Table(ABC):
         if str(name) in self.columns:
             return str(name)
         alike = [column for column in self.columns if fold_name(column) == fold_name(str(name))]
+        if not alike and str(name) in self.aliases:
+            return self.aliases[str(name)]
         if len(alike) != 1:
             raise self._unknown(name)
         return alike[0]

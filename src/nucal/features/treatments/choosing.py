@@ -19,6 +19,7 @@ from nucal.features.treatments.vectors import Vector
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.numbers import read_number
+from nucal.tables.printed_vectors import is_abridged, read_vector
 from nucal.tables.spelling import Spelling
 
 LOOKS_LIKE_ID = "looks like an id"
@@ -26,6 +27,7 @@ _FEW_VALUES = 12
 _MANY_VALUES = 50
 _TRIAL_CELLS = 300
 _ID_DIGITS = 1e15
+_LARGE_ID = 2000
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Chooser:
             return self._numbered(name, sample, filled, spelling)
         trial = filled.take(np.arange(0, len(filled), len(filled) // _TRIAL_CELLS + 1))
         texts = cells.as_text(trial).to_pylist()
-        if 2 * sum(cells.read_vector(text) is not None for text in texts) > len(trial):
+        if _are_vectors(texts):
             return Vector.of(name, sample)
         if _is_boolean(filled, 1 if self.raw else 2):
             return Boolean(name, scale=False, keep_constant=self.raw).drafted(sample)
@@ -109,6 +111,8 @@ class Chooser:
         if distinct < max(0.9 * len(values), 3):
             return False
         is_dense = np.ptp(values) < 1.2 * self.table_rows
+        if names.may_name_an_id(name) and values.min() >= 0 and (is_dense or np.median(values) > _LARGE_ID):
+            return True
         return names.names_a_row(name) or (bool(is_dense) and names.names_a_counter(name))
 
     def _worded(self, name: str, sample: Column) -> Treatment | ColumnReport:
@@ -130,6 +134,16 @@ class Chooser:
 
     def _text(self, name: str, sample: Column) -> Treatment | ColumnReport:
         return Sentence.of(name, self.embed) if self.embed else Text.of(name, sample)
+
+
+def _are_vectors(texts: list[str]) -> bool:
+    """Outside square brackets, numbers are a vector only if they are as many in nearly every cell."""
+    vectors = {text: read_vector(text) for text in texts}
+    found = [text for text in texts if vectors[text] is not None or is_abridged(text)]
+    if 2 * len(found) <= len(texts):
+        return False
+    lengths = Counter(len(vectors[text] or ()) for text in found)
+    return max(lengths.values()) >= 0.9 * len(found) or all(text.lstrip().startswith("[") for text in found)
 
 
 def _is_boolean(filled: Column, fewest: int) -> bool:

@@ -3,12 +3,28 @@
 import re
 
 _ID_WORDS = {"id", "uuid", "guid", "uid", "identifier", "rowid", "userid", "isbn", "sku"}
+_REGISTRIES = {"pmid", "pmcid", "issn", "orcid", "gtin", "mrn", "molregno", "seqn", "barcode"}
+# Measurements have some of these names too: DOI is also a depth of invasion.
+_ID_HINTS = {
+    *("ids", "pmids", "pubmed", "pmc", "doi", "pui", "entrez", "accession"),
+    *("ean", "upc", "asin", "ssn", "npi", "cik"),
+}
+_WORDS_IN_ID = (
+    *("acid", "lipid", "fluid", "liquid", "solid", "humid", "valid", "rapid", "covid", "hybrid", "grid"),
+    *("aid", "bid", "mid", "void", "roid", "noid", "loid", "oxid", "chlorid", "glycerid"),
+)
 _SERIAL_WORDS = {"no", "nr", "num", "number", "key", "ref", "reference", "code", "serial", "pk"}
 _COUNTER_WORDS = {
     *("index", "idx", "row", "rownames", "line", "record", "entry", "obs", "observation", "unnamed"),
     *("sample", "case", "item", "subject", "patient", "participant", "respondent", "customer", "user"),
     *("ticket", "invoice", "account", "column"),
 }
+_NUMBERED = {"article", "document", "patent", "application", "registry", "catalog", "part", "covidence"}
+_SPECTRAL_AXIS = re.compile(
+    r"wave.?(length|num)|raman|chemical.shift|lambda|λ|2.?(theta|θ)|\bm/?z\b|^\W*(nm|[µμu]m|cm\W*[1¹]|1/cm)\W*$",
+    re.IGNORECASE,
+)
+_TIMES = {"time", "timestamp", "t", "ts", "date", "year", "month", "week", "day", "hour", "epoch", "step"}
 _LABELS = {"label", "labels", "target", "class", "y", "outcome", "response", "truth", "gold", "annotation"}
 
 
@@ -19,7 +35,16 @@ def _words(name: str) -> list[str]:
 
 def names_an_id(name: str) -> bool:
     words = _words(name)
-    return words[0] in _ID_WORDS or words[-1] in _ID_WORDS
+    return words[0] in _ID_WORDS or words[-1] in _ID_WORDS | _REGISTRIES
+
+
+def may_name_an_id(name: str) -> bool:
+    """As "CID", "tweetid" and "accession_no" do, but not "uricacid". The values must agree."""
+    words = _words(name)
+    last = words[-2] if len(words) > 1 and names_a_serial(name) else words[-1]
+    if last in _ID_HINTS | _REGISTRIES or (last != words[-1] and last in _NUMBERED):
+        return True
+    return last.endswith("id") and not last.endswith(_WORDS_IN_ID)
 
 
 def names_a_serial(name: str) -> bool:
@@ -42,3 +67,11 @@ def names_a_row(name: str) -> bool:
 def names_a_label(name: str) -> bool:
     words = _words(name)
     return (len(words) == 1 and words[0] in _LABELS) or words[-1] in ("label", "labels", "target", "truth")
+
+
+def names_a_spectral_axis(name: str) -> bool:
+    return bool(_SPECTRAL_AXIS.search(name))
+
+
+def names_a_time(name: str) -> bool:
+    return not _TIMES.isdisjoint(_words(name))

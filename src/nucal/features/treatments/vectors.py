@@ -11,6 +11,7 @@ from nucal.errors import InputError
 from nucal.features.treatments.base import ColumnReport, Treatment, left_out
 from nucal.tables import cells
 from nucal.tables.cells import Column
+from nucal.tables.printed_vectors import is_abridged
 
 # Unit vectors vary by up to 1, which is also what a standardised number does.
 _MOST_VARIANCE = 1.001
@@ -30,6 +31,7 @@ class Vector(Treatment):
 
     @classmethod
     def of(cls, name: str, sample: Column) -> "Vector | ColumnReport":
+        _refuse_abridged(name, sample)
         lists = cells.as_lists(sample)
         lengths = _lengths(lists)
         if not lengths.any():
@@ -59,6 +61,7 @@ class Vector(Treatment):
             wrong |= cells.is_blank(lists) & ~cells.is_missing(column)
         if wrong.any():
             row = int(wrong.argmax())
+            _refuse_abridged(self.name, column[row : row + 1])
             raise InputError(
                 f"Column {self.name!r} holds vectors of {width} numbers, but has {lengths[row]} at row "
                 f"{first_row + row} (counting from 0). Make them all one length, or --ignore the column."
@@ -82,6 +85,15 @@ class Vector(Treatment):
     def report(self) -> ColumnReport:
         how = "as they are" if self.factor == 1 else f"all times {self.factor:.3g}, to count as one column"
         return ColumnReport(self.name, "vector", f"{len(self.mean):,} numbers, {how}")
+
+
+def _refuse_abridged(name: str, column: Column) -> None:
+    for text in filter(is_abridged, cells.filled(column)[:100].to_pylist() if cells.is_text(column) else ()):
+        raise InputError(
+            f"Column {name!r} holds vectors that were cut short when they were printed, such as "
+            f"{' '.join(text.split())[:70]!r}, so most of their numbers are gone. Save them again as "
+            "Parquet or .npy, or turn each into a list with .tolist() first; or --ignore the column."
+        )
 
 
 def _matrix(lists: Column, width: int) -> Array:

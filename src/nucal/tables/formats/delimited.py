@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 
@@ -18,6 +18,7 @@ from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.dialect import NO_SEPARATOR, Dialect, find_dialect
 from nucal.tables.formats.grid import SHORT_ROWS, grid_table
 from nucal.tables.formats.layout import HEAD_ROWS, Layout, find_layout
+from nucal.tables.formats.quotes import QuoteSurvey
 from nucal.tables.formats.source import Source
 from nucal.tables.options import ReadOptions
 
@@ -25,10 +26,12 @@ PART_BYTES = 2**23
 HELD_BYTES = 2**25
 _HEAD_BYTES = 2**17
 _OPEN_TO_THE_END = re.compile(rb'[^"]*+(?:""[^"]*+)*"?\Z')
+_CELL_END = {True: re.compile(rb"[\r\n\t]"), False: re.compile(rb"[\r\n]")}  # By whether tabs separate.
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
-def read_delimited(source: Source, options: ReadOptions) -> ColumnTable:
+def read_delimited(source: Source, options: ReadOptions, names: Sequence[str] = ()) -> ColumnTable:
+    """`names` are for the first columns of a file that has no header."""
     start = len(codecs.BOM_UTF8) if source.read(0, 3) == codecs.BOM_UTF8 else 0
     separator = options.separator
     if declared := re.match(
@@ -38,16 +41,32 @@ def read_delimited(source: Source, options: ReadOptions) -> ColumnTable:
     text = _head(source, start, HEAD_ROWS + (options.skip_rows or 0))
     below_skipped = re.split(r"\r\n|\r|\n", text, maxsplit=options.skip_rows or -1)[-1]
     dialect = find_dialect(below_skipped, separator)
+    if options.quotes is False:
+        dialect = replace(dialect, quoting="none")
+    return _read_in(dialect, source, start, text, options, names)
+
+
+def _read_in(
+    dialect: Dialect, source: Source, start: int, text: str, options: ReadOptions, names: Sequence[str]
+) -> ColumnTable:
+    """Read the file from `start`, where `text` is its head."""
     head = list(islice(dialect.rows(text), 10 * HEAD_ROWS + (options.skip_rows or 0)))
     rows = [row for row, _ in head]
     limits.check_columns(source.name, max(map(len, rows), default=0))
     layout = find_layout(source.name, rows[: (options.skip_rows or 0) + _enough(rows)], options)
     layout, width = _with_width(layout, rows[layout.first_data_row :])
+    layout = replace(layout, header=list(names[:width])) if names else layout
     offsets = [*(offset for _, offset in head), len(text)]
-    start += len(text[: offsets[layout.first_data_row]].encode())
-    parts = [
-        _Part(source, dialect, width, span, regular) for span, regular in spans(source, start, dialect, width)
-    ]
+    first = start + len(text[: offsets[layout.first_data_row]].encode())
+    survey = QuoteSurvey(source, dialect, width, rows[layout.first_data_row :])
+    parts = [_Part(source, dialect, width, span, regular) for span, regular in spans(source, first, survey)]
+    if options.quotes is None and dialect.quoting == "across lines":
+        better, notes = survey.verdict()
+        if better != dialect:
+            table = _read_in(better, source, start, text, options, names)
+            table.notes = (*notes, *table.notes)
+            return table
+        layout = replace(layout, notes=[*layout.notes, *notes])
     return grid_table(
         source.name,
         parts,
@@ -103,31 +122,44 @@ def _with_width(layout: Layout, body: list[list[str]]) -> tuple[Layout, int]:
     return layout, named
 
 
-def spans(
-    source: Source, start: int, dialect: Dialect | None = None, width: int = 1
-) -> Iterator[tuple[range, bool]]:
+def spans(source: Source, start: int, survey: QuoteSurvey | None = None) -> Iterator[tuple[range, bool]]:
     """Cut at line ends outside quotes. Also say whether each span's quotes are all regular."""
-    size = source.size
+    size, width = source.size, survey.width if survey else 1
     # Each column of each part has a fixed cost, so the parts of a wide table are larger.
     wanted = PART_BYTES * min(max(width // 128, 1), 8)
     while start < size:
         window = source.read(start, wanted + 2 * limits.MAX_CELL_BYTES)
         end, regular = _line_end(window, wanted), True
-        for quote in dialect.opening_quote.finditer(window) if dialect else ():
-            if quote.start() >= end:
-                break
-            if quote.end() > end:
-                end = _line_end(window, quote.end())
-            if quote[2] != b"":
-                regular = False
-                if start + len(window) < size and _OPEN_TO_THE_END.match(window, quote.end()):
-                    raise limits.cell_too_long(
-                        source.name, f"on line {source.line_at(start + quote.start()):,}"
-                    )
+        if survey:
+            end, regular = _past_quotes(survey, window, start, end)
         if end == len(window) and start + end < size:
             raise limits.cell_too_long(source.name, f"near line {source.line_at(start + wanted):,}")
-        yield range(start, start + end), regular and not (dialect and dialect.padded and b'"' in window)
+        yield range(start, start + end), regular
         start += end
+
+
+def _past_quotes(survey: QuoteSurvey, window: bytes, start: int, end: int) -> tuple[int, bool]:
+    """Move `end` out of any quoted cell, and show `survey` the quotes before it."""
+    source, dialect = survey.source, survey.dialect
+    if dialect.quoting == "none":
+        return end, True
+    regular = not (dialect.padded and b'"' in window)
+    find_cell_end = _CELL_END[dialect.separator == "\t"].search
+    may_be_cut = dialect.quoting == "across lines" and start + len(window) < source.size
+    for quote in dialect.opening_quote.finditer(window):
+        opens, closes = quote.span()
+        if opens >= end:
+            break
+        if closes > end:
+            end = _line_end(window, closes)
+        if find_cell_end(window, opens, closes):
+            survey.see(window, start, range(opens, closes))
+        if quote[2] != b"":
+            regular = False
+            survey.strays += quote[1] is None
+            if may_be_cut and _OPEN_TO_THE_END.match(window, closes):
+                raise limits.cell_too_long(source.name, f"on line {source.line_at(start + opens):,}")
+    return end, regular
 
 
 def _line_end(data: bytes, after: int) -> int:
@@ -157,7 +189,11 @@ class _Part:
         block = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            csv.ParseOptions(delimiter=self.dialect.separator, newlines_in_values=True),
+            csv.ParseOptions(
+                delimiter=self.dialect.separator,
+                quote_char=self.dialect.quoting != "none" and '"',
+                newlines_in_values=True,
+            ),
             csv.ConvertOptions(column_types=dict.fromkeys(names, cells.TEXT)),
         )
         if self.dialect.padded:

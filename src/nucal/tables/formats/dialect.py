@@ -11,7 +11,12 @@ from nucal.tables.formats.layout import HEAD_ROWS, is_value
 from nucal.tables.numbers import possible_marks
 
 NO_SEPARATOR = "\x1f"  # For a file of one column.
-_QUOTED = r'[^"]*+(?:""[^"]*+)*'
+# What may lie between the quotes of a cell.
+_QUOTED = {
+    "across lines": r'[^"]*+(?:""[^"]*+)*',
+    "within lines": r'[^"\r\n]*+(?:""[^"\r\n]*+)*',
+    "none": "(?!)",
+}
 _CANDIDATES = "\t;|,"  # Ties go to the first: a comma is the likeliest to be part of a cell.
 
 
@@ -19,25 +24,26 @@ _CANDIDATES = "\t;|,"  # Ties go to the first: a comma is the likeliest to be pa
 class Dialect:
     """A quote counts only if it opens a cell and its partner closes it; any other is part of the text.
 
-    So a stray quote cannot swallow the rows after it, as it does in most CSV readers.
+    So one stray quote cannot swallow the rows after it. For a pair of them, see `quotes`.
     """
 
     separator: str
     padded: bool = False  # Whether a space follows each separator.
+    quoting: str = "across lines"
 
     @cached_property
     def _cell(self) -> re.Pattern[str]:
         mark = re.escape(self.separator)
         lead = " *+" if self.padded else ""
         end = r" *(?:\r\n|\r|\n|\Z)| +" if self.separator == " " else rf"{mark}|\r\n|\r|\n|\Z"
-        return re.compile(rf'{lead}(?:"({_QUOTED})" *?|([^{mark}\r\n]*+))({end})')
+        return re.compile(rf'{lead}(?:"({_QUOTED[self.quoting]})" *?|([^{mark}\r\n]*+))({end})')
 
     @cached_property
     def opening_quote(self) -> re.Pattern[bytes]:
         """Matches a quote that starts a cell; group 1 is the rest of the cell, if it is well closed."""
         ends = re.escape(self.separator) + r"\r\n"
         starts = ends + " " * self.padded
-        return re.compile(rf'"(?<![^{starts}]")({_QUOTED}"( *)(?![^{ends}]))?'.encode())
+        return re.compile(rf'"(?<![^{starts}]")({_QUOTED[self.quoting]}"( *)(?![^{ends}]))?'.encode())
 
     def rows(self, text: str) -> Iterator[tuple[list[str], int]]:
         """Yield each row's cells, and where the row starts in `text`."""

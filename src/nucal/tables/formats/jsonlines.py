@@ -56,8 +56,7 @@ def _not_json(source: Source, line: int, error: Exception) -> InputError:
 
 
 def _read_array(source: Source) -> list[cells.Block]:
-    limits.check_unpacked(source.name, source.size, source.size, limits.MAX_WORKBOOK_BYTES)
-    text = source.path.read_text("utf-8-sig").strip().removeprefix("```json").strip("`")
+    text = source.whole().decode().strip().removeprefix("```json").strip("`")
     try:
         return [_block(source, json.loads(text, strict=False))]
     except (ValueError, RecursionError) as error:

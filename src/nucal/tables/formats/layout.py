@@ -3,19 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
+from nucal.arrays import Array
 from nucal.errors import InputError, listing
 from nucal.tables import cells
 from nucal.tables.dates import read_date
 from nucal.tables.numbers import is_currency, read_number
 from nucal.tables.options import ReadOptions
+from nucal.tables.printed_vectors import read_bracketed
 
 HEAD_ROWS = 100  # How many filled rows are enough to judge by.
 _MOST_TITLE_ROWS = 40
 _JUDGED_COLUMNS = 200
+_LONG_AXIS = 10
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totaal|totale|somme|suma", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"(sources?|notes?|exported|generated)\b[^:]{0,10}: |# ", re.IGNORECASE)
 _NO_UNIT = re.compile(r"-?|\[.*\]|\(.*\)")
@@ -65,7 +67,7 @@ def _number(cell: str) -> float | None:
 
 
 def is_value(cell: str) -> bool:
-    return _number(cell) is not None or read_date(cell) is not None or bool(cells.read_vector(cell))
+    return _number(cell) is not None or read_date(cell) is not None or bool(read_bracketed(cell))
 
 
 def _is_word(cell: str) -> bool:
@@ -140,7 +142,7 @@ def _is_header(first: Row, body: Sequence[Row]) -> bool:
     columns = {i: [n for n in map(_number, _below(body, i)) if n is not None] for i in names}
     if len(names) < len(values):  # Dates as names, above numbers.
         return any(i not in names and _number(_below(body, i)[0]) is not None for i in values)
-    return _numbers_are_names(first, names, columns)
+    return _is_axis(first, names, body) or _numbers_are_names(first, names, columns)
 
 
 def _recurs(first: Row, body: Sequence[Row]) -> bool:
@@ -150,8 +152,38 @@ def _recurs(first: Row, body: Sequence[Row]) -> bool:
     return found > max(_filled(first) / 2, 1)
 
 
+def _is_axis(first: Row, names: dict[int, float], body: Sequence[Row]) -> bool:
+    """Recognise wavenumbers, times and the like: they rise or fall in order, and the rows below do not."""
+    axis = np.array(list(names.values()))
+    rows = [[_number(row[i]) if i < len(row) else None for i in names] for row in body[:30]]
+    below = np.array(rows, float)
+    if len(axis) < 3 or not is_monotonic(axis):
+        return False
+    is_outside = (axis < np.fmin.reduce(below)) | (axis > np.fmax.reduce(below))
+    is_apart = len(below) > 4 and 2 * is_outside.sum() > len(axis)
+    # A long axis may be rounded to about its step.
+    digits = max(len(re.split("[.,]", first[i] + ".")[1]) for i in names)
+    rounding = 10.0**-digits * (len(axis) >= _LONG_AXIS)
+    if not _is_even(axis, rounding):
+        return len(axis) >= _LONG_AXIS and is_apart and not any(map(is_monotonic, below))
+    # A few small whole numbers are often evenly spaced by chance.
+    is_unlike = is_apart or ((axis == axis.round()).all() and (below % 1 > 0).mean() > 0.7)
+    is_telling = len(axis) >= 6 or (is_unlike and (len(axis) > 3 or is_outside.all()))
+    return bool(is_telling and sum(_is_even(row, rounding) for row in below) <= len(below) / 5)
+
+
+def is_monotonic(values: Array) -> bool:
+    steps = np.diff(values)
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
+def _is_even(values: Array, rounding: float) -> bool:
+    line, step = np.linspace(values[0], values[-1], len(values), retstep=True)
+    return is_monotonic(values) and bool(np.abs(values - line).max() <= rounding + 0.02 * abs(step))
+
+
 def _numbers_are_names(first: Row, names: dict[int, float], columns: dict[int, list[float]]) -> bool:
-    """Recognise 0, 1, 2 as pandas writes them, and rising years or wavelengths unlike what is below."""
+    """Recognise 0, 1, 2 as pandas writes them, and years or wavelengths unlike what is below."""
     numbers = list(names.values())
     below = [number for column in columns.values() for number in column]
     if not below:
@@ -160,7 +192,7 @@ def _numbers_are_names(first: Row, names: dict[int, float], columns: dict[int, l
         counts_on = [column[0] for column in columns.values() if column][:1] == [len(names)]
         is_fractional = all(any(n != round(n) for n in column) for column in columns.values())
         return not first[0] or (is_fractional and len(names) > 1) or (len(names) > 4 and not counts_on)
-    if len(numbers) < (2 if len(names) < _filled(first) else 4) or any(a >= b for a, b in pairwise(numbers)):
+    if len(numbers) < (2 if len(names) < _filled(first) else 4) or not is_monotonic(np.array(numbers)):
         return False
     spans = [(names[i], min(column), max(column)) for i, column in columns.items() if len(column) > 4]
     return bool(spans) and all(abs(name - (low + high) / 2) > 3 * (high - low) for name, low, high in spans)

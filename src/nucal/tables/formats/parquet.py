@@ -57,7 +57,10 @@ def _natural(path: Path) -> list[Any]:
 def _opened(source: Source) -> Iterator[Any]:
     try:
         with source.open() as raw:
-            yield parquet.ParquetFile(raw, buffer_size=2**16, pre_buffer=False)
+            # In nanoseconds, the 9999-12-31 of Spark and Hive would wrap round to 1816.
+            yield parquet.ParquetFile(
+                raw, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+            )
     except (pa.ArrowException, OSError) as error:
         raise damaged(source.name, error) from error
 

@@ -1,0 +1,97 @@
+"""Molecules in .smi and SDF files. Their column of SMILES is marked as such."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from nucal.errors import InputError, listing, optional_module
+from nucal.tables.columnar import ColumnTable, records_table
+from nucal.tables.formats.delimited import read_delimited, spans
+from nucal.tables.formats.source import Source
+from nucal.tables.options import ReadOptions
+from nucal.tables.smiles import has_smiles_letters
+from nucal.tables.table import fold_name
+
+_COUNTS_LINE = re.compile(rb"(?:[^\r\n]*(?:\r\n|\r|\n)){3}[ \d]{6,}V[23]000")
+_FIELD = re.compile(r"\S+(?: \|[^|]*\|)?")  # CXSMILES have a space before their |extension|.
+_HEADING = re.compile(r"smi|structure|mol", re.IGNORECASE)
+
+
+def is_smi(source: Source) -> bool:
+    return source.suffix in (".smi", ".smiles", ".ism", ".can", ".cxsmiles")
+
+
+def is_sdf(source: Source) -> bool:
+    return source.suffix in (".sdf", ".sd") or bool(_COUNTS_LINE.match(source.read(0, 1000)))
+
+
+def read_smi(source: Source, options: ReadOptions) -> ColumnTable:
+    """Read it as delimited text, so that each SMILES, valid or not, keeps its spelling and so its key."""
+    lines = _lines(source.read(0, 2**16))[options.skip_rows or 0 :][:100] or [""]
+    first = re.split(r"[\s,;]", lines[0].strip())[0].strip('"')
+    has_header = not has_smiles_letters(first) if options.header is None else options.header
+    separator = options.separator or next((mark for mark in "\t,;" if mark in lines[0].split(" ")[0]), None)
+    if separator is None and options.header is not False:
+        widths = {len(_FIELD.findall(line)) for line in lines[: 1 if has_header else None]}
+        source = source.rewritten(_with_tabs(source, widths.pop() if len(widths) == 1 else 2))
+        options = replace(options, quotes=False)
+    table = read_delimited(
+        source,
+        replace(options, separator=separator or "\t", header=has_header),
+        names=() if has_header or options.header is False else ("smiles", "name"),
+    )
+    named = [name for name in table.columns if "smi" in name.lower()]
+    if has_header and options.header is None and not any(map(_HEADING.search, table.columns)):
+        table.notes += (
+            f"The first row of {source.name} was read as column names. If it is data, use --no-header.",
+        )
+    if table.columns[0] == "smiles" and not has_header:
+        table.aliases = dict(zip(("column_1", "column_2"), table.columns, strict=False))
+    table.hints[(named or table.columns)[0]] = "smiles"
+    return table
+
+
+def _lines(data: bytes) -> list[str]:
+    lines = (line.decode("utf-8-sig", "replace") for line in data.splitlines())
+    return [line for line in lines if line.strip() and not line.startswith("#")]
+
+
+def _with_tabs(source: Source, width: int) -> Iterator[bytes]:
+    """Cut each line at spaces into `width` cells. The last is a name, which may have spaces of its own."""
+    for span, _ in spans(source, 0):
+        rows = []
+        for line in _lines(source.read(span.start, len(span))):
+            fields = _FIELD.findall(line)
+            rows.append("\t".join([*fields[: width - 1], " ".join(fields[width - 1 :])]) + "\n")
+        yield "".join(rows).encode()
+
+
+def read_sdf(source: Source, options: ReadOptions) -> ColumnTable:
+    """Each record gives its SMILES, its title as `name`, and its properties."""
+    base, chemistry = (
+        optional_module(f"rdkit.{module}", needed_for="An SDF file", extra="smiles")
+        for module in ("rdBase", "Chem")
+    )
+    content = source.whole().rstrip() + b"\n"  # RDKit takes blank lines at the end for a record.
+    with base.BlockLogs():
+        molecules = chemistry.ForwardSDMolSupplier(io.BytesIO(content))
+        rows = [{} if found is None else _row(found, chemistry.MolToSmiles(found)) for found in molecules]
+    bad = [row for row, cells in enumerate(rows) if not cells.get("smiles")]
+    if len(bad) == len(rows):
+        raise InputError(f"RDKit finds no molecule in {source.name}. Check that it is SDF, and whole.")
+    notes = [
+        f"RDKit cannot read the molecule of record {listing((row + 1 for row in bad), 20)} in {source.name} "
+        "(counting from 1), so its SMILES is blank."
+    ] * bool(bad)
+    names = list(dict.fromkeys(["smiles", *(name for row in rows for name in row)]))
+    return records_table(source.name, names, rows, options, notes=notes, hints={"smiles": "smiles"})
+
+
+def _row(molecule: Any, smiles: str) -> dict[str, str]:
+    row = {"smiles": smiles, "name": molecule.GetProp("_Name").strip()}
+    for name in molecule.GetPropNames():
+        heading = f"{name}_2" if fold_name(name) in ("smiles", "name") else name
+        row[heading.strip() or "unnamed"] = molecule.GetProp(name)
+    return row

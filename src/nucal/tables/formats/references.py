@@ -1,0 +1,71 @@
+"""References in RIS, as bibliographic databases and reference managers export them."""
+
+import re
+from string import ascii_uppercase, digits
+
+from nucal.errors import InputError
+from nucal.tables.columnar import ColumnTable, records_table
+from nucal.tables.formats.source import Source
+from nucal.tables.options import ReadOptions
+
+# Each column, and the tags that exporters use for it. Other tags name their own columns.
+# Keys are made of these names and cells, so they must stay as they are.
+_COLUMNS = {
+    "title": ("TI", "T1", "CT"),
+    "abstract": ("AB", "N2"),
+    "authors": ("AU", "A1"),
+    "year": ("PY", "Y1"),
+    "journal": ("JF", "T2", "JO", "JA"),
+    "keywords": ("KW",),
+    "doi": ("DO",),
+    "url": ("UR",),
+    "notes": ("N1",),
+    "type": ("TY",),
+}
+_PROSE = ("title", "abstract")
+_TAGS = [first + second for first in ascii_uppercase for second in ascii_uppercase + digits]
+# Ovid and Cochrane put a few lines above the first record.
+_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:[^"\r\n]++\s++){0,12}?TY +- ')
+
+
+def is_ris(source: Source) -> bool:
+    return source.suffix == ".ris" or bool(_START.match(source.read(0, 4096)))
+
+
+def read_ris(source: Source, options: ReadOptions) -> ColumnTable:
+    import rispy
+
+    # Exports that were joined have a byte order mark at the start of each.
+    text = re.sub(r"\r\n?", "\n", source.whole().decode().replace("\ufeff", ""))
+    # rispy keeps only the first line of a repeated tag, unless it is told to make a list.
+    tags = {tag: tag for tag in _TAGS}
+    records = rispy.loads(text, mapping=tags, list_tags=set(tags) - {"TY"}, delimiter_tags_mapping={})
+    _require_all(source, text, len(records))
+    rows = list(map(_row, records))
+    prose = [name for name in _PROSE if any(name in row for row in rows)]
+    present = dict.fromkeys(name for row in rows for name in row)
+    names = [*filter(present.__contains__, _COLUMNS), *sorted(present.keys() - _COLUMNS.keys())]
+    hints = {name: "text" if name in prose else "aside" for name in names} if prose else {}
+    return records_table(source.name, names, rows, options, hints=hints)
+
+
+def _require_all(source: Source, text: str, count: int) -> None:
+    """rispy passes over a record that lacks its first or last line."""
+    marks = list(re.finditer(r"^(TY|ER) +-", text, re.MULTILINE))
+    odd = (mark for place, mark in enumerate(marks) if mark[0] != ("TY  -", "ER  -")[place % 2])
+    if len(marks) != 2 * count or not count:
+        mark = next(odd, marks[-1] if marks else None)
+        line = text.count("\n", 0, mark.start() if mark else 0) + 1
+        raise InputError(
+            f"{source.name} is not whole RIS near line {line:,}: each record starts with a line 'TY  - ' "
+            "and ends with a line 'ER  - '. Mend it there, or export it again."
+        )
+
+
+def _row(record: dict[str, str | list[str]]) -> dict[str, str]:
+    lines = {tag: list(filter(None, [v] if isinstance(v, str) else v)) for tag, v in record.items()}
+    row = {}
+    for name, tags in _COLUMNS.items():
+        if tag := next((tag for tag in tags if lines.get(tag)), None):
+            row[name] = (" " if name in _PROSE else "; ").join(lines.pop(tag))
+    return row | {tag: "; ".join(values) for tag, values in lines.items() if values}

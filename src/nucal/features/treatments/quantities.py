@@ -132,6 +132,16 @@ class Quantity(Treatment):
                 scores[wild] = side * (max(WILD_SCORE, side * (edge - mean) / deviation) + beyond)
         return np.asarray(scores)
 
+    def pulled_in(self, scores: Array) -> Array:
+        """Return by about how many deviations each value lay beyond its score: the inverse of `_scores`."""
+        assert self.moments is not None
+        moments, deviation = self.moments, self._deviation(self.moments)
+        lost = np.zeros(len(scores))
+        for side, edge in ((-1, moments.low), (1, moments.high)) if self.scale else ():
+            beyond = side * scores - max(WILD_SCORE, side * (edge - moments.mean) / deviation)
+            lost += np.expm1(1 / (1 - beyond.clip(0, 0.99)) - 1) / deviation
+        return lost
+
     def feature_names(self) -> list[str]:
         return [self.name]
 

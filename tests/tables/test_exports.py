@@ -117,6 +117,13 @@ def test_quotes_that_could_be_either_are_noted(text):
     assert [(len(table), table.notes) for table in settled] == [(3, ()), (4, ())]
 
 
+def test_doubled_quotes_show_that_a_file_of_tabs_is_quoted():
+    rows = [["q", "a"], *([f"what is {n}", "so\nand\tso" if n == 2 else f'say "hi" {n}'] for n in range(6))]
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t").writerows(rows)
+    assert contents(read(text.getvalue())) == rows
+
+
 def test_lines_of_text_with_other_stray_quotes():
     rows = ["text", '"Hi" she said', '"so it', "goes on", 'and on"', "the end"]
     assert read("\n".join(rows)).column("text") == rows[1:]

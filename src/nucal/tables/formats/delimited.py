@@ -26,7 +26,6 @@ PART_BYTES = 2**23
 HELD_BYTES = 2**25
 _HEAD_BYTES = 2**17
 _OPEN_TO_THE_END = re.compile(rb'[^"]*+(?:""[^"]*+)*"?\Z')
-_CELL_END = {True: re.compile(rb"[\r\n\t]"), False: re.compile(rb"[\r\n]")}  # By whether tabs separate.
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
@@ -144,7 +143,7 @@ def _past_quotes(survey: QuoteSurvey, window: bytes, start: int, end: int) -> tu
     if dialect.quoting == "none":
         return end, True
     regular = not (dialect.padded and b'"' in window)
-    find_cell_end = _CELL_END[dialect.separator == "\t"].search
+    is_telling = re.compile(rb'[\r\n\t]|""' if dialect.separator == "\t" else rb"[\r\n]").search
     may_be_cut = dialect.quoting == "across lines" and start + len(window) < source.size
     for quote in dialect.opening_quote.finditer(window):
         opens, closes = quote.span()
@@ -152,7 +151,7 @@ def _past_quotes(survey: QuoteSurvey, window: bytes, start: int, end: int) -> tu
             break
         if closes > end:
             end = _line_end(window, closes)
-        if find_cell_end(window, opens, closes):
+        if is_telling(window, opens + 1, closes - 1):
             survey.see(window, start, range(opens, closes))
         if quote[2] != b"":
             regular = False

@@ -33,8 +33,14 @@ class QuoteSurvey:
         return replace(self.dialect, quoting="none" if self.dialect.separator == "\t" else "within lines")
 
     def see(self, window: bytes, offset: int, quoted: range) -> None:
-        """Judge a quoted cell that holds a line end or a tab. `window` starts at `offset` in the file."""
+        """Judge a quoted cell that holds a line end, or between tabs a tab or a doubled quote.
+
+        `window` starts at `offset` in the file.
+        """
         if self.true_cells + len(self.suspects) >= _MOST_JUDGED:
+            return
+        if not re.search(rb"[\r\n\t]", window[quoted.start : quoted.stop]):
+            self.true_cells += 1
             return
         start = window.rfind(b"\n", 0, quoted.start) + 1
         start = max(start, window.rfind(b"\r", start, quoted.start) + 1)
@@ -65,10 +71,11 @@ class QuoteSurvey:
         """Return the dialect to read the file in, and a note unless the quotes plainly enclose cells."""
         if len(self.suspects) <= self.true_cells and (not self.suspects or not self._forms):
             return self.dialect, []
-        offset, lines = max(self.suspects, key=lambda suspect: suspect[1])
+        offset, lines = max(self.suspects, key=lambda suspect: (suspect[1] != 2, suspect[1]))
         where = f"line {self.source.line_at(offset):,} of {self.source.name}"
-        is_tabbed = self.dialect.separator == "\t"
-        has_rows = is_tabbed or (self.width > 1 and bool(self._forms) and lines > 2)
+        # One line end may well be part of a cell. Either tabs or the forms of cells must say more.
+        signs = [self.dialect.separator == "\t", self.width > 1 and bool(self._forms), lines != 2]
+        has_rows = sum(signs) >= 2
         if len(self.suspects) > 3 * self.true_cells and (has_rows or self.strays):
             return self._as_text, [
                 f"The quote on {where} was read as text, since it would run cells or rows together. "

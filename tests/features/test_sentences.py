@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -11,7 +12,9 @@ import pytest
 
 from nucal import Encoder, InputError
 from nucal.features.embedding import files
-from nucal.features.embedding.model import Model
+from nucal.features.embedding.networks import find_network
+from nucal.features.treatments.sentences import Sentence
+from nucal.wording import TableWarning
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 TEXTS = ["I lost my card", "My card has gone missing", "What is the exchange rate today?"]
@@ -21,7 +24,7 @@ LOST_CARD_TOKENS = [101, 1045, 2439, 2026, 4003, 102]
 @pytest.fixture(scope="module")
 def folder():
     try:
-        return files.model_folder(MODEL)
+        return files.find_model(MODEL)[1]
     except InputError:
         if os.environ.get("CI"):
             raise
@@ -56,12 +59,18 @@ def test_a_text_becomes_the_unit_mean_of_its_tokens(token_vectors):
     np.testing.assert_allclose(np.linalg.norm(X, axis=1), [1, 1, 1, 0, 1], atol=1e-5)
 
 
-def test_a_folder_sets_its_own_pooling_and_shares_no_cache(folder, token_vectors, tmp_path):
-    embed(TEXTS)
+@pytest.fixture
+def own(folder, tmp_path):
+    """The model in a folder of the user's, with no settings."""
     own = tmp_path / "model"
     (own / "1_Pooling").mkdir(parents=True)
     (own / "model.onnx").symlink_to((folder / "onnx/model.onnx").resolve())
     shutil.copy(folder / "tokenizer.json", own)
+    return own
+
+
+def test_a_folder_sets_its_own_pooling_and_shares_no_cache(own, token_vectors):
+    embed(TEXTS, own)
     pooling = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
     (own / files.POOLING).write_text(json.dumps(pooling))
     np.testing.assert_allclose(embed(TEXTS, own)[0], unit(token_vectors[0]), atol=1e-5)
@@ -71,11 +80,12 @@ def test_a_folder_sets_its_own_pooling_and_shares_no_cache(folder, token_vectors
 def test_later_rounds_embed_only_new_texts_and_a_broken_cache_does_no_harm(monkeypatch, cache):
     first = embed(TEXTS)
     asked = []
-    run = Model.embed
-    monkeypatch.setattr(Model, "embed", lambda model, texts: asked.extend(texts) or run(model, texts))
+    run = Sentence._embed
+    monkeypatch.setattr(Sentence, "_embed", lambda *given: asked.extend(given[-1]) or run(*given))
     np.testing.assert_array_equal(embed(["Something new", *TEXTS[::-1]])[:0:-1], first)
     assert asked == ["Something new"]
-    next(cache.iterdir()).write_text("not a database")
+    for path in cache.iterdir():
+        path.write_text("not a database")
     np.testing.assert_allclose(embed(TEXTS), first, atol=1e-6)
 
 
@@ -94,3 +104,95 @@ def test_a_folder_with_no_usable_model_is_refused(tmp_path):
     (tmp_path / "tokenizer.json").write_text("{}")
     with pytest.raises(InputError, match="does not load"):
         embed(TEXTS, tmp_path)
+
+
+@pytest.mark.usefixtures("folder")
+def test_an_export_is_cut_at_the_length_that_its_source_states():
+    X = embed([f"{'word ' * count}{end}" for count in (253, 254) for end in ("cat", "dog")])
+    assert not np.allclose(X[0], X[1], atol=1e-5)  # Two of the 256 tokens mark the start and the end.
+    np.testing.assert_allclose(X[2], X[3], atol=1e-6)
+
+
+def test_a_folder_says_when_the_settings_of_its_source_are_not_at_hand(own):
+    (own / "config.json").write_text('{"_name_or_path": "our-team/model"}')
+    with pytest.warns(TableWarning, match="made from 'our-team/model'"):
+        embed(TEXTS, own)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "prompt"),
+    [
+        (files.PROMPTS, {"prompts": {"a": "one: ", "b": "two: "}, "default_prompt_name": "b"}, "two: "),
+        (files.PROMPTS, {"prompts": {"query": "ask: ", "Classification": "sort: "}}, "sort: "),
+        (files.PROMPTS, {"prompts": {"query": "ask: ", "passage": "tell: "}}, "ask: "),
+        (files.PROMPTS, {"prompts": {"query": "Find passages for: ", "document": ""}}, ""),
+        (files.CARD, '# Each input text should start with "query: " or "passage: ".', "query: "),
+    ],
+)
+def test_the_prompt_that_a_model_asks_for_goes_before_each_text(own, file, content, prompt):
+    expected = embed([prompt + text for text in TEXTS], own)
+    (own / file).write_text(content if isinstance(content, str) else json.dumps(content))
+    np.testing.assert_allclose(embed(TEXTS, own), expected, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def split(folder, tmp_path_factory):
+    """The model with its weights in a file whose name has nothing of the network's."""
+    split = tmp_path_factory.mktemp("split")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.optimized_model_filepath = str(split / "model.onnx")
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "Constant_7")
+    onnxruntime.InferenceSession(folder / "onnx/model.onnx", options)
+    shutil.copy(folder / "tokenizer.json", split)
+    return split
+
+
+def test_external_weights_count_in_the_hash(split, tmp_path):
+    copy = shutil.copytree(split, tmp_path / "copy")
+    encoder = Encoder(text="text", embed=copy).fit(pd.DataFrame({"text": TEXTS}))
+    assert find_network(str(copy)).digest == find_network(str(split)).digest
+    with (copy / "Constant_7").open("ab") as file:
+        file.write(bytes(4))
+    with pytest.raises(InputError, match="not the one that the encoder was fitted with"):
+        encoder.transform(pd.DataFrame({"text": TEXTS}))
+    (copy / "Constant_7").unlink()
+    with pytest.raises(InputError, match="lacks 'Constant_7'"):
+        embed(TEXTS, copy)
+
+
+class Hub:
+    """Hugging Face with one model, which it keeps as the real cache does: links to files stored apart."""
+
+    def __init__(self, source, snapshot):
+        self.source, self.snapshot, self.calls = source, snapshot, 0
+
+    def list_repo_files(self, name):
+        self.calls += 1
+        if name != "sentence-transformers/small":
+            error = OSError("Not found")
+            error.response = SimpleNamespace(status_code=404)
+            raise error
+        return [*os.listdir(self.source), "pytorch_model.bin", "modeling.py"]
+
+    def hf_hub_download(self, name, file):
+        self.snapshot.mkdir(exist_ok=True)
+        if not (self.snapshot / file).exists():
+            (self.snapshot / file).symlink_to((self.source / file).resolve(strict=True))
+        return str(self.snapshot / file)
+
+    def try_to_load_from_cache(self, name, file):
+        is_there = name == "sentence-transformers/small" and (self.snapshot / file).exists()
+        return str(self.snapshot / file) if is_there else None
+
+
+def test_a_bare_name_is_completed_and_its_external_weights_are_downloaded_once(split, tmp_path, monkeypatch):
+    expected, hub = embed(TEXTS), Hub(split, tmp_path / "snapshot")
+    monkeypatch.setattr(files, "_hub", lambda: hub)
+    assert not files.is_downloaded("sentence-transformers/small")
+    np.testing.assert_allclose(embed(TEXTS, "small"), expected, atol=1e-5)
+    assert files.is_downloaded("sentence-transformers/small")
+    assert files.find_model("small")[0] == "sentence-transformers/small"
+    assert hub.calls == 1
+    with pytest.raises(InputError, match=r"has no model 'smal' .* such as Xenova/all-MiniLM-L6-v2"):
+        embed(TEXTS, "smal")

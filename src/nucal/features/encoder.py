@@ -27,7 +27,8 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     not rescaled by dimension. Id-like and constant columns are left out. The result is a NumPy
     array, or a SciPy CSR array when text or categories make it wide.
 
-    `X` is a pandas, polars or Dask frame, the path of a table, or a list of texts or of records.
+    `X` is a pandas, polars or Dask frame, the path of a table or of a folder of images,
+    or a list of texts or of records.
     An array of numbers or a sparse matrix passes through as it is, as it does in `select`.
 
     Parameters
@@ -35,10 +36,12 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     id, ignore : a column that names the rows, and other columns to leave out.
     text, categorical, numeric : columns to treat so, whatever they look like.
     scale : whether to standardise numbers. Turn it off if the columns share one unit.
-    embed : a sentence model for the text columns, in place of TF-IDF: a Hugging Face name or a
-        folder, with an ONNX file. Needs the `embed` extra.
+    embed : a Hugging Face name or a folder: a model for the images, or else for the text columns in
+        place of TF-IDF. A text model with an ONNX file needs the `embed` extra, and any other `torch`.
     smiles : a column of molecules, turned into fingerprints and descriptors for `kernels.Tanimoto()`.
         Other columns are then left out unless named above. Needs the `smiles` extra.
+    image : a column of paths to images, which start from the table's file or else the working folder.
+        Other columns are then left out unless named above. Needs the `torch` extra.
     skip_bad_rows : whether to go on past a molecule or image that cannot be read. A `Campaign` leaves
         such a row out. `transform` keeps it, with a 1 in the column's last feature, "unreadable".
 
@@ -68,6 +71,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         scale: bool = True,
         embed: str | os.PathLike[str] | None = None,
         smiles: str | None = None,
+        image: str | None = None,
         skip_bad_rows: bool = False,
     ) -> None:
         self.id = id
@@ -78,6 +82,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.scale = scale
         self.embed = embed
         self.smiles = smiles
+        self.image = image
         self.skip_bad_rows = skip_bad_rows
 
     def fit(self, X: Any, y: Any = None) -> Self:

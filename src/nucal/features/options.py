@@ -20,6 +20,7 @@ class EncodeOptions:
     scale: bool = True
     embed: str | os.PathLike[str] | None = None
     smiles: Any = None
+    image: Any = None
     skip_bad_rows: bool = False
 
     @classmethod
@@ -44,7 +45,7 @@ class EncodeOptions:
 
     def roles(self) -> list[tuple[str, str]]:
         """Return (column, option) for each column that an option names."""
-        options = ("id", "ignore", "text", "categorical", "numeric", "smiles")
+        options = ("id", "ignore", "text", "categorical", "numeric", "smiles", "image")
         return [(name, option) for option in options for name in column_names(getattr(self, option))]
 
 

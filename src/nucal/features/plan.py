@@ -65,13 +65,14 @@ class Plan:
 
     def pool(self, table: ColumnTable, candidates: Indices | None = None) -> Pool:
         """Encode a table that has this plan's columns and spelling. Only `candidates` must be good rows."""
+        placed = replace(self, treatments=tuple(treatment.placed(table) for treatment in self.treatments))
         names = [treatment.name for treatment in self.treatments]
-        width = sum(self._widths)
-        row_values = sum(t.row_values for t in self.treatments) if self.is_sparse else width
+        width = sum(placed._widths)
+        row_values = sum(t.row_values for t in self.treatments) if placed.is_sparse else width
         step = min(max(BLOCK_VALUES // row_values, 256), *(t.most_rows for t in self.treatments))
-        make = partial(on_columns, self.features, names)
+        make = partial(on_columns, placed.features, names)
         pool = derived_pool(table.blocks_of(names), make, step, width, row_values)
-        name_bad_rows(table, pool, self._marks, np.empty(0, np.intp) if self.skip_bad_rows else candidates)
+        name_bad_rows(table, pool, placed._marks, np.empty(0, np.intp) if self.skip_bad_rows else candidates)
         return pool
 
     def adapted(self, table: ColumnTable, what: str) -> "Plan":
@@ -79,6 +80,10 @@ class Plan:
         present = {fold_name(name): name for name in table.columns}
         present |= {name: name for name in table.columns}
         names = {t.name: present.get(t.name) or present.get(fold_name(t.name), "") for t in self.treatments}
+        if table.images:  # A folder's one column stands for the pool's images, whatever it is called.
+            names |= {
+                column.name: table.images.name for column in self.columns if column.treatment == "image"
+            }
         if absent := [name for name, found in names.items() if not found]:
             raise InputError(
                 f"The {what} lacks the column {listing(absent)}, which the pool's features use. "
@@ -128,7 +133,7 @@ def _tally_block(treatments: Sequence[Treatment], block: cells.Block, first_row:
         total, unread = treatment.tally(column)
         rows = [] if unread is None else np.flatnonzero(unread).tolist()
         examples = [
-            f"{cells.spell(column[i].as_py())[:40]!r} at row {first_row + i}" for i in rows[:_SHOWN_CELLS]
+            f"{cells.spell_cell(column[i])[:40]!r} at row {first_row + i}" for i in rows[:_SHOWN_CELLS]
         ]
         tallies.append(_Tally(total, len(rows), examples))
     return tallies

@@ -12,6 +12,7 @@ from nucal.features.plan import Plan, tally
 from nucal.features.treatments.base import ColumnReport, Constant, Treatment, left_out
 from nucal.features.treatments.choosing import Chooser
 from nucal.features.treatments.molecules import Molecule
+from nucal.features.treatments.photos import Photo
 from nucal.features.treatments.sentences import Sentence
 from nucal.pools import sample_rows
 from nucal.tables import cells
@@ -28,24 +29,31 @@ _LEFT_OUT_AS = {
     "index": "the frame's index",
     "aside": "only the title and abstract count",
 }
+# Beside a column of these, another is a feature only if an option names it.
+_SUBJECTS = {"smiles": "molecules", "image": "images"}
 
 
 def fit(table: ColumnTable, options: EncodeOptions, *, raw: bool = False, precomputed: bool = False) -> Plan:
     """Kinds, vocabularies and the bounds of wild values come from a sample; the rest from every row."""
     roles = _roles(table, options)
+    subjects = [plural for role, plural in _SUBJECTS.items() if role in roles.values()]
     outcomes: dict[str, Treatment | ColumnReport] = {}
     for name in table.columns:
         if (role := roles.get(name, table.hints.get(name))) in _LEFT_OUT_AS:
             outcomes[name] = left_out(name, _LEFT_OUT_AS[role])
-        elif "smiles" in roles.values() and name not in roles:
-            outcomes[name] = left_out(name, "only the molecules count")
+        elif subjects and name not in roles:
+            outcomes[name] = left_out(name, f"only the {' and '.join(subjects)} count")
     samples = _samples(table, [name for name in table.columns if name not in outcomes])
     embed = None if options.embed is None else os.fspath(options.embed)
-    chooser = Chooser(bool(options.scale), raw, precomputed, embed, len(table))
+    chooser = Chooser(
+        bool(options.scale), raw, precomputed, None if "images" in subjects else embed, len(table)
+    )
     for name, sample in samples.items():
         role = roles.get(name, "category type" if table.hints.get(name) == "categorical" else None)
         if role == "smiles":
             outcomes[name] = Molecule.of(name, sample)
+        elif role == "image":
+            outcomes[name] = Photo.of(name, embed)
         else:
             outcomes[name] = chooser.choose(name, sample, table.spellings[name], role)
     drafts = [draft for draft in outcomes.values() if isinstance(draft, Treatment) and draft.needs_tally]
@@ -58,16 +66,21 @@ def fit(table: ColumnTable, options: EncodeOptions, *, raw: bool = False, precom
         ordered = [item.beside_others() if isinstance(item, Treatment) else item for item in ordered]
     treatments = tuple(item for item in ordered if isinstance(item, Treatment))
     reports = tuple(item.report() if isinstance(item, Treatment) else item for item in ordered)
-    _require_features(table, treatments, reports, embed)
     unnamed = [treatment for treatment in treatments if treatment.name not in roles]
-    return Plan(
-        treatments, reports, (*warnings, *doubts(table, unnamed, samples)), bool(options.skip_bad_rows)
-    )
+    doubted = doubts(table, unnamed, samples, [report for report in reports if report.name not in roles])
+    if not treatments:
+        raise _no_features(table, reports, doubted)
+    if embed and not any(isinstance(treatment, Sentence | Photo) for treatment in treatments):
+        raise InputError(
+            f"{table.name} has no column of free text to embed. Name one with --text, or images with --image."
+        )
+    return Plan(treatments, reports, (*warnings, *doubted), bool(options.skip_bad_rows))
 
 
 def _roles(table: ColumnTable, options: EncodeOptions) -> dict[str, str]:
     roles: dict[str, str] = {}
-    for given, role in options.roles():
+    own = [(table.images.name, "image")] if table.images and options.image is None else []
+    for given, role in [*options.roles(), *own]:
         name = table.find(given)
         earlier = roles.setdefault(name, role)
         if earlier == "id":  # An id may be a feature too: a molecule, or a text.
@@ -98,14 +111,9 @@ def _filled_cells(block: cells.Block, _first_row: int) -> list[Column]:
     return [cells.filled(cells.column_of(block, name)) for name in block.column_names]
 
 
-def _require_features(
-    table: ColumnTable, treatments: Sequence[Treatment], reports: Sequence[ColumnReport], embed: str | None
-) -> None:
-    if not treatments:
-        reasons = ", ".join(f"{report.name!r}: {report.detail}" for report in reports[:5])
-        raise InputError(
-            f"{table.name} has no column that tells its {len(table):,} row(s) apart ({reasons}). "
-            "Name one to use with --text, --categorical, --numeric or --smiles."
-        )
-    if embed and not any(isinstance(treatment, Sentence) for treatment in treatments):
-        raise InputError(f"{table.name} has no column of free text to embed. Name one with --text.")
+def _no_features(table: ColumnTable, reports: Sequence[ColumnReport], doubted: Sequence[str]) -> InputError:
+    reasons = ", ".join(f"{report.name!r}: {report.detail}" for report in reports[:5])
+    cure = " ".join(doubted) or "Name one to use with --text, --categorical, --numeric, --smiles or --image."
+    return InputError(
+        f"{table.name} has no column that tells its {len(table):,} row(s) apart ({reasons}). {cure}"
+    )

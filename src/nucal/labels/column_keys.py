@@ -1,6 +1,6 @@
 """The keys of a table with named columns, block by block."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,6 +14,7 @@ from nucal.labels.keys import Cells, Found, KeyForm, Keys, among
 from nucal.tables import cells
 from nucal.tables.cells import Block, Column
 from nucal.tables.columnar import ColumnTable, only_columns
+from nucal.tables.formats.images import ImageColumn
 from nucal.tables.options import DATE_ORDERS
 from nucal.tables.spelling import Spelling
 from nucal.tables.table import Rows, Table, fold_name
@@ -43,28 +44,28 @@ class ColumnKeys(Keys):
             if fold_name(name) not in left_out
         }
         self._names = list(self._readings) or table.columns  # A block needs a column to have a length.
+        self._keys = partial(_keys, self._readings, None if form.by_path else table.images)
 
     def of(self, rows: Rows) -> list[str]:
         pieces, order = self._table.pieces(rows, self._names)
-        found = [key for piece in pieces for key in _keys(self._readings, piece)]
+        found = [key for piece in pieces for key in self._keys(piece)]
         return [found[position] for position in order]
 
     def search(self, wanted: Collection[str], like: Cells | None = None) -> list[Found]:
         distinct = {name: list(set(texts)) for name, texts in (like or {}).items() if name in self._readings}
         telling = dict(sorted(distinct.items(), key=lambda item: -len(item[1]))[:_TELLING_COLUMNS])
-        work = partial(_search_block, self._readings, set(wanted), telling)
+        work = partial(_search_block, self._keys, set(wanted), telling)
         return list(chain.from_iterable(self._table.map(work, self._names)))
 
     def copies(self, rows: Rows) -> list[Found]:
         table = self._table
         own = zip(table.columns, zip(*table.cells(rows), strict=True), strict=True)
-        return self.search(
-            self.of(rows), {name: texts for name, texts in own if name not in table.vector_columns}
-        )
+        unlike = (*table.vector_columns, table.images and table.images.name)  # Copies may differ in these.
+        return self.search(self.of(rows), {name: texts for name, texts in own if name not in unlike})
 
     def of_cells(self, shown: Cells) -> list[str]:
         block = pa.table({name: pa.array(texts, cells.TEXT) for name, texts in shown.items()})
-        return _keys(self._readings, only_columns(block, self._names)) if len(block) else []
+        return self._keys(only_columns(block, self._names)) if len(block) else []
 
 
 def _other_way(spelling: Spelling) -> Spelling:
@@ -73,7 +74,7 @@ def _other_way(spelling: Spelling) -> Spelling:
 
 
 def _search_block(
-    readings: Readings, wanted: set[str], like: Cells, block: Block, first_row: int
+    keys: Callable[[Block], list[str]], wanted: set[str], like: Cells, block: Block, first_row: int
 ) -> list[Found]:
     """Try the rows that have one of `like`'s cells in each column, or in one where few rows do."""
     rows = np.arange(len(block))
@@ -83,11 +84,14 @@ def _search_block(
         rare = [fit for fit in fits if fit.sum() <= _RARE * len(block)]
         rows = rows[np.any([np.all(fits, axis=0), *rare], axis=0)]
         block = block.take(rows)
-    return among(wanted, first_row + rows, _keys(readings, block)) if len(rows) else []
+    return among(wanted, first_row + rows, keys(block)) if len(rows) else []
 
 
-def _keys(readings: Readings, block: Block) -> list[str]:
-    entries = [_entries(cells.column_of(block, name), *way) for name, way in readings.items()]
+def _keys(readings: Readings, images: ImageColumn | None, block: Block) -> list[str]:
+    columns = {name: cells.column_of(block, name) for name in readings}
+    if images and images.name in columns:
+        columns[images.name] = images.contents(columns[images.name])
+    entries = [_entries(columns[name], *way) for name, way in readings.items()]
     return [keys_v1.row_key(row) for row in zip([""] * len(block), *entries, strict=True)]
 
 

@@ -33,6 +33,8 @@ def key_forms(
     forms = [*map(KeyForm, omissions), *renamings]
     if file.respelt:  # Either the pool's names were tidied, or the file's.
         forms += [replace(f, former_names=f.former_names + file.respelt) for f in (forms[0], *renamings)]
+    if pool.images:
+        forms.append(replace(forms[0], by_path=True))
     reread = _read_the_other_way(pool, entries[:_TRIAL_ROWS], forms[0])
     return [replace(form, reread=reread) for form in forms]
 

@@ -25,6 +25,7 @@ class KeyForm:
     without: frozenset[str] = frozenset()  # Columns that are left out.
     former_names: tuple[tuple[str, str], ...] = ()  # Pairs of a column and the name that it had.
     reread: frozenset[str] = frozenset()  # Columns whose 01/02/2024 or 1.234 was read the other way.
+    by_path: bool = False  # Whether images count by their paths, as they do without --image.
 
 
 WHOLE_ROW = KeyForm()

@@ -71,9 +71,14 @@ def is_frame(data: Any) -> bool:
 
 def _read_path(path: Path, options: ReadOptions) -> Table:
     if path.is_dir():
-        from nucal.tables.formats.parquet import read_folder
+        from nucal.tables.formats import images, parquet
 
-        return read_folder(path, options)
+        if found := parquet.read_folder(path, options) or images.read_images(path, options):
+            return found
+        raise InputError(
+            f"{str(path)!r} is a folder with no Parquet files, and no JPEG, PNG, WebP or TIFF images. "
+            "Give a file, or a folder of those."
+        )
     source = open_source(path)
     start = source.read(0, 16)
     if start.startswith(b"\x93NUMPY"):

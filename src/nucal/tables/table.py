@@ -5,10 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from nucal.tables.formats.images import ImageColumn
 
 Rows = Indices | Sequence[int]
 
@@ -23,6 +26,7 @@ class Table(ABC):
     index: Any = None  # A pandas frame's.
     aliases: Mapping[str, str] = MappingProxyType({})  # Other names that `find` takes for columns.
     path: Path | None = None  # Where it was read from.
+    images: "ImageColumn | None" = None
 
     @abstractmethod
     def __len__(self) -> int: ...

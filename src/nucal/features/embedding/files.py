@@ -1,62 +1,179 @@
-"""Finding a model's files, in a folder or on Hugging Face."""
+"""Finding a model's files, in a folder or on Hugging Face. No code or pickle is ever among them."""
 
+import hashlib
+import mmap
 import re
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-from nucal.errors import InputError, optional_module
+from nucal.errors import InputError, MissingExtraError, optional_module
+from nucal.tables.cache import cached, file_hashes, stamp
 
 NETWORKS = ("onnx/model.onnx", "model.onnx")
 TOKENIZER = "tokenizer.json"
+PREPROCESSOR = "preprocessor_config.json"
+CONFIG = "config.json"
+CARD = "README.md"
+MODULES = "modules.json"
 POOLING = "1_Pooling/config.json"
-SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json", POOLING)
-_CURE = "Give a Hugging Face name such as Xenova/all-MiniLM-L6-v2, or the folder of an ONNX model."
+LENGTH = "sentence_bert_config.json"
+PROMPTS = "config_sentence_transformers.json"
+SHARDS = "model.safetensors.index.json"
+SETTINGS = (CONFIG, "tokenizer_config.json", CARD, MODULES, POOLING, LENGTH, PROMPTS)
+HUB_NAME = r"\w[\w.-]*/\w[\w.-]*"
+_SAFETENSORS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
+# In an ONNX file, the protobuf entry that names a file of weights: a key, then a length and the name.
+_EXTERNAL_WEIGHTS = re.compile(rb"\n\x08location\x12([\x01-\x7f]|[\x80-\xff]\x01)")
+_CURE = (
+    "Give a Hugging Face name, such as Xenova/all-MiniLM-L6-v2 for text or facebook/dinov2-small for images, "
+    "or a model's folder."
+)
 
 
-def find_network(folder: Path) -> Path | None:
-    usual = [folder / name for name in NETWORKS if (folder / name).is_file()]
-    found = usual[:1] or [*folder.glob("*.onnx"), *folder.glob("onnx/*.onnx")]
-    return found[0] if len(found) == 1 else None
+def is_downloaded(model: str) -> bool:
+    """Tell, without the network, whether a model is on this machine."""
+    return _at_hand(model) is not None
 
 
 def model_folder(model: str) -> Path:
-    """Return a folder that holds the model. One that was downloaded before needs no network."""
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
-            raise InputError(f"There is no model folder {model!r}. {_CURE}")
-        folder = _downloaded_before(model) or _download(model)
-    if not (find_network(folder) and (folder / TOKENIZER).is_file()):
-        raise _no_network(model)
+    """Return the folder of a model, and download it if it is not there."""
+    return _at_hand(model) or find_model(model)[1]
+
+
+def find_model(model: str) -> tuple[str, Path]:
+    """Return a model's full name and its folder. One that was downloaded before needs no network."""
+    if (folder := Path(model).expanduser()).is_dir():
+        return model, _checked(model, folder)
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
+        raise InputError(f"There is no model folder {model!r}. {_CURE}")
+    names = [model] if "/" in model else [f"sentence-transformers/{model}", model]
+    for name in sorted(names, key=is_downloaded, reverse=True):
+        try:
+            return name, _checked(name, _fetched(name, _download_model, _at_hand(name)))
+        except (InputError, MissingExtraError):
+            raise
+        except Exception as error:  # The hub's errors come from whichever HTTP library its version uses.
+            if found := _at_hand(name):
+                return name, found
+            if getattr(getattr(error, "response", None), "status_code", None) not in (401, 403, 404):
+                cause = f"Cannot fetch the model {name!r} ({type(error).__name__}). Check the network."
+                raise InputError(f"{cause} {_CURE}") from error
+    raise InputError(f"Hugging Face has no model {model!r} that is open to you. {_CURE}")
+
+
+def settings_folder(name: str, *, download: bool) -> Path | None:
+    """Return a folder with the settings of a model on Hugging Face, without its weights."""
+    if download:
+        with suppress(Exception):
+            return _fetched(name, _download_settings, _snapshot(name))
+    return _snapshot(name)
+
+
+def weights(folder: Path) -> list[Path]:
+    """Return an ONNX network and the files that it names, else safetensors and the settings they need."""
+    usual = [folder / name for name in NETWORKS if (folder / name).is_file()]
+    networks = usual[:1] or [*folder.glob("*.onnx"), *folder.glob("onnx/*.onnx")]
+    if len(networks) == 1 and not (folder / PREPROCESSOR).is_file():
+        return [
+            networks[0],
+            *(networks[0].parent / name for name in _external(networks[0], stamp(networks[0]))),
+        ]
+    shards = sorted(path for path in folder.iterdir() if _SAFETENSORS.fullmatch(path.name))
+    return [*shards, folder / CONFIG] if shards else []
+
+
+def digest(folder: Path) -> str:
+    """Return a hash of the weights, and of what prepares their input. Saved models hold it: keep it so."""
+    hashes = file_hashes([*weights(folder), _preparer(folder)])
+    return hashlib.sha256(b"".join(found or b"" for found in hashes)).hexdigest()
+
+
+@lru_cache(maxsize=8)
+def _external(network: Path, _stamp: bytes) -> list[str]:
+    if not network.stat().st_size:
+        return []
+    with network.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        names = {
+            content[found.end() : found.end() + found[1][0]] for found in _EXTERNAL_WEIGHTS.finditer(content)
+        }
+    return sorted(name.decode(errors="replace") for name in names)
+
+
+def _preparer(folder: Path) -> Path:
+    return folder / (PREPROCESSOR if (folder / PREPROCESSOR).is_file() else TOKENIZER)
+
+
+def _lacking(folder: Path) -> str | None:
+    if not (paths := weights(folder)):
+        return "model.onnx or model.safetensors (pickled weights are never opened, as they can run code)"
+    if not _preparer(folder).is_file():
+        return f"{TOKENIZER} or {PREPROCESSOR}"
+    return next((repr(path.name) for path in paths if not path.is_file()), None)
+
+
+def _checked(model: str, folder: Path) -> Path:
+    if lacking := _lacking(folder):
+        raise InputError(f"The model {model!r} lacks {lacking}. {_CURE}")
     return folder
 
 
-def _no_network(model: str) -> InputError:
-    return InputError(f"The model {model!r} lacks model.onnx or tokenizer.json. {_CURE}")
+def _at_hand(model: str) -> Path | None:
+    folder = own if (own := Path(model).expanduser()).is_dir() else _snapshot(model)
+    return folder if folder and not _lacking(folder) else None
 
 
-def _downloaded_before(model: str) -> Path | None:
-    hub = optional_module("huggingface_hub", needed_for="--embed", extra="embed")
-    for network in NETWORKS:
-        with suppress(OSError, ValueError):
-            path = Path(hub.hf_hub_download(model, network, local_files_only=True))
-            if (folder := path.parents[network.count("/")]).joinpath(TOKENIZER).is_file():
-                return folder
+def _snapshot(name: str) -> Path | None:
+    with suppress(ValueError):  # No name on the hub.
+        for file in (CONFIG, TOKENIZER):
+            if isinstance(path := _hub().try_to_load_from_cache(name, file), str):
+                return Path(path).parent
     return None
 
 
-def _download(model: str) -> Path:
-    hub = optional_module("huggingface_hub", needed_for="--embed", extra="embed")
-    try:
-        listed = hub.list_repo_files(model)
-        network = next((name for name in NETWORKS if name in listed), None)
-        if network and TOKENIZER in listed:
-            # The tokenizer comes last: it marks the download as whole.
-            wanted = [name for name in listed if name in SETTINGS or name.startswith(network)]
-            paths = [hub.hf_hub_download(model, name) for name in [*wanted, TOKENIZER]]
-            return Path(paths[-1]).parent
-    except Exception as error:  # The hub's errors come from whichever HTTP library its version uses.
-        raise InputError(
-            f"Cannot fetch the model {model!r} ({type(error).__name__}). Check the network. {_CURE}"
-        ) from error
-    raise _no_network(model)
+def _fetched(name: str, download: Callable[[str], Path], present: Path | None) -> Path:
+    """Download once. Other programs share the hub's cache, so a folder there may hold only some files."""
+    if present is None:
+        present = download(name)
+        cached("downloads", {f"{download.__name__} {present}".encode(): name}, lambda _: [b""])
+    key = f"{download.__name__} {present}".encode()
+    cached("downloads", {key: name}, lambda _: [bytes(download(name))])
+    return _snapshot(name) or present
+
+
+def _download_settings(name: str) -> Path:
+    return _download(name, [file for file in _hub().list_repo_files(name) if file in SETTINGS])
+
+
+def _download_model(name: str) -> Path:
+    listed = _hub().list_repo_files(name)
+    wanted = [file for file in listed if file in (*SETTINGS, TOKENIZER, PREPROCESSOR)]
+    if PREPROCESSOR not in listed and (network := next((n for n in NETWORKS if n in listed), None)):
+        folder = _download(name, [*wanted, network])
+        beside = {folder / file: file for file in listed}
+        return _download(name, [beside[path] for path in weights(folder) if path in beside])
+    if not (shards := [file for file in listed if _SAFETENSORS.fullmatch(file) or file == SHARDS]):
+        raise InputError(f"The model {name!r} has neither model.onnx nor model.safetensors. {_CURE}")
+    require_torch(name)
+    return _download(name, [*shards, *wanted])
+
+
+def _download(name: str, files: Collection[str]) -> Path:
+    folders = [Path(_hub().hf_hub_download(name, file)).parents[file.count("/")] for file in files]
+    return folders[-1]
+
+
+def require_torch(model: str) -> None:
+    """Stop before a download that would be of no use, without the seconds that importing torch takes."""
+    if not all(map(find_spec, ("torch", "transformers", "huggingface_hub"))):
+        raise MissingExtraError(
+            f"The model {model!r} needs the packages torch and transformers. "
+            'In your clone of nucal: pip install ".[torch]"'
+        )
+
+
+def _hub() -> Any:
+    return optional_module("huggingface_hub", needed_for="--embed", extra="embed")

@@ -9,6 +9,7 @@ import numpy as np
 from nucal.arrays import Array, Matrix
 from nucal.tables.cells import Column
 from nucal.tables.spelling import Spelling
+from nucal.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Treatment(ABC):
 
     def spelt(self, spelling: Spelling) -> Self:
         """Return the same treatment for another table, which writes numbers and dates in its own way."""
+        return self
+
+    def placed(self, table: Table) -> Self:
+        """Return the same treatment, ready to find the files that a table's cells name."""
         return self
 
     def beside_others(self) -> Self:

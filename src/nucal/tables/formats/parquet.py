@@ -11,7 +11,6 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import parquet
 
-from nucal.errors import InputError
 from nucal.pools.blocks import Blocks
 from nucal.tables import cells, limits
 from nucal.tables.columnar import BLOCK_ROWS, ColumnTable
@@ -29,26 +28,22 @@ def read_file(source: Source, options: ReadOptions) -> ColumnTable:
     return _read(source.name, [(source, {})], options)
 
 
-def read_folder(folder: Path, options: ReadOptions) -> ColumnTable:
-    """Read the files in natural order (part.2 before part.10). A folder "year=2024" gives a column."""
+def read_folder(folder: Path, options: ReadOptions) -> ColumnTable | None:
+    """Read any files in natural order (part.2 before part.10). A folder "year=2024" gives a column."""
     name = repr(str(folder))
     paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
     files = []
-    for path in sorted(paths, key=_natural):
+    for path in sorted(paths, key=natural_order):
         source = Source(repr(str(folder / path)), path.suffix.lower(), (folder / path).absolute())
         is_hidden = any(piece.startswith((".", "_")) for piece in path.parts)
         if not is_hidden and (source.suffix in (".parquet", ".pq") or source.read(0, 4) == b"PAR1"):
             pairs = (piece.split("=", 1) for piece in path.parent.parts if "=" in piece)
             constants = {unquote(k): unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "") for k, v in pairs}
             files.append((source, constants))
-    if not files:
-        raise InputError(
-            f"{name} is a folder with no Parquet files. Give a file, or a folder of Parquet files."
-        )
-    return _read(name, files, options)
+    return _read(name, files, options) if files else None
 
 
-def _natural(path: Path) -> list[Any]:
+def natural_order(path: Path) -> list[Any]:
     pieces = re.split(r"([0-9]+)", path.as_posix())
     return [(int(piece), piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 

@@ -1,0 +1,180 @@
+"""A model's network, run by ONNX Runtime or by transformers, and the cache of its vectors."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nucal.arrays import Array
+from nucal.errors import InputError, listing, optional_module
+from nucal.features.embedding import files
+from nucal.tables.cache import cached
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Network:
+    """Nothing is loaded until some input is not in the cache."""
+
+    name: str
+    folder: Path
+    digest: str
+
+    @cached_property
+    def is_onnx(self) -> bool:
+        return files.weights(self.folder)[0].suffix == ".onnx"
+
+    def vectors(
+        self, recipe: str, items: Mapping[bytes, T], embed: Callable[[list[T]], Sequence[Array | None]]
+    ) -> dict[bytes, Array]:
+        """Return float32 unit vectors by key. `recipe` names all but the files that bears on them."""
+
+        def make(new: list[T]) -> list[bytes | None]:
+            return [None if vector is None else self._unit(vector).tobytes() for vector in embed(new)]
+
+        results = cached(f"embeddings-{self.digest[:24]}-{recipe}", items, make)
+        return {key: np.frombuffer(result, "<f4") for key, result in results.items()}
+
+    def _unit(self, vector: Array) -> Array:
+        if not np.isfinite(vector).all():
+            raise self.unusable("it gives NaN")
+        vector = vector.astype("<f4")
+        return np.asarray(vector / max(np.linalg.norm(vector), 1e-30), "<f4")
+
+    def on_tokens(self, ids: Array) -> Array:
+        """Return a vector for each token of each text, or for each text if the network pools them itself."""
+        if not self.is_onnx:
+            return self._forward(input_ids=ids, attention_mask=np.ones_like(ids))["last_hidden_state"]
+        known = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.broadcast_to(np.arange(ids.shape[1]), ids.shape),
+        }
+        types = {
+            node.name: np.int32 if "int32" in node.type else np.int64 for node in self._session.get_inputs()
+        }
+        if unknown := types.keys() - known.keys():
+            raise self.unusable(f"it asks for {listing(sorted(unknown))}")
+        outputs = [node.name for node in self._session.get_outputs()]
+        preferred = ("sentence_embedding", "last_hidden_state", "token_embeddings", outputs[0])
+        output = next(name for name in preferred if name in outputs)
+        try:
+            return np.asarray(
+                self._session.run([output], {n: known[n].astype(t) for n, t in types.items()})[0]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise self.unusable("it fails", error) from error
+
+    def on_image(self, image: Any) -> Array:
+        """Return the network's own summary of an image, else the vector of its first token."""
+        pixels = self._processor(images=image, return_tensors="np")["pixel_values"]
+        outputs = self._forward(pixel_values=pixels)
+        if "pooler_output" in outputs and not self._loaded[1]:
+            return outputs["pooler_output"].ravel()
+        return np.asarray(outputs["last_hidden_state"][0, 0])
+
+    def _forward(self, **inputs: Array) -> dict[str, Array]:
+        module, torch = self._loaded[0], optional_module("torch", needed_for="--embed", extra="torch")
+        # A model of both images and text, such as CLIP, has a method for images alone.
+        run = getattr(module, "get_image_features", module) if "pixel_values" in inputs else module
+        try:
+            with torch.inference_mode():
+                outputs = run(**{name: torch.tensor(values) for name, values in inputs.items()})
+            return {name: values.numpy() for name, values in outputs.items() if torch.is_tensor(values)}
+        except Exception as error:
+            raise self.unusable("it fails", error) from error
+
+    @cached_property
+    def _session(self) -> Any:
+        runtime = optional_module("onnxruntime", needed_for="--embed", extra="embed")
+        options = runtime.SessionOptions()
+        options.log_severity_level = 4
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdigit() else 0
+        try:
+            network = str(files.weights(self.folder)[0])
+            return runtime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+        except Exception as error:
+            raise self.unusable("its ONNX file does not load", error) from error
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, bool]:
+        """The module, and whether its pooling layer is untrained."""
+        # These settings could send transformers to a pickle, or to code on the hub.
+        if named := {"transformers_weights", "quantization_config"} & self.settings(files.CONFIG).keys():
+            raise self.unusable(f"its {files.CONFIG} sets {listing(sorted(named))}")
+        shards = set(self.settings(files.SHARDS).get("weight_map", {}).values())
+        if unknown := shards - {path.name for path in files.weights(self.folder)[:-1]}:
+            raise self.unusable(f"it lacks the safetensors {listing(sorted(unknown))}")
+        module, found = self._pretrained(
+            "AutoModel",
+            use_safetensors=True,
+            attn_implementation="eager",
+            dtype="float32",
+            output_loading_info=True,
+        )
+        if missing := [key for key in found["missing_keys"] if "pooler" not in key]:
+            raise self.unusable(f"it has no weights for {listing(sorted(missing), 2)}")
+        return module, bool(found["missing_keys"])
+
+    @cached_property
+    def _processor(self) -> Any:
+        return self._pretrained("AutoImageProcessor")
+
+    def _pretrained(self, kind: str, **options: Any) -> Any:
+        files.require_torch(self.name)
+        transformers = optional_module("transformers", needed_for="--embed", extra="torch")
+        logging = transformers.utils.logging
+        verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            load = getattr(transformers, kind).from_pretrained
+            return load(self.folder, trust_remote_code=False, local_files_only=True, **options)
+        except Exception as error:
+            if "trust_remote_code" in str(error):
+                raise self.unusable("it needs code of its own, which nucal never runs") from error
+            raise self.unusable("it does not load", error) from error
+        finally:
+            logging.set_verbosity(verbosity)
+            if had_bars:
+                logging.enable_progress_bar()
+
+    def settings(self, name: str, folder: Path | None = None) -> Any:
+        """Return one of the model's JSON files, or nothing if it is absent."""
+        path = (folder or self.folder) / name
+        try:
+            return json.loads(path.read_bytes()) if path.is_file() else {}
+        except ValueError as error:
+            raise self.unusable(f"its {name} is not JSON") from error
+
+    def unusable(self, why: str, error: Exception | None = None) -> InputError:
+        detail = f": {' '.join(str(error).split())[:200]!r}" if error else ""
+        return InputError(f"Cannot use the model {self.name!r}: {why}{detail}. Name another with --embed.")
+
+
+def find_network(model: str) -> Network:
+    """Return the network of the model that a user names."""
+    name, folder = files.find_model(model)
+    return _shared(name, folder.absolute(), files.digest(folder))
+
+
+def fitted_network(model: str, digest: str) -> Network:
+    """Return the network that a treatment was fitted with."""
+    folder = files.model_folder(model)
+    if files.digest(folder) != digest:
+        raise InputError(
+            f"The model {model!r} is not the one that the encoder was fitted with. "
+            "Fit again, with the same files on every machine."
+        )
+    return _shared(model, folder.absolute(), digest)
+
+
+_shared = lru_cache(maxsize=2)(Network)

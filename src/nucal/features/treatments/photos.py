@@ -1,0 +1,93 @@
+"""Images as the vectors of a pretrained network."""
+
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from nucal.arrays import Array, Matrix
+from nucal.features.embedding import files
+from nucal.features.embedding.networks import Network, find_network, fitted_network
+from nucal.features.treatments.base import ColumnReport, Fallible
+from nucal.tables import cells
+from nucal.tables.cache import file_hashes
+from nucal.tables.cells import Column
+from nucal.tables.formats.images import BadImageError, ImageColumn, with_images
+from nucal.tables.table import Table
+
+DEFAULT_MODEL = "facebook/dinov2-small"
+_SIDE = 1024  # A photo is shrunk to this before the model's own resizing.
+_MOST_ASPECT = 8  # Models scale the shorter side up, which would make a thin strip enormous.
+_RECIPE = "1"  # Raise this when the same files would give other vectors, to retire old caches.
+
+
+@dataclass(frozen=True, eq=False)
+class Photo(Fallible):
+    """Unit vectors. It holds the model's name only, so that it pickles."""
+
+    model: str
+    digest: str
+    width: int
+    folder: str = ""  # Where relative paths start. It is set for each table, and is no part of the fit.
+
+    most_rows = 32  # Each block moves the progress bar, and is saved in the cache.
+    wanted = "readable image"
+
+    @classmethod
+    def of(cls, name: str, model: str | None) -> "Photo":
+        from PIL import Image
+
+        if not find_spec("huggingface_hub"):  # Name the extra that brings all that photos need.
+            files.require_torch(model or DEFAULT_MODEL)
+        network = find_network(model or DEFAULT_MODEL)
+        if not (network.folder / files.PREPROCESSOR).is_file():
+            raise network.unusable(f"it is not for images, as {DEFAULT_MODEL} is")
+        trial = {b"": Image.new("RGB", (224, 224))}
+        (vector,) = network.vectors(_RECIPE, trial, lambda new: [network.on_image(new[0])]).values()
+        return cls(name, network.name, network.digest, len(vector))
+
+    def placed(self, table: Table) -> Self:
+        images = with_images(table, self.name).images
+        assert images is not None
+        return replace(self, folder=str(images.folder))
+
+    @property
+    def _images(self) -> ImageColumn:
+        return ImageColumn(self.name, Path(self.folder))
+
+    def features(self, column: Column, first_row: int) -> Matrix:
+        network, paths = fitted_network(self.model, self.digest), cells.as_text(column).to_pylist()
+        keys = file_hashes([self._images.path(path) for path in paths])
+        readable = {key: path for key, path in zip(keys, paths, strict=True) if key}
+        vectors = network.vectors(_RECIPE, readable, lambda new: [self._embed(network, path) for path in new])
+        rows = np.zeros((len(paths), self.width + 1), np.float32)
+        for row, key in zip(rows, keys, strict=True):
+            if key and key in vectors:
+                row[:-1] = vectors[key]
+            else:
+                row[-1] = 1
+        return rows
+
+    def _embed(self, network: Network, path: str) -> Array | None:
+        try:
+            image = self._images.open(path, _SIDE)
+        except BadImageError:
+            return None
+        width, height = (min(side, _MOST_ASPECT * min(image.size)) for side in image.size)
+        left, top = (image.width - width) // 2, (image.height - height) // 2
+        return network.on_image(image.crop((left, top, left + width, top + height)))
+
+    def fault(self, cell: str) -> str:
+        try:
+            self._images.open(cell, _SIDE)
+        except BadImageError as error:
+            return str(error)
+        return f"{cell[-200:]!r} (changed while it was read)"
+
+    def feature_names(self) -> list[str]:
+        return [*(f"{self.name}[{place}]" for place in range(self.width)), f"{self.name}:unreadable"]
+
+    def report(self) -> ColumnReport:
+        return ColumnReport(self.name, "image", f"embedded by {self.model}, {self.width:,} numbers")

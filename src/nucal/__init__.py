@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from nucal.api.assess import assess
     from nucal.api.assessment import Assessment
     from nucal.api.divergence import Divergence, divergence
+    from nucal.api.estimation import Estimate
     from nucal.api.predict import predict
     from nucal.api.prediction import Prediction
     from nucal.api.reweight import Weights, reweight
+    from nucal.api.saved import SavedModel, load
     from nucal.api.select import select
+    from nucal.api.several import Predictions
     from nucal.api.stopping import SearchAssessment
     from nucal.campaign import Campaign
     from nucal.experiments.compare import compare
@@ -33,10 +36,13 @@ __all__ = [
     "Comparison",
     "Divergence",
     "Encoder",
+    "Estimate",
     "InputError",
     "KernelRidge",
     "KernelRidgeClassifier",
     "Prediction",
+    "Predictions",
+    "SavedModel",
     "SearchAssessment",
     "Selection",
     "Weights",
@@ -46,6 +52,7 @@ __all__ = [
     "divergence",
     "integrations",
     "kernels",
+    "load",
     "predict",
     "reweight",
     "select",
@@ -59,16 +66,20 @@ _HOMES: dict[str, str] = {
     "Comparison": "experiments.comparison",
     "Divergence": "api.divergence",
     "Encoder": "features.encoder",
+    "Estimate": "api.estimation",
     "KernelRidge": "models.ridge",
     "KernelRidgeClassifier": "models.ridge",
     "Prediction": "api.prediction",
+    "Predictions": "api.several",
     "SVM": "models.svm",
+    "SavedModel": "api.saved",
     "SearchAssessment": "api.stopping",
     "Selection": "selection.result",
     "Weights": "api.reweight",
     "assess": "api.assess",
     "compare": "experiments.compare",
     "divergence": "api.divergence",
+    "load": "api.saved",
     "predict": "api.predict",
     "reweight": "api.reweight",
     "select": "api.select",

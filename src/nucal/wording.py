@@ -91,11 +91,13 @@ def as_flags(options: Mapping[str, Any], quote: Callable[[str], str] = shlex.quo
     return flags
 
 
-def as_typed(options: Mapping[str, Any]) -> str:
-    """Return keywords and their values as the reader would type them."""
+def as_typed(options: Mapping[str, Any], *, owned: bool = True) -> str:
+    """Return keywords and their values as the reader would type them; if `owned`, inside their class."""
     if _in_command:
         return " ".join(as_flags(options, shell_word))
-    return ", ".join(_keyword(name, repr(value)) for name, value in options.items())
+    return ", ".join(
+        _keyword(name, repr(value)) if owned else f"{name}={value!r}" for name, value in options.items()
+    )
 
 
 def announce(sentences: Iterable[str], category: type[Warning] = TableWarning) -> None:

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 from nucal import InputError
-from nucal.saving.archive import Stored, UnstorableError, pack, unpack
+from nucal.saving.archive import UnstorableError, pack, unpack
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Leaf:
     weights: object
 
 
-CLASSES = {"leaf": Stored(Leaf, ("weights",))}
+CLASSES = {"leaf": Leaf}
 PATH = Path("model.nucal")
 
 
@@ -39,6 +39,14 @@ def test_every_kind_of_value_comes_back_as_it_was():
     assert found == plain
     assert (dense.dtype, dense.tolist(), objects.tolist()) == ("f4", np.eye(2).tolist(), ["x", 3])
     assert (rows.toarray() == np.eye(3)).all()
+
+
+def test_what_is_shared_stays_shared():
+    leaf = Leaf(np.ones(3))
+    PATH.write_bytes(pack([Leaf(leaf), leaf, leaf.weights], CLASSES))
+    outer, inner, weights = unpack(PATH, CLASSES)
+    assert outer.weights is inner
+    assert inner.weights is weights
 
 
 def test_a_class_that_is_not_listed_is_not_stored():

@@ -1,5 +1,6 @@
 """What `predict` returns, and how it reads in words."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -108,6 +109,12 @@ class Prediction:
         `probabilities` adds the runner-up, and a column for each class.
         """
         return as_frame(self._cells, np.arange(len(self)), self.columns(probabilities))
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model and the encoding to one file, which `nucal.load` opens."""
+        from nucal.api.saved import save
+
+        save(self, path, force=force)
 
     def _on(self, rows: Any) -> "Prediction":
         """Return the same fit, with its answers for other rows."""

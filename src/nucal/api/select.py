@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from nucal.api.inputs import check_positions, encode_target
+from nucal.api.columns import read_limits
+from nucal.features.options import EncodeOptions
+from nucal.selection.limits import pick_within
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded, encode
 from nucal.parallel import thread_limit
@@ -22,7 +25,7 @@ from nucal.validation import SOLVERS, TASKS, check_budget, check_count, check_na
 
 def select(
     pool: Any,
-    budget: int,
+    budget: float,
     *,
     strategy: str = "auto",
     task: str | None = None,
@@ -36,6 +39,9 @@ def select(
     target: Any = None,
     find: Any = None,
     describe: str | None = None,
+    cost: Any = None,
+    group: Any = None,
+    per_group: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = False,
@@ -61,6 +67,10 @@ def select(
         target: Other rows, in the pool's form, for the picks to stand for in place of the pool.
         find: A class whose rows to seek, or "highest" or "lowest" for measurements. `labels` lead the search.
         describe: For text, words that describe what `find` seeks.
+        cost: A column, which is then no feature, or a positive number for each row. `budget` is in those
+            units, and is spent by gain for each unit of cost.
+        group, per_group: A column, or a name for each row, and the most rows that any one group may have
+            among the picks and `labelled`.
         seed: Drives every use of chance.
         n_jobs: The most threads to use; -1 is every core. By default, as many as BLAS has.
         progress: Whether to show a bar, on a terminal, for anything slow.
@@ -72,14 +82,15 @@ def select(
     check_name("solver", solver, SOLVERS)
     if task is not None:
         check_name("task", task, TASKS)
-    budget, seed, sweeps = check_count("budget", budget), check_count("seed", seed), _sweeps(refine, strategy)
+    count = check_count("budget", budget) if cost is None else 0
+    seed, sweeps = check_count("seed", seed), _sweeps(refine, strategy)
     with showing_progress(progress), thread_limit(n_jobs):
-        encoded = encode(pool, kernel=kernel)
+        encoded = encode(pool, kernel=kernel, options=EncodeOptions(ignore=cost if isinstance(cost, str) else ()))
         pick = way_to_pick(strategy, encoded, by_labels=labels is not None, find=find, describe=describe)
         if candidates is not None:
             candidates = check_positions("candidates", candidates, encoded.table, allow_repeats=True)
         request = encoded.request(
-            budget,
+            count,
             check_positions("labelled", labelled, encoded.table, labels),
             labels,
             task=task,
@@ -92,8 +103,9 @@ def select(
             solver=solver,
             seed=seed,
         )
-        check_budget(budget, request.remaining)
-        return replace(pick(request), _cells=cells_of(encoded.table))
+        check_budget(count, request.remaining)
+        limits = read_limits(encoded.table, request, budget, cost, group, per_group)
+        return replace(pick_within(limits, pick, request), _cells=cells_of(encoded.table))
 
 
 def way_to_pick(

@@ -3,7 +3,7 @@
 import logging
 import os
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -12,8 +12,10 @@ import numpy as np
 
 import nucal
 from nucal.api.inputs import check_positions
+from nucal.api.columns import paid_for, read_limits
 from nucal.arrays import Indices
-from nucal.campaign.opening import Roles, paths_among
+from nucal.campaign.leading import leading_labels
+from nucal.campaign.opening import Roles, candidate_rows, paths_among
 from nucal.campaign.saving import SavedFiles
 from nucal.campaign.showing import Showing
 from nucal.errors import InputError
@@ -21,11 +23,11 @@ from nucal.features.describing import column_lines
 from nucal.features.encoded import Encoded, encode, read_noting
 from nucal.kernels.binding import as_kernel
 from nucal.labels import flags
-from nucal.labels.gathering import gather_labels, split_sources
+from nucal.labels.gathering import gather_labels, property_columns, split_sources
 from nucal.labels.keys import keys_in
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import Outputs
-from nucal.labels.picks import marked_rows, picks_columns
+from nucal.labels.picks import label_heading, picks_columns
 from nucal.labels.telling import listed, told
 from nucal.pools import ArrayPool
 from nucal.results import short_repr
@@ -60,6 +62,11 @@ class Campaign:
     encoder : an `Encoder`, which says how to treat columns.
     kernel : for the picks, the model and the divergences.
     candidates : the only rows that may be picked: positions, or a column of yes and no.
+    properties : the names of several labels that each row can have, such as measurements with gaps.
+    tags : whether a label is a set of tags, written "a; b".
+    correct : whether a later source of labels overrides an earlier one. Else a conflict is an error.
+    rename : a dict from classes to new names, which may merge them.
+    unlabelled : values, such as -1, that mean that a row has no label.
     separator, decimal, dates, encoding, header, skip_rows, sheet, quotes, transpose : how to read files.
 
     >>> campaign = Campaign(np.arange(40.0)[:, None])
@@ -80,6 +87,11 @@ class Campaign:
         kernel: Any = None,
         seed: int = 0,
         candidates: Any = None,
+        properties: Any = (),
+        tags: bool = False,
+        correct: bool = False,
+        rename: Any = None,
+        unlabelled: Any = None,
         separator: str | None = None,
         decimal: str | None = None,
         dates: str | None = None,
@@ -108,18 +120,22 @@ class Campaign:
         columns, sources = split_sources(table, labels)
         self._inputs = paths_among(table.path, *sources)
         marks = [table.find(candidates)] if isinstance(candidates, str) else []
-        self._roles = roles = Roles.of(table, id, encoder, [*columns, *marks])
-        self._candidates = (
-            marked_rows(table, marks[0])
-            if marks
-            else None
-            if candidates is None
-            else check_positions("candidates", candidates, table, allow_repeats=True)
-        )
+        self._roles = Roles.of(table, id, encoder, [*columns, *marks])
+        self._candidates = candidate_rows(table, candidates)
+        self._label_options = {
+            "properties": properties,
+            "tags": tags,
+            "correct": correct,
+            "rename": rename,
+            "unlabelled": unlabelled,
+        }
         self._labels = self._gather(columns, sources)
-        if columns or sources:
+        held = property_columns(table, self.labels.properties)  # Picks files may have named them.
+        self._roles = roles = replace(self._roles, unkeyed=list(dict.fromkeys([*self._roles.unkeyed, *held])))
+        if columns or sources or held:
             log.info(f"Labels: {self.labels.tally()}.")
-        announce(flags.differences(self.labels, roles.encoding.stated(), roles.unkeyed))
+        announce(flags.differences(self.labels, self._stated, roles.unkeyed))
+        self._encodings: dict[str | None, Encoded] = {}
         self._shown: WeakKeyDictionary[Any, Showing] = WeakKeyDictionary()
         self._saved = SavedFiles(paths_among(*sources), self.labels)
 
@@ -133,12 +149,15 @@ class Campaign:
 
     def select(
         self,
-        budget: int,
+        budget: float,
         *,
         holdout: int = 0,
         adaptive: bool = False,
         find: Any = None,
         describe: str | None = None,
+        cost: Any = None,
+        group: Any = None,
+        per_group: int | None = None,
         strategy: str = "auto",
         refine: bool | int | None = None,
         solver: str = "auto",
@@ -149,28 +168,30 @@ class Campaign:
         `holdout` more are drawn at random, to score the model and correct estimates. With `adaptive` or
         `find`, the labels so far steer the picks. The other arguments are those of `nucal.select`.
         """
-        budget, holdout = check_count("budget", budget), check_count("holdout", holdout)
+        count, holdout = check_count("budget", budget) if cost is None else 0, check_count("holdout", holdout)
         check_name("strategy", strategy, STRATEGIES)
         check_name("solver", solver, SOLVERS)
         if (adaptive or find is not None) and strategy != "auto":
             given = "--adaptive" if adaptive else "--find"
             raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or {given}.")
-        target, encoded, labels = self._read(target), self._encoded, self._usable
+        target, encoded = self._read(target), self._features(cost if isinstance(cost, str) else None)
+        labels = _usable(self.labels, encoded)
         if adaptive and not labels.values:
             log.info(worded("No label is filled in yet, so --adaptive has nothing to go by."))
-        is_led = bool(labels.values) and (adaptive or find is not None)
+        lead, find = leading_labels(labels, find) if adaptive or find is not None else (labels, None)
+        is_led = bool(lead.values) and (adaptive or find is not None)
         excluded = self._excluded(labels)
         free = encoded.request(
-            budget, labels.covered, candidates=self._candidates, excluded=excluded, seed=self._seed
+            count, labels.covered, candidates=self._candidates, excluded=excluded, seed=self._seed
         )
-        drawn = draw_holdout(free, holdout)
+        costs, drawn = read_limits(self._table, free, budget, cost, None, None), draw_holdout(free, holdout)
         selection = nucal.select(
             encoded,
-            budget,
+            count if cost is None else float(paid_for(costs, drawn).funds),
             strategy=strategy,
-            task=self._explained_task() if is_led and find is None else self._task,
+            task=_explained_task(lead) if is_led and find is None else self._task,
             labelled=labels.covered,
-            labels=labels.of(labels.covered) if is_led else None,
+            labels=lead.of(labels.covered) if is_led else None,
             candidates=self._candidates,
             exclude=np.union1d(excluded, drawn),
             refine=refine,
@@ -178,16 +199,22 @@ class Campaign:
             target=target,
             find=find,
             describe=describe,
+            cost=costs.costs,
+            group=group,
+            per_group=per_group,
             seed=self._seed,
         )
         chance = float(f"{holdout / free.remaining:.6g}") if holdout else None
-        used = flags.recorded(self._roles.encoding.stated())
+        is_partial = bool(holdout) and self._candidates is not None  # An estimate must know of this.
+        used = flags.recorded(self._stated | ({"candidates": True} if is_partial else {}))
         self._labels = self.labels.with_round(selection.indices, drawn, chance, used)
         if holdout and (self._candidates is not None or target is not None):
             log.info(
                 "The holdout is drawn from the rows that may be picked, so its score speaks only for those."
             )
-        return self._noted(replace(selection, holdout=drawn), labels, target)
+        spent = None if cost is None else float(costs.cost_of(np.append(selection.indices, drawn)))
+        headings = tuple(map(label_heading, labels.by_column()))
+        return self._noted(replace(selection, holdout=drawn, spent=spent, _label_headings=headings), labels, target)
 
     def tell(self, rows: Any, labels: Any, *, replace: bool = False) -> None:
         """Record the label of one row, or those of several, asked for or not.
@@ -198,21 +225,32 @@ class Campaign:
         positions = check_positions("rows", listed(rows), self._table, labels).tolist()
         self._labels = told(self.labels, positions, labels, task=self._task, replace=replace)
 
-    def predict(self, *, model: Any = None, on: Any = None) -> "Prediction":
-        """Fit a model to the labels outside the holdout, and predict every row of the pool, or of `on`."""
+    def predict(self, *, model: Any = None, on: Any = None) -> Any:
+        """Fit a model to the labels outside the holdout, and predict every row of the pool, or of `on`.
+
+        Returns a `Prediction`; or for properties or tags, `Predictions` with one for each.
+        """
         on, encoded, labels = self._read(on), self._encoded, self._usable
         rows = np.concatenate([labels.covered, labels.holdout])
-        prediction = nucal.predict(
-            encoded,
-            rows,
-            labels.of(rows),
-            task=self._explained_task(),
-            model=model,
-            on=on,
-            holdout=labels.holdout,
-            seed=self._seed,
-        )
-        return self._noted(prediction, labels, on)
+
+        def fitted(part: Labels) -> "Prediction":
+            task = part.task if part is not labels else _explained_task(part)
+            return nucal.predict(
+                encoded,
+                rows,
+                part.of(rows),
+                task=task,
+                model=model,
+                on=on,
+                holdout=labels.holdout,
+                seed=self._seed,
+            )
+
+        if not (labels.properties or labels.has_tags):
+            return self._noted(fitted(labels), labels, on)
+        from nucal.api.several import Predictions, for_each
+
+        return self._noted(Predictions(*for_each(labels, fitted), labels.has_tags), labels, on)
 
     def assess(
         self,
@@ -230,7 +268,8 @@ class Campaign:
         if find is not None:
             from nucal.api.stopping import assess_search
 
-            search = assess_search(self.labels, len(self._table), find, recall, self._candidates)
+            lead, sought = leading_labels(self.labels, find)
+            search = assess_search(lead, len(self._table), sought, recall, self._candidates)
             return self._noted(search, self.labels)
         if recall != 0.95:
             raise InputError(
@@ -242,20 +281,37 @@ class Campaign:
                 "There is nothing to assess: no row is labelled or picked, other than a holdout or rows "
                 "marked ?. Select some rows, and pass the picks as --labels."
             )
-        target = self._read(target)
+        target, (lead, _) = self._read(target), leading_labels(labels, None)
         # The curve follows the rows' order, and the first rows of a sorted pool are unlike the rest.
         rows = np.random.default_rng(self._seed).permutation(labels.covered)
         assessment = nucal.assess(
             self._encoded,
             rows,
-            labels=labels.of(rows) if labels.values else None,
-            task=labels.task,
+            labels=lead.of(rows) if lead.values else None,
+            task=lead.task,
             regularisation=regularisation,
             target=target,
             solver=solver,
             seed=self._seed,
         )
         return self._noted(assessment, labels, target)
+
+    def estimate(self, *, by: Any = None, width: float | None = None) -> Any:
+        """Estimate each class's share, or a measurement's mean and total, with 95% intervals from the holdout.
+
+        `by` is a column, or a group for each row. With a `width`, from end to end of the interval, the result
+        says how many more labels that would take. Properties and tags get an `Estimate` each, by name.
+        """
+        from nucal.api.estimate import estimate
+
+        encoded, labels = self._encoded, self._usable
+        estimated = partial(estimate, encoded, by=by, width=width, candidates=self._candidates, seed=self._seed)
+        if not (labels.properties or labels.has_tags):
+            _explained_task(labels)
+            return self._noted(estimated(labels), labels)
+        from nucal.api.several import Estimates, for_each
+
+        return self._noted(Estimates(*for_each(labels, estimated)), labels)
 
     def compare(self, **options: Any) -> Any:
         """Simulate labelling on the rows whose labels are known. The options are those of `nucal.compare`."""
@@ -266,12 +322,14 @@ class Campaign:
             )
         if unlabelled := len(self._table) - len(labels.known):
             log.info(f"Left out {unlabelled:,} of the {len(self._table):,} rows, which have no label.")
+        if labels.properties or labels.has_tags:
+            labels, options["find"] = leading_labels(labels, options.get("find"), must_be_single=True)
         options = {"seed": self._seed} | options
         if options.get("find") is not None:
             return self._noted(nucal.compare(encoded, labels.of(range(len(self._table))), **options), labels)
         if unlabelled:
             encoded = replace(encoded, pool=ArrayPool(encoded.pool.take(labels.known)))
-        options = {"task": self._explained_task()} | options
+        options = {"task": _explained_task(labels)} | options
         return self._noted(nucal.compare(encoded, labels.of(labels.known), **options), labels)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -288,9 +346,12 @@ class Campaign:
 
         self._saved.save(Path(path), self.labels, columns, self._inputs, force)
 
-    def export(self, result: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write a result of this campaign as the command's -o does: one round's picks, or the predictions."""
-        Outputs([Path(path)], inputs=self._inputs, force=force).table(Path(path), self._columns(result))
+    def export(
+        self, result: Any, path: str | os.PathLike[str], *, force: bool = False, probabilities: bool = False
+    ) -> None:
+        """Write a result as the command's -o does: picks, predictions or estimates."""
+        outputs = Outputs([Path(path)], inputs=self._inputs, force=force)
+        outputs.table(Path(path), self._columns(result, probabilities))
 
     def report(self, result: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a result of this campaign as a web page that works offline, as --report does."""
@@ -298,21 +359,33 @@ class Campaign:
         outputs.text(Path(path), self._showing(result).page(result, lambda: self._encoded, self._seed))
         log.info(f"Wrote the report to {path}.")
 
-    @cached_property
+    @property
     def _encoded(self) -> Encoded:
-        options = replace(self._roles.encoding, ignore=self._roles.ignored)
-        encoded = encode(self._table, kernel=self._kernel, options=options, candidates=self._candidates)
-        for line in column_lines(encoded):
-            log.info(line)
-        return encoded
+        return self._features(None)
+
+    def _features(self, cost: str | None) -> Encoded:
+        """Encode the pool, once. A column of costs says nothing of which rows are alike, so it is left out."""
+        ignored, encoding = self._roles.ignored, self._roles.encoding
+        cost = None if cost is None else self._table.find(cost)
+        cost = None if cost in (*ignored, *encoding.numeric) else cost
+        if cost not in self._encodings:
+            options = replace(encoding, ignore=ignored if cost is None else [*ignored, cost])
+            encoded = encode(self._table, kernel=self._kernel, options=options, candidates=self._candidates)
+            for line in column_lines(encoded):
+                log.info(line)
+            self._encodings[cost] = encoded
+        return self._encodings[cost]
+
+    @property
+    def _stated(self) -> dict[str, Any]:
+        """The options that picks record, as a later round must repeat them."""
+        return self._roles.encoding.stated() | ({"tags": True} if self.labels.has_tags else {})
 
     @property
     def _usable(self) -> Labels:
-        """The labels, with any row that could not be encoded as one that cannot be labelled."""
-        skipped = self._encoded.skipped.tolist()
-        return self.labels.with_values({}, skipped) if skipped else self.labels
+        return _usable(self.labels, self._encoded)
 
-    def _gather(self, columns: list[str], sources: list[Any]) -> Labels:
+    def _gather(self, columns: dict[str, int], sources: list[Any]) -> Labels:
         roles = self._roles
         return gather_labels(
             self._table,
@@ -323,6 +396,7 @@ class Campaign:
             unkeyed=roles.unkeyed,
             ignored=roles.ignored,
             task=self._task,
+            **self._label_options,
         )
 
     def _read(self, rows: Any) -> Table | None:
@@ -337,14 +411,6 @@ class Campaign:
         copies = [row for row, _ in keys_in(self._table, self._roles.key_form).copies(labels.unlabellable)]
         return np.union1d(labels.holdout, np.setdiff1d(copies, labels.covered))
 
-    def _explained_task(self) -> str | None:
-        labels = self.labels
-        if labels.reason:
-            kind = "classes" if labels.task == "classification" else "measurements"
-            cure = worded("--task overrides that.")
-            log.info(f"The labels are taken as {kind} ({labels.task}), because {labels.reason}. {cure}")
-        return labels.task
-
     def _noted(self, result: Result, labels: Labels, other: Table | None = None) -> Result:
         """Remember what a result was made from, so that it can be written later."""
         self._shown[result] = Showing(self._table, self._roles, labels, other)
@@ -357,5 +423,19 @@ class Campaign:
             )
         return self._shown[result]
 
-    def _columns(self, result: Any) -> Columns:
-        return self._showing(result).columns(result, self.labels)
+    def _columns(self, result: Any, probabilities: bool = False) -> Columns:
+        return self._showing(result).columns(result, self.labels, probabilities)
+
+
+def _explained_task(labels: Labels) -> str | None:
+    if labels.reason:
+        kind = "classes" if labels.task == "classification" else "measurements"
+        cure = worded("--task overrides that.")
+        log.info(f"The labels are taken as {kind} ({labels.task}), because {labels.reason}. {cure}")
+    return labels.task
+
+
+def _usable(labels: Labels, encoded: Encoded) -> Labels:
+    """Return the labels, with any row that could not be encoded as one that cannot be labelled."""
+    skipped = encoded.skipped.tolist()
+    return labels.with_values({}, skipped) if skipped else labels

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from nucal.api.inputs import check_positions
+from nucal.arrays import Indices
 from nucal.errors import InputError
 from nucal.features.options import EncodeOptions, column_names
 from nucal.labels import flags
 from nucal.labels.keys import KeyForm
-from nucal.labels.picks import ROW
+from nucal.labels.picks import ROW, marked_rows
 from nucal.tables.table import Table
 
 
@@ -43,6 +45,15 @@ class Roles:
     @property
     def key_form(self) -> KeyForm:
         return KeyForm(frozenset(self.unkeyed))
+
+
+def candidate_rows(table: Table, candidates: Any) -> Indices | None:
+    """Return the rows that may be picked, given as positions or as a column of yes and no."""
+    if isinstance(candidates, str):
+        return marked_rows(table, candidates)
+    return (
+        None if candidates is None else check_positions("candidates", candidates, table, allow_repeats=True)
+    )
 
 
 def paths_among(*sources: Any) -> list[Path]:

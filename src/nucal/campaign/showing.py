@@ -24,43 +24,48 @@ class Showing:
     labels: Labels
     other: Table | None  # The target, or the rows that were predicted in the pool's place.
 
-    def columns(self, result: Any, now: Labels) -> Columns:
+    @property
+    def predicted(self) -> Table:
+        return self.table if self.other is None else self.other
+
+    def columns(self, result: Any, now: Labels, probabilities: bool) -> Columns:
         """Return a result's table. Picks carry any labels that they have `now`."""
         table, roles = self.table, self.roles
         if isinstance(result, Selection):
             rows = [*result.indices.tolist(), *result.holdout.tolist()]
             return picks_columns(table, now, rows, roles.key_form, roles.id)
-        if isinstance(result, nucal.Prediction):
-            if self.other is None:
-                return prediction_columns(table, result.cells(), self.labels, roles.id)
-            return prediction_columns(self.other, result.cells(), None, roles.id)
+        if isinstance(result, nucal.Prediction | nucal.Predictions):
+            return prediction_columns(
+                self.predicted,
+                result.cells(probabilities),
+                self.labels if self.other is None else None,
+                roles.id,
+            )
         if not hasattr(result, "to_frame"):
-            raise InputError(f"An {type(result).__name__} is no table. Write it with report().")
-        return dict(result.to_frame().to_dict("list"))
+            raise InputError(f"The {type(result).__name__} is no table. Write it with report().")
+        frame = result.to_frame()
+        return dict(frame.astype(object).where(frame.notna(), None).to_dict("list"))
 
     def page(self, result: Any, features: Callable[[], Encoded], seed: int) -> str:
-        from nucal.report import (
-            compare_page,
-            pages,
-            search_pages,
-        )  # They bring in matplotlib, which is slow to load.
+        # These bring in matplotlib, which is slow to load.
+        from nucal.api.several import ByName
+        from nucal.report import compare_page, estimate_page, pages, search_pages
 
-        source = path.name if (path := self.table.path) else ""
-        if isinstance(result, Selection):
-            return pages.selection_page(
-                features(),
-                result,
-                labelled=self.labels.covered,
-                target=self.other,
-                source=source,
-                seed=seed,
-            )
-        if isinstance(result, nucal.Prediction):
-            return pages.prediction_page(features(), result, source=source, seed=seed)
-        if isinstance(result, nucal.Assessment):
-            return pages.assessment_page(features(), result, source=source, seed=seed)
-        if isinstance(result, nucal.SearchAssessment):
-            return search_pages.search_page(result, source)
-        if isinstance(result, nucal.Comparison):
-            return compare_page.compare_page(result, source)
+        source = self.table.path.name if self.table.path else ""
+        match result:
+            case Selection():
+                labelled = self.labels.covered
+                return pages.selection_page(features(), result, labelled=labelled, target=self.other, source=source, seed=seed)
+            case nucal.Prediction():
+                return pages.prediction_page(features(), result, source=source, seed=seed)
+            case nucal.Assessment():
+                return pages.assessment_page(features(), result, source=source, seed=seed)
+            case ByName():
+                return pages.several_page(features(), result, source=source)
+            case nucal.SearchAssessment():
+                return search_pages.search_page(result, source)
+            case nucal.Estimate():
+                return estimate_page.estimate_page(result, source)
+            case nucal.Comparison():
+                return compare_page.compare_page(result, source)
         return search_pages.search_comparison_page(result, source)

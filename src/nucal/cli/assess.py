@@ -4,7 +4,7 @@ from typing import Annotated
 
 from nucal.cli import options
 from nucal.cli.options import TableFlags, number_flag, reads_table
-from nucal.cli.running import check_outputs, opened
+from nucal.cli.running import check_outputs, opened, require_labels
 from nucal.cli.terminal import print_findings
 
 
@@ -12,7 +12,7 @@ from nucal.cli.terminal import print_findings
 def assess(
     pool: options.PoolFile,
     *,
-    labels: Annotated[list[str], options.LABELS],
+    labels: Annotated[list[str] | None, options.LABELS] = None,
     find: options.Find = None,
     recall: Annotated[
         float, number_flag("--recall", "R", "The share of its rows that --find must reach.")
@@ -38,6 +38,7 @@ def assess(
 
     Example: nucal assess pool.csv --labels picks.csv
     """
+    labels = require_labels(labels, flags)
     check_outputs([], report, [pool, target, *labels], force)
     chosen = options.kernel_from(kernel, bandwidth)
     with opened(pool, labels, scheduler, task=task, kernel=chosen, seed=seed, **flags) as campaign:

@@ -1,6 +1,5 @@
 """nucal compare: which strategy would have saved labels, on data that are already labelled."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ from typer import Argument
 import nucal
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, kernel_from, reads_table
-from nucal.cli.running import check_outputs
+from nucal.cli.running import check_outputs, read_rows
 from nucal.cli.terminal import print_lines, say
 from nucal.tables.export import check_format
 
@@ -117,11 +116,8 @@ def _whole(item: str) -> Any:
 def _labelled(path: Path, label: str, **keywords: Any) -> "nucal.Campaign":
     """An array has no column of labels, so they come from beside it."""
     from nucal.experiments.datasets import label_array
-    from nucal.features.encoded import read_noting
-    from nucal.tables.options import ReadOptions
 
-    reading = ReadOptions(**{field.name: keywords[field.name] for field in fields(ReadOptions)})
-    table = read_noting(path, reading)
+    table = read_rows(path, keywords)
     campaign = nucal.Campaign(table, [table.find(label)] if table.columns else [], **keywords)
     if not table.columns:
         campaign.tell(range(len(table)), label_array(path, label))

@@ -17,6 +17,7 @@ import nucal
 from nucal.cli.assess import assess
 from nucal.cli.compare import compare
 from nucal.cli.demo import demo
+from nucal.cli.estimate import estimate
 from nucal.cli.predict import predict
 from nucal.cli.reproduce import reproduce
 from nucal.cli.select import select
@@ -119,6 +120,7 @@ app.command()(demo)
 app.command()(select)
 app.command()(predict)
 app.command()(assess)
+app.command()(estimate)
 app.command()(compare)
 app.command()(reproduce)
 

@@ -73,6 +73,9 @@ Find = Annotated[
 Describe = Annotated[
     str | None, flag("--describe", "WORDS", "For text: words that describe what --find seeks.")
 ]
+Cost = Annotated[str | None, flag("--cost", "COL", "What each row costs to label. Not a feature.")]
+Group = Annotated[str | None, flag("--group", "COL", "The groups that --per-group caps.")]
+PerGroup = Annotated[int | None, flag("--per-group", "N", "The most picks from any one group, over all rounds.")]
 Seed = Annotated[int, flag("--seed", "N", "Drives every use of chance.")]
 Report = Annotated[Path | None, flag("--report", "FILE.html", "Also write a page that works offline.")]
 Scheduler = Annotated[str | None, flag("--scheduler", "ADDRESS", "Run on this Dask scheduler.")]
@@ -99,11 +102,37 @@ def kernel_from(name: str | None, bandwidth: float | None) -> "Kernel | None":
     return replace(kernel, bandwidth=bandwidth)
 
 
-TableFlags = dict[str, Any]  # The keywords of `Campaign` that say how to read a table and encode it.
+TableFlags = dict[str, Any]  # The keywords of `Campaign` that say how to read a table and its labels.
 
 
 def _columns(name: str, help: str) -> Any:
     return flag(name, "COL", f"{help} Repeatable.")
+
+
+def label_flags(
+    *,
+    properties: Annotated[
+        list[str] | None,
+        flag("--properties", "A,B", "Each row has a label for each of these, perhaps with gaps."),
+    ] = None,
+    tags: Annotated[bool, Option("--tags", help="A label is a set of tags, as in 'a; b'.")] = False,
+    correct: Annotated[
+        bool, Option("--correct", help="A later source of labels overrides an earlier one.")
+    ] = False,
+    rename: Annotated[
+        list[str] | None, flag("--rename", "OLD=NEW", "Rename or merge classes. Repeatable.")
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None, flag("--unlabelled", "VALUE", "This label means that there is none. Repeatable.")
+    ] = None,
+) -> TableFlags:
+    return {
+        "properties": properties,
+        "tags": tags,
+        "correct": correct,
+        "rename": rename,
+        "unlabelled": unlabelled,
+    }
 
 
 def table_flags(
@@ -165,17 +194,19 @@ def table_flags(
 
 
 def reads_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags of `table_flags`. They reach it as its keyword-only parameter `flags`."""
-    shared = inspect.signature(table_flags).parameters
+    """Give a command the flags of `label_flags` and `table_flags`, as its keyword-only parameter `flags`."""
+    groups = {group: inspect.signature(group).parameters for group in (label_flags, table_flags)}
     own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "flags"]
 
     @wraps(command)
     def with_flags(**values: Any) -> None:
-        flags = table_flags(**{name: values.pop(name) for name in shared})
+        flags: TableFlags = {}
+        for group, names in groups.items():
+            flags |= group(**{name: values.pop(name) for name in names})
         command(**values, flags=flags)
 
     # Typer learns a command's options from its signature and annotations.
-    parameters = [*own, *shared.values()]
+    parameters = [*own, *(parameter for shared in groups.values() for parameter in shared.values())]
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags

@@ -1,14 +1,20 @@
 """nucal predict"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+from typer import Option
+
+import nucal
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, reads_table
-from nucal.cli.running import check_outputs, opened, write_result
-from nucal.cli.terminal import say
-from nucal.tables.export import check_format
+from nucal.cli.running import check_outputs, opened, read_rows, require_labels, write_result
+from nucal.cli.terminal import print_lines, say
+from nucal.errors import InputError
+from nucal.tables.export import check_format, csv_lines
 
+_MOST_CLASSES = 12
+_MOST_COLUMNS = 5
 _OUTPUT = "The predictions: .csv, .tsv, .xlsx or .parquet. Standard output if not given."
 
 
@@ -16,9 +22,16 @@ _OUTPUT = "The predictions: .csv, .tsv, .xlsx or .parquet. Standard output if no
 def predict(
     pool: options.PoolFile,
     *,
-    labels: Annotated[list[str], options.LABELS],
+    labels: Annotated[list[str] | None, options.LABELS] = None,
     output: Annotated[Path | None, flag("--output", "FILE", _OUTPUT, "-o")] = None,
     on: Annotated[Path | None, flag("--on", "NEW", "Predict this file's rows instead of the pool's.")] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Also write the runner-up, and each class's chance.")
+    ] = False,
+    save: Annotated[Path | None, flag("--save", "MODEL", "Also write the model to this file.")] = None,
+    load: Annotated[
+        Path | None, flag("--load", "MODEL", "Predict with this saved model, and no labels.")
+    ] = None,
     task: options.Task = None,
     model: Annotated[
         str | None, flag("--model", "NAME", "auto (the default), ridge, or svm for classes.")
@@ -37,14 +50,67 @@ def predict(
     """
     output = options.file_or_none(output)
     check_format(output)
-    check_outputs([output], report, [pool, on, *labels], force)
-    chosen = options.kernel_from(kernel, bandwidth)
+    check_outputs([output, save], report, [pool, on, load, *(labels or [])], force)
+    if load is not None:
+        fitting = {"labels": labels, "on": on, "save": save, "task": task, "model": model, "kernel": kernel}
+        if given := [
+            name for name, value in (fitting | {"bandwidth": bandwidth, "report": report}).items() if value
+        ]:
+            raise InputError(f"--load takes a model that is fitted already. Leave out --{given[0]}.")
+        _predict_with_saved(load, pool, output, probabilities, scheduler, force, flags)
+        return
+    labels, chosen = require_labels(labels, flags), options.kernel_from(kernel, bandwidth)
     with opened(pool, labels, scheduler, task=task, kernel=chosen, seed=seed, **flags) as campaign:
         check_format(output, len(campaign._table) if on is None else 0)
         prediction = campaign.predict(model=model, on=on)
-        write_result(campaign, prediction, output, force)
-        say(*prediction.summary())
+        if save is not None:
+            prediction.save(save, force=force)
+        write_result(campaign, prediction, output, force, probabilities=probabilities)
+        say(*prediction.summary(), *_details(prediction))
         if output is not None:
-            say(f"Wrote {len(prediction):,} predictions to {output}.")
+            say(f"Wrote {len(campaign._showing(prediction).predicted):,} predictions to {output}.")
+        if save is not None:
+            say(f"Wrote the model to {save}. Give it to nucal predict as --load.")
         if report is not None:
             campaign.report(prediction, report, force=force)
+
+
+def _details(prediction: Any) -> list[str]:
+    """Return the scores of a few classes, and the columns that matter. The report has all."""
+    if not isinstance(prediction, nucal.Prediction):
+        return []
+    scores, shares = prediction.class_scores, list(prediction.importance.items())
+    lines = str(scores).splitlines() if scores is not None and len(scores.classes) <= _MOST_CLASSES else []
+    if len(shares) > 1 and isinstance(shares[0][0], str):
+        leading = ", ".join(
+            f"{name!r} ({share:.0%})" for name, share in shares[:_MOST_COLUMNS] if share >= 0.01
+        )
+        lines.append(f"The answers depend most on {leading}.")
+    return lines
+
+
+def _predict_with_saved(
+    model: Path,
+    rows: Path,
+    output: Path | None,
+    probabilities: bool,
+    scheduler: str | None,
+    force: bool,
+    flags: TableFlags,
+) -> None:
+    from nucal.labels.outputs import Outputs
+    from nucal.labels.picks import prediction_columns
+    from nucal.pools.cluster import connected
+
+    encoder = flags["encoder"]
+    saved = nucal.load(model, embed=encoder.embed, skip_bad_rows=encoder.skip_bad_rows)
+    with connected(scheduler):
+        table = read_rows(rows, flags)
+        check_format(output, len(table))
+        prediction = saved.predict(table)
+        columns = prediction_columns(table, prediction.cells(probabilities), None, encoder.id)
+    if output is None:
+        print_lines(csv_lines(columns))
+    else:
+        Outputs([output], inputs=[rows, model], force=force).table(output, columns)
+    say(*prediction.summary(), *[f"Wrote {len(table):,} predictions to {output}."] * (output is not None))

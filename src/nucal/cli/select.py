@@ -21,13 +21,16 @@ _OUTPUT = "The picks: .csv, .tsv, .xlsx, .parquet, or .json for Label Studio. St
 def select(
     pool: options.PoolFile,
     *,
-    budget: Annotated[int, flag("--budget", "N", "How many rows to pick.")],
+    budget: Annotated[float, options.number_flag("--budget", "N", "How many rows to pick, or with --cost how much to spend.")],
     output: Annotated[Path | None, flag("--output", "FILE", _OUTPUT, "-o")] = None,
     labels: Annotated[list[str] | None, options.LABELS] = None,
     holdout: Annotated[int, flag("--holdout", "N", "Add N random rows, for an honest score.")] = 0,
     candidates: Annotated[
         str | None, flag("--candidates", "COL", "Pick only rows with yes, true or 1 in this column.")
     ] = None,
+    cost: options.Cost = None,
+    group: options.Group = None,
+    per_group: options.PerGroup = None,
     target: options.Target = None,
     strategy: Annotated[str, flag("--strategy", "NAME", _STRATEGIES)] = "auto",
     task: options.Task = None,
@@ -51,12 +54,14 @@ def select(
 
     Example: nucal select pool.csv --budget 50 -o picks.csv
     """
+    from nucal.validation import check_count
+
     sources, output = labels or [], options.file_or_none(output)
     for_label_studio = output is not None and output.suffix.lower() == ".json"
     if not for_label_studio:
-        check_format(output, budget + holdout)
+        check_format(output, holdout + (0 if cost else check_count("budget", budget)))
     check_outputs([output], report, [pool, target, *sources], force)
-    if adaptive and not sources:
+    if adaptive and not (sources or flags["properties"]):
         raise InputError(
             "--adaptive learns from labels. Add --labels FILE, or leave it out in the first round."
         )
@@ -71,6 +76,9 @@ def select(
             adaptive=adaptive,
             find=find,
             describe=describe,
+            cost=cost,
+            group=group,
+            per_group=per_group,
             strategy=strategy,
             refine=refine,
             solver=solver,
@@ -92,6 +100,8 @@ def _summary(
     ]
     extra = f", and drew {holdout:,} more at random as a holdout" if holdout else ""
     lines = [f"Picked {len(selection.indices):,} row(s) ({', '.join(method)}){extra}."]
+    if selection.spent is not None:
+        lines.append(f"These rows cost {selection.spent:,.12g} in all.")
     if for_label_studio:
         lines.append(f"Wrote {output}. Import it in Label Studio, label, and pass the export as --labels.")
     elif output is not None:

@@ -1,7 +1,7 @@
 """The pages of select, assess and predict, each as the text of one HTML file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ _MOST_COLUMNS = 24
 _MOST_TREATMENTS = 200
 _MOST_CHARACTERS = 400
 _DOUBTFUL_ROWS = 15
+_FEWEST_SUSPECTS = 5
+_MOST_CONFUSED = 15
+_MOST_TILES = 8
 
 
 @dataclass(frozen=True)
@@ -137,10 +140,74 @@ def prediction_page(encoded: Encoded, prediction: Prediction, *, source: str = "
     labels = {"Label": _cells(found.labels, "15g"), "Predicted when left out": _cells(found.left_out)}
     sections = [
         Section("How far to trust it", found.summary()),
+        *_class_scores(found),
+        _suspects(found, encoded.table),
         _least_sure(found, encoded.table if found.is_of_pool else None),
+        *_what_matters(found),
         _listed("Labelled rows", found.rows, encoded.table, labels),
     ]
     return _page("Predictions", source, encoded, tiles, pictures, sections)
+
+
+def several_page(encoded: Encoded, results: Any, *, source: str = "") -> str:
+    """Return the page of a prediction, or an estimate, for each property or tag."""
+    sections, tiles = [Section("Notes", results.notes)], []
+    for name, found in results.items():
+        sections.append(Section(shortened(name, 60), found.summary()))
+        if isinstance(found, Prediction):
+            score = found.holdout or found.leave_one_out
+            tiles.append((shown(score.metric, score.value), f"{shortened(name, 40)}: {score.method} {score.metric}"))
+            details = [*_class_scores(found)[:1], _suspects(found, encoded.table), *_what_matters(found)]
+            sections += [replace(part, heading=f"{shortened(name, 60)}: {part.heading.lower()}") for part in details]
+    return _page(type(results).__name__, source, encoded, tiles[:_MOST_TILES], [], sections)
+
+
+def _class_scores(found: Prediction) -> list[Section]:
+    if (scores := found.class_scores) is None:
+        return []
+    names = [shortened(name, 40) for name in scores.classes.tolist()]
+    missed = scores.confusion - np.diag(scores.confusion.diagonal())
+    each = [
+        (name, count, *("–" if np.isnan(share) else f"{share:.0%}" for share in shares), names[wrong.argmax()] * bool(wrong.any()))
+        for name, count, wrong, *shares in zip(names, scores.confusion.sum(axis=1), missed, scores.recall, scores.precision, strict=True)
+    ]
+    worst = np.sort(np.argsort(-(missed.sum(axis=0) + missed.sum(axis=1)), kind="stable")[:_MOST_CONFUSED])
+    cut = [f"These are the {len(worst)} classes that are confused most."] * (len(worst) < len(names))
+    return [
+        Section(
+            "Each class",
+            [f"These are {scores.method} scores. Recall is the share of a class that is found, and precision the share of its predictions that are right."],
+            ["Class", "Labels", "Recall", "Precision", "Most often taken for"],
+            each,
+        ),
+        Section(
+            "Confusion",
+            ["A row is a label, and a column a prediction.", *cut],
+            ["Label", *(names[place] for place in worst)],
+            [(names[place], *(count or "" for count in scores.confusion[place, worst].tolist())) for place in worst],
+        ),
+    ]
+
+
+def _suspects(found: Prediction, table: Table) -> Section:
+    rows = found.suspects[: np.clip(np.count_nonzero(found.suspicion > 0.2), _FEWEST_SUSPECTS, _MOST_ROWS)]
+    order = np.argsort(found.rows)
+    places = order[np.searchsorted(found.rows, rows, sorter=order)]
+    extra = {
+        "Label": _cells(found.labels[places], "15g"),
+        "Predicted when left out": _cells(found.left_out[places]),
+        "Chance that it is wrong": [f"{chance:.0%}" for chance in found.suspicion[: len(rows)]],
+    }
+    return _listed("Labels to check", rows, table, extra, "The labels that are most likely to be wrong, worst first.")
+
+
+def _what_matters(found: Prediction) -> list[Section]:
+    shares = [(shortened(name, 60), f"{share:.0%}") for name, share in found.importance.items() if share >= 0.005]
+    words = [(shortened(name, 60), shortened(", ".join(own), 200)) for name, own in found.words.items()]
+    return [
+        Section("Which columns matter", (), ["Column", "Share"], shares[:_MOST_COLUMNS] * (len(found.importance) > 1)),
+        Section("Which words matter", (), ["Prediction", "Words that go with it"], words),
+    ]
 
 
 def _least_sure(found: Prediction, table: Table | None) -> Section:

@@ -3,13 +3,14 @@
 Nothing is pickled. Reading makes only the classes that the caller lists, and runs nothing from the file.
 """
 
+import dataclasses
 import io
 import json
 import zipfile
 from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,26 +23,24 @@ VERSION = 1
 _DESCRIPTION = "model.json"
 
 
-class Stored(NamedTuple):
-    """A class that a file may hold, with the attributes that are kept of it."""
-
-    kind: type
-    fields: tuple[str, ...]
-
-
 class UnstorableError(TypeError):
     """Its argument is a value of no class that a file may hold."""
 
 
-def pack(tree: Any, classes: Mapping[str, Stored]) -> bytes:
+def pack(tree: Any, classes: Mapping[str, type]) -> bytes:
     """Return the file's bytes. The same tree always gives the same bytes."""
-    names = {stored.kind: name for name, stored in classes.items()}
-    arrays: dict[int, tuple[int, Any]] = {}  # By identity, so that a shared array is stored once.
+    names = {kind: name for name, kind in classes.items()}
+    # Both go by identity, so that what is shared is stored once.
+    arrays: dict[int, tuple[int, Any]] = {}
+    instances: dict[int, int] = {}
 
     def described(value: Any) -> Any:
+        if id(value) in instances:
+            return {"again": instances[id(value)]}
         if type(value) in names:
-            fields = classes[name := names[type(value)]].fields
-            return {"class": name, "fields": {field: described(getattr(value, field)) for field in fields}}
+            state = {field: described(getattr(value, field)) for field in _fields(type(value)) or vars(value)}
+            instances[id(value)] = len(instances)
+            return {"class": names[type(value)], "fields": state}
         if isinstance(value, np.generic):
             return described(value.item())
         if value is None or type(value) in (bool, int, str):
@@ -73,7 +72,12 @@ def pack(tree: Any, classes: Mapping[str, Stored]) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(path: Path, classes: Mapping[str, Stored]) -> Any:
+def _fields(kind: type) -> list[str]:
+    """Return a dataclass's fields. Any other class has none, and all its attributes are kept."""
+    return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+
+
+def unpack(path: Path, classes: Mapping[str, type]) -> Any:
     """Return the tree in a file, or refuse one that is damaged, foreign or from a later release."""
     name = repr(str(path))
     try:
@@ -93,10 +97,10 @@ def unpack(path: Path, classes: Mapping[str, Stored]) -> Any:
     except InputError:
         raise
     except Exception as error:  # Damage can surface anywhere in zipfile, zlib, json or NumPy.
-        raise damaged(name, error) from error
+        raise _damaged(name, error) from error
 
 
-def damaged(name: str, error: Exception) -> InputError:
+def _damaged(name: str, error: Exception) -> InputError:
     return InputError(
         f"{name} is damaged, or is not a model that nucal saved ({str(error)[:100]!r}). "
         "Copy it again, or save the model again from its pool and labels."
@@ -108,15 +112,22 @@ def _too_new(name: str, sign: str) -> InputError:
 
 
 class _Reader:
-    def __init__(self, name: str, archive: zipfile.ZipFile, classes: Mapping[str, Stored]) -> None:
+    def __init__(self, name: str, archive: zipfile.ZipFile, classes: Mapping[str, type]) -> None:
         self._name, self._archive, self._classes = name, archive, classes
+        self._arrays: dict[int, Any] = {}
+        self._instances: list[Any] = []
 
     def value(self, described: Any) -> Any:
         match described:
             case {"class": str(name), "fields": dict(fields)}:
                 return self._instance(name, fields)
+            case {"again": int(number)}:
+                return self._instances[number]
             case {"array": int(number)}:
-                return np.load(io.BytesIO(self._archive.read(f"{number}.npy")), allow_pickle=False)
+                if number not in self._arrays:
+                    content = io.BytesIO(self._archive.read(f"{number}.npy"))
+                    self._arrays[number] = np.lib.format.read_array(content, allow_pickle=False)
+                return self._arrays[number]
             case {"objects": list(items)}:
                 return np.fromiter(map(self.value, items), object, len(items))
             case {"sparse": [*parts, shape]}:
@@ -140,9 +151,10 @@ class _Reader:
     def _instance(self, name: str, fields: dict[str, Any]) -> Any:
         if name not in self._classes:
             raise _too_new(self._name, f"holds a {name[:40]!r}, which this release does not know")
-        stored = self._classes[name]
-        if fields.keys() != set(stored.fields):
+        kind = self._classes[name]
+        if _fields(kind) and fields.keys() != set(_fields(kind)):
             raise ValueError(f"{name} has other fields")
-        instance: Any = object.__new__(stored.kind)
+        instance: Any = object.__new__(kind)
         vars(instance).update({field: self.value(item) for field, item in fields.items()})
+        self._instances.append(instance)
         return instance

@@ -25,6 +25,7 @@ class Selection:
     holdout: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # Drawn at random by a Campaign.
     _cells: Framer | None = None
     spent: float | None = None  # What the picks and the holdout cost, if rows have costs.
+    _label_headings: tuple[str, ...] = ("nucal_label",)
 
     def __repr__(self) -> str:
         holdout = [f"{len(self.holdout):,} in the holdout"] * bool(len(self.holdout))
@@ -36,7 +37,9 @@ class Selection:
         """Return the picks and then any holdout as a pandas frame, with the pool's own index and columns."""
         rows = np.concatenate([self.indices, self.holdout])
         marks = {"nucal_holdout": np.isin(rows, self.holdout)} if len(self.holdout) else {}
-        return as_frame(self._cells, rows, {"nucal_label": [None] * len(rows), **marks})
+        return as_frame(
+            self._cells, rows, {**dict.fromkeys(self._label_headings, [None] * len(rows)), **marks}
+        )
 
     @cached_property
     def objective(self) -> Array | None:

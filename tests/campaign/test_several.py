@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+from cli_tools import read, write
+
+import nucal
+
+X = np.random.default_rng(0).normal(size=(120, 2))
+POOL = pd.DataFrame(X, columns=["x", "y"])
+TAGS = [frozenset(name for name, value in zip(("east", "north"), row, strict=True) if value > 0) for row in X]
+
+
+def test_each_property_has_its_own_gaps_predictions_and_scores(run):
+    a, b = np.where(np.arange(120) < 30, 3 * X[:, 0], np.nan), np.where(np.arange(120) > 95, 100 + X[:, 1], np.nan)
+    POOL.assign(a=a, b=b, c=np.nan).to_csv("pool.csv", index=False)
+    outcome = run("predict pool.csv --properties a,b,c --save model.nucal --report page.html")
+    for name, truth in {"a": 3 * X[:, 0], "b": 100 + X[:, 1]}.items():
+        predicted = np.array([float(row[f"nucal_prediction_{name}"]) for row in outcome.rows])
+        assert np.median(abs(predicted - truth)) < 0.1
+    assert all(words in outcome.err for words in ("Fitted to 30 labels", "Fitted to 24 labels", "Nothing for 'c'"))
+    loaded = run("predict pool.csv --load model.nucal").rows
+    assert [row["nucal_std_b"] for row in loaded] == [row["nucal_std_b"] for row in outcome.rows]
+    picks = run("select pool.csv --properties a,b,c --budget 3 --adaptive").rows
+    assert list(picks[0])[1:4] == ["nucal_label_a", "nucal_label_b", "nucal_label_c"]
+
+
+def test_tags_are_predicted_sought_and_counted(run):
+    campaign = nucal.Campaign(POOL, tags=True)
+    for options in ({"holdout": 20}, {"adaptive": True}):
+        campaign.select(15, **options)
+        campaign.tell(campaign.labels.pending, [TAGS[row] for row in campaign.labels.pending])
+    predictions = campaign.predict()
+    assert np.mean([found == tags for found, tags in zip(predictions.tags, TAGS, strict=True)]) > 0.85
+    assert predictions["east"].holdout.count == 20
+    campaign.export(predictions, "tags.csv")
+    assert {row["nucal_prediction"] for row in read("tags.csv")} == {"none", "east", "north", "east; north"}
+    estimates = campaign.estimate()
+    low, high = estimates["north"].interval[True]
+    assert low < np.mean(X[:, 1] > 0) < high
+    assert estimates.to_frame()["label"].tolist() == ["east", "east", "north", "north"]
+    assert (X[campaign.select(5, find="North").indices, 1] > 0).all()
+    assert campaign.assess(find="north").found == sum(X[campaign.labels.known, 1] > 0)
+
+
+def test_a_search_among_properties_asks_which(refused):
+    write("pool.csv", [{"x": x, "a": x / 2, "b": 100 - x / 2} for x in range(5)] + [{"x": 9, "a": "", "b": ""}])
+    assert "Name just one with --properties" in refused("select pool.csv --properties a,b --find highest --budget 1")
+
+
+@pytest.mark.parametrize("select", [nucal.select, lambda pool, *a, **k: nucal.Campaign(pool).select(*a, **k)])
+def test_a_column_of_costs_is_no_feature(select):
+    costs = np.arange(120) % 3 + 1.0
+    expected = select(POOL, 12, cost=costs).indices
+    assert select(POOL.assign(price=costs), 12, cost="price").indices.tolist() == expected.tolist()

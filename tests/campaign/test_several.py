@@ -11,13 +11,18 @@ TAGS = [frozenset(name for name, value in zip(("east", "north"), row, strict=Tru
 
 
 def test_each_property_has_its_own_gaps_predictions_and_scores(run):
-    a, b = np.where(np.arange(120) < 30, 3 * X[:, 0], np.nan), np.where(np.arange(120) > 95, 100 + X[:, 1], np.nan)
+    a, b = (
+        np.where(np.arange(120) < 30, 3 * X[:, 0], np.nan),
+        np.where(np.arange(120) > 95, 100 + X[:, 1], np.nan),
+    )
     POOL.assign(a=a, b=b, c=np.nan).to_csv("pool.csv", index=False)
     outcome = run("predict pool.csv --properties a,b,c --save model.nucal --report page.html")
     for name, truth in {"a": 3 * X[:, 0], "b": 100 + X[:, 1]}.items():
         predicted = np.array([float(row[f"nucal_prediction_{name}"]) for row in outcome.rows])
         assert np.median(abs(predicted - truth)) < 0.1
-    assert all(words in outcome.err for words in ("Fitted to 30 labels", "Fitted to 24 labels", "Nothing for 'c'"))
+    assert all(
+        words in outcome.err for words in ("Fitted to 30 labels", "Fitted to 24 labels", "Nothing for 'c'")
+    )
     loaded = run("predict pool.csv --load model.nucal").rows
     assert [row["nucal_std_b"] for row in loaded] == [row["nucal_std_b"] for row in outcome.rows]
     picks = run("select pool.csv --properties a,b,c --budget 3 --adaptive").rows
@@ -43,8 +48,12 @@ def test_tags_are_predicted_sought_and_counted(run):
 
 
 def test_a_search_among_properties_asks_which(refused):
-    write("pool.csv", [{"x": x, "a": x / 2, "b": 100 - x / 2} for x in range(5)] + [{"x": 9, "a": "", "b": ""}])
-    assert "Name just one with --properties" in refused("select pool.csv --properties a,b --find highest --budget 1")
+    write(
+        "pool.csv", [{"x": x, "a": x / 2, "b": 100 - x / 2} for x in range(5)] + [{"x": 9, "a": "", "b": ""}]
+    )
+    assert "Name just one with --properties" in refused(
+        "select pool.csv --properties a,b --find highest --budget 1"
+    )
 
 
 @pytest.mark.parametrize("select", [nucal.select, lambda pool, *a, **k: nucal.Campaign(pool).select(*a, **k)])

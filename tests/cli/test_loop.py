@@ -103,7 +103,14 @@ def test_another_file_is_predicted_with_the_pools_encoding(model, pool, run):
     right = [{"y": r["y"], "x": r["x"]} for r, side in zip(rows, truth, strict=True) if side == "right"]
     write("new.csv", right)
     predicted = run(f"predict pool.csv --id id --labels kind --on new.csv --model {model}").rows
-    assert list(predicted[0]) == ["nucal_row", "nucal_prediction", "nucal_confidence", "nucal_unfamiliar", "y", "x"]
+    assert list(predicted[0]) == [
+        "nucal_row",
+        "nucal_prediction",
+        "nucal_confidence",
+        "nucal_unfamiliar",
+        "y",
+        "x",
+    ]
     assert column(predicted) == ["right"] * len(right)
 
 

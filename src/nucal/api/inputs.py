@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from nucal.arrays import Indices
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import Bound, bind
+from nucal.models.targets import is_blank, label_list
 from nucal.pools import Pool
 from nucal.tables.table import Table
 from nucal.validation import check_rows
@@ -45,3 +48,15 @@ def check_positions(
             ]
         )
     return positions
+
+
+def warn_of_leaks(encoded: Encoded, rows: Indices, labels: Any) -> None:
+    """Warn of features that give the labels away. Blank labels are passed over."""
+    from nucal.features.leaks import leaks
+
+    known = {
+        row: label
+        for row, label in zip(rows, label_list(labels, len(rows)), strict=True)
+        if not is_blank(label)
+    }
+    announce(leaks(encoded, np.array(list(known), np.intp), list(known.values())))

@@ -11,7 +11,7 @@ from nucal.api.prediction import Prediction
 from nucal.api.saved_classes import CLASSES
 from nucal.api.several import Predictions
 from nucal.errors import InputError
-from nucal.features.embedding.files import is_downloaded
+from nucal.features.embedding import files
 from nucal.features.plan import Plan
 from nucal.labels.outputs import Outputs
 from nucal.results import short_repr
@@ -97,9 +97,9 @@ def _with_model(plan: Plan, embed: str | os.PathLike[str] | None) -> Plan:
             continue
         if embed is not None:
             treatments[place] = replace(treatment, model=os.fspath(embed))
-        elif not is_downloaded(treatment.model):
+        elif not files.is_downloaded(treatment.model):
             raise InputError(
                 f"This model needs the features of {treatment.model!r}, which is not on this machine. "
-                f"To fetch it, add {as_typed({'embed': treatment.model}, owned=False)}, or so name its folder."
+                f"To fetch it, add {as_typed({'embed': treatment.model}, owned=False)}; a folder serves too."
             )
     return replace(plan, treatments=tuple(treatments))

@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from nucal.api.inputs import check_positions, encode_target
 from nucal.api.columns import read_limits
-from nucal.features.options import EncodeOptions
-from nucal.selection.limits import pick_within
+from nucal.api.inputs import check_positions, encode_target, warn_of_leaks
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded, encode
+from nucal.features.options import EncodeOptions
 from nucal.parallel import thread_limit
+from nucal.pools.copies import forced_repeats
 from nucal.progress import showing_progress
 from nucal.selection.auto import run_auto
+from nucal.selection.limits import pick_within
 from nucal.selection.named import MOST_SWEEPS, SEARCHES, STRATEGIES, run_named
 from nucal.selection.request import SWEEPS, Request
 from nucal.selection.result import Selection
 from nucal.tables.framing import cells_of
 from nucal.validation import SOLVERS, TASKS, check_budget, check_count, check_name
+from nucal.wording import announce
 
 
 def select(
@@ -85,7 +87,9 @@ def select(
     count = check_count("budget", budget) if cost is None else 0
     seed, sweeps = check_count("seed", seed), _sweeps(refine, strategy)
     with showing_progress(progress), thread_limit(n_jobs):
-        encoded = encode(pool, kernel=kernel, options=EncodeOptions(ignore=cost if isinstance(cost, str) else ()))
+        encoded = encode(
+            pool, kernel=kernel, options=EncodeOptions(ignore=cost if isinstance(cost, str) else ())
+        )
         pick = way_to_pick(strategy, encoded, by_labels=labels is not None, find=find, describe=describe)
         if candidates is not None:
             candidates = check_positions("candidates", candidates, encoded.table, allow_repeats=True)
@@ -105,7 +109,11 @@ def select(
         )
         check_budget(count, request.remaining)
         limits = read_limits(encoded.table, request, budget, cost, group, per_group)
-        return replace(pick_within(limits, pick, request), _cells=cells_of(encoded.table))
+        if labels is not None:
+            warn_of_leaks(encoded, request.labelled, labels)
+        selection = pick_within(limits, pick, request)
+        announce(forced_repeats(request.features, selection.indices, request.labelled, lambda: request.free))
+        return replace(selection, _cells=cells_of(encoded.table))
 
 
 def way_to_pick(

@@ -113,7 +113,9 @@ class Estimates(ByName[Any]):
 
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
-        lines = (line for name in self for line in (f"{name}:", *(f"  {said}" for said in self[name].summary())))
+        lines = (
+            line for name in self for line in (f"{name}:", *(f"  {said}" for said in self[name].summary()))
+        )
         return [*lines, *self.notes]
 
     def to_frame(self) -> Any:

@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 import nucal
-from nucal.api.inputs import check_positions
 from nucal.api.columns import paid_for, read_limits
+from nucal.api.inputs import check_positions, warn_of_leaks
 from nucal.arrays import Indices
 from nucal.campaign.leading import leading_labels
 from nucal.campaign.opening import Roles, candidate_rows, paths_among
@@ -214,7 +214,9 @@ class Campaign:
             )
         spent = None if cost is None else float(costs.cost_of(np.append(selection.indices, drawn)))
         headings = tuple(map(label_heading, labels.by_column()))
-        return self._noted(replace(selection, holdout=drawn, spent=spent, _label_headings=headings), labels, target)
+        return self._noted(
+            replace(selection, holdout=drawn, spent=spent, _label_headings=headings), labels, target
+        )
 
     def tell(self, rows: Any, labels: Any, *, replace: bool = False) -> None:
         """Record the label of one row, or those of several, asked for or not.
@@ -282,6 +284,7 @@ class Campaign:
                 "marked ?. Select some rows, and pass the picks as --labels."
             )
         target, (lead, _) = self._read(target), leading_labels(labels, None)
+        warn_of_leaks(self._encoded, lead.known, lead.of(lead.known))
         # The curve follows the rows' order, and the first rows of a sorted pool are unlike the rest.
         rows = np.random.default_rng(self._seed).permutation(labels.covered)
         assessment = nucal.assess(
@@ -297,7 +300,7 @@ class Campaign:
         return self._noted(assessment, labels, target)
 
     def estimate(self, *, by: Any = None, width: float | None = None) -> Any:
-        """Estimate each class's share, or a measurement's mean and total, with 95% intervals from the holdout.
+        """Estimate each class's share, or a measurement's mean and total, with the holdout's 95% interval.
 
         `by` is a column, or a group for each row. With a `width`, from end to end of the interval, the result
         says how many more labels that would take. Properties and tags get an `Estimate` each, by name.
@@ -305,9 +308,12 @@ class Campaign:
         from nucal.api.estimate import estimate
 
         encoded, labels = self._encoded, self._usable
-        estimated = partial(estimate, encoded, by=by, width=width, candidates=self._candidates, seed=self._seed)
+        estimated = partial(
+            estimate, encoded, by=by, width=width, candidates=self._candidates, seed=self._seed
+        )
         if not (labels.properties or labels.has_tags):
             _explained_task(labels)
+            warn_of_leaks(encoded, labels.known, labels.of(labels.known))
             return self._noted(estimated(labels), labels)
         from nucal.api.several import Estimates, for_each
 
@@ -324,6 +330,7 @@ class Campaign:
             log.info(f"Left out {unlabelled:,} of the {len(self._table):,} rows, which have no label.")
         if labels.properties or labels.has_tags:
             labels, options["find"] = leading_labels(labels, options.get("find"), must_be_single=True)
+        warn_of_leaks(encoded, labels.known, labels.of(labels.known))
         options = {"seed": self._seed} | options
         if options.get("find") is not None:
             return self._noted(nucal.compare(encoded, labels.of(range(len(self._table))), **options), labels)
@@ -364,7 +371,7 @@ class Campaign:
         return self._features(None)
 
     def _features(self, cost: str | None) -> Encoded:
-        """Encode the pool, once. A column of costs says nothing of which rows are alike, so it is left out."""
+        """Encode the pool, once. Costs say nothing of which rows are alike, so their column is left out."""
         ignored, encoding = self._roles.ignored, self._roles.encoding
         cost = None if cost is None else self._table.find(cost)
         cost = None if cost in (*ignored, *encoding.numeric) else cost

@@ -55,7 +55,9 @@ class Showing:
         match result:
             case Selection():
                 labelled = self.labels.covered
-                return pages.selection_page(features(), result, labelled=labelled, target=self.other, source=source, seed=seed)
+                return pages.selection_page(
+                    features(), result, labelled=labelled, target=self.other, source=source, seed=seed
+                )
             case nucal.Prediction():
                 return pages.prediction_page(features(), result, source=source, seed=seed)
             case nucal.Assessment():

@@ -75,7 +75,9 @@ Describe = Annotated[
 ]
 Cost = Annotated[str | None, flag("--cost", "COL", "What each row costs to label. Not a feature.")]
 Group = Annotated[str | None, flag("--group", "COL", "The groups that --per-group caps.")]
-PerGroup = Annotated[int | None, flag("--per-group", "N", "The most picks from any one group, over all rounds.")]
+PerGroup = Annotated[
+    int | None, flag("--per-group", "N", "The most picks from any one group, over all rounds.")
+]
 Seed = Annotated[int, flag("--seed", "N", "Drives every use of chance.")]
 Report = Annotated[Path | None, flag("--report", "FILE.html", "Also write a page that works offline.")]
 Scheduler = Annotated[str | None, flag("--scheduler", "ADDRESS", "Run on this Dask scheduler.")]

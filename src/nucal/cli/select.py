@@ -21,7 +21,10 @@ _OUTPUT = "The picks: .csv, .tsv, .xlsx, .parquet, or .json for Label Studio. St
 def select(
     pool: options.PoolFile,
     *,
-    budget: Annotated[float, options.number_flag("--budget", "N", "How many rows to pick, or with --cost how much to spend.")],
+    budget: Annotated[
+        float,
+        options.number_flag("--budget", "N", "How many rows to pick, or with --cost how much to spend."),
+    ],
     output: Annotated[Path | None, flag("--output", "FILE", _OUTPUT, "-o")] = None,
     labels: Annotated[list[str] | None, options.LABELS] = None,
     holdout: Annotated[int, flag("--holdout", "N", "Add N random rows, for an honest score.")] = 0,

@@ -156,9 +156,13 @@ def several_page(encoded: Encoded, results: Any, *, source: str = "") -> str:
         sections.append(Section(shortened(name, 60), found.summary()))
         if isinstance(found, Prediction):
             score = found.holdout or found.leave_one_out
-            tiles.append((shown(score.metric, score.value), f"{shortened(name, 40)}: {score.method} {score.metric}"))
+            tiles.append(
+                (shown(score.metric, score.value), f"{shortened(name, 40)}: {score.method} {score.metric}")
+            )
             details = [*_class_scores(found)[:1], _suspects(found, encoded.table), *_what_matters(found)]
-            sections += [replace(part, heading=f"{shortened(name, 60)}: {part.heading.lower()}") for part in details]
+            sections += [
+                replace(part, heading=f"{shortened(name, 60)}: {part.heading.lower()}") for part in details
+            ]
     return _page(type(results).__name__, source, encoded, tiles[:_MOST_TILES], [], sections)
 
 
@@ -168,15 +172,25 @@ def _class_scores(found: Prediction) -> list[Section]:
     names = [shortened(name, 40) for name in scores.classes.tolist()]
     missed = scores.confusion - np.diag(scores.confusion.diagonal())
     each = [
-        (name, count, *("–" if np.isnan(share) else f"{share:.0%}" for share in shares), names[wrong.argmax()] * bool(wrong.any()))
-        for name, count, wrong, *shares in zip(names, scores.confusion.sum(axis=1), missed, scores.recall, scores.precision, strict=True)
+        (
+            name,
+            count,
+            *("–" if np.isnan(share) else f"{share:.0%}" for share in shares),
+            names[wrong.argmax()] * bool(wrong.any()),
+        )
+        for name, count, wrong, *shares in zip(
+            names, scores.confusion.sum(axis=1), missed, scores.recall, scores.precision, strict=True
+        )
     ]
     worst = np.sort(np.argsort(-(missed.sum(axis=0) + missed.sum(axis=1)), kind="stable")[:_MOST_CONFUSED])
     cut = [f"These are the {len(worst)} classes that are confused most."] * (len(worst) < len(names))
     return [
         Section(
             "Each class",
-            [f"These are {scores.method} scores. Recall is the share of a class that is found, and precision the share of its predictions that are right."],
+            [
+                f"These are {scores.method} scores. Recall is the share of a class that is found, "
+                "and precision the share of its predictions that are right."
+            ],
             ["Class", "Labels", "Recall", "Precision", "Most often taken for"],
             each,
         ),
@@ -184,7 +198,10 @@ def _class_scores(found: Prediction) -> list[Section]:
             "Confusion",
             ["A row is a label, and a column a prediction.", *cut],
             ["Label", *(names[place] for place in worst)],
-            [(names[place], *(count or "" for count in scores.confusion[place, worst].tolist())) for place in worst],
+            [
+                (names[place], *(count or "" for count in scores.confusion[place, worst].tolist()))
+                for place in worst
+            ],
         ),
     ]
 
@@ -198,14 +215,23 @@ def _suspects(found: Prediction, table: Table) -> Section:
         "Predicted when left out": _cells(found.left_out[places]),
         "Chance that it is wrong": [f"{chance:.0%}" for chance in found.suspicion[: len(rows)]],
     }
-    return _listed("Labels to check", rows, table, extra, "The labels that are most likely to be wrong, worst first.")
+    return _listed(
+        "Labels to check", rows, table, extra, "The labels that are most likely to be wrong, worst first."
+    )
 
 
 def _what_matters(found: Prediction) -> list[Section]:
-    shares = [(shortened(name, 60), f"{share:.0%}") for name, share in found.importance.items() if share >= 0.005]
+    shares = [
+        (shortened(name, 60), f"{share:.0%}") for name, share in found.importance.items() if share >= 0.005
+    ]
     words = [(shortened(name, 60), shortened(", ".join(own), 200)) for name, own in found.words.items()]
     return [
-        Section("Which columns matter", (), ["Column", "Share"], shares[:_MOST_COLUMNS] * (len(found.importance) > 1)),
+        Section(
+            "Which columns matter",
+            (),
+            ["Column", "Share"],
+            shares[:_MOST_COLUMNS] * (len(found.importance) > 1),
+        ),
         Section("Which words matter", (), ["Prediction", "Words that go with it"], words),
     ]
 

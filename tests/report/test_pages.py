@@ -74,6 +74,7 @@ def test_control_characters_cannot_break_the_file():
 @pytest.mark.parametrize(("data", "kernel"), [(sparse.csr_array(X), None), (Gaussian()(X), Precomputed())])
 def test_any_pool_gets_its_pages_and_long_lists_are_cut(data, kernel, monkeypatch):
     monkeypatch.setattr(pages, "_MOST_ROWS", 6)
+    monkeypatch.setattr("nucal.report.sections._MOST_ROWS", 6)
     for html in three_pages(data, X[:8, 0], kernel):
         assert "The first 6 of 8 rows are listed" in html
         assert "used as they are" in html

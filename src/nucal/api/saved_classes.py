@@ -14,6 +14,7 @@ from nucal.features.treatments import (
     categories,
     molecules,
     moments,
+    photos,
     quantities,
     sentences,
     text,
@@ -38,7 +39,7 @@ _ENCODING = (
         moments.Moments,
     ),
     *(quantities.Boolean, quantities.Date, quantities.Number, quantities.Range),
-    *(sentences.Sentence, text.Text, vectors.Vector),
+    *(photos.Photo, sentences.Sentence, text.Text, vectors.Vector),
 )
 _KERNELS = (
     *(kernels.Arcsine, kernels.Cosine, kernels.Gaussian, kernels.Laplacian, kernels.Linear),

@@ -15,7 +15,7 @@ from nucal.api.columns import paid_for, read_limits
 from nucal.api.inputs import check_positions, warn_of_leaks
 from nucal.arrays import Indices
 from nucal.campaign.leading import leading_labels
-from nucal.campaign.opening import Roles, candidate_rows, paths_among
+from nucal.campaign.opening import Roles, candidate_rows, paths_among, read_pool
 from nucal.campaign.saving import SavedFiles
 from nucal.campaign.showing import Showing
 from nucal.errors import InputError
@@ -116,7 +116,7 @@ class Campaign:
             quotes=quotes,
             transpose=transpose,
         )
-        self._table = table = read_noting(pool, self._reading)
+        self._table = table = read_pool(pool, self._reading, encoder)
         columns, sources = split_sources(table, labels)
         self._inputs = paths_among(table.path, *sources)
         marks = [table.find(candidates)] if isinstance(candidates, str) else []

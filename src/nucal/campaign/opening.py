@@ -7,10 +7,12 @@ from typing import Any
 from nucal.api.inputs import check_positions
 from nucal.arrays import Indices
 from nucal.errors import InputError
+from nucal.features.encoded import read_noting
 from nucal.features.options import EncodeOptions, column_names
 from nucal.labels import flags
 from nucal.labels.keys import KeyForm
 from nucal.labels.picks import ROW, marked_rows
+from nucal.tables.options import ReadOptions
 from nucal.tables.table import Table
 
 
@@ -45,6 +47,16 @@ class Roles:
     @property
     def key_form(self) -> KeyForm:
         return KeyForm(frozenset(self.unkeyed))
+
+
+def read_pool(pool: Any, reading: ReadOptions, encoder: Any) -> Table:
+    """Read the pool. A column of images is tied to its files at once, since keys follow their content."""
+    table, image = read_noting(pool, reading), EncodeOptions.of(encoder).image
+    if image is None:
+        return table
+    from nucal.tables.formats.images import with_images  # It brings in Arrow, which arrays do not need.
+
+    return with_images(table, image)
 
 
 def candidate_rows(table: Table, candidates: Any) -> Indices | None:

@@ -146,9 +146,11 @@ def table_flags(
     numeric: Annotated[list[str] | None, _columns("--numeric", "Treat as numbers.")] = None,
     no_scale: Annotated[bool, Option("--no-scale", help="Do not standardise numbers.")] = False,
     embed: Annotated[
-        str | None, flag("--embed", "MODEL", "Embed text with this Hugging Face model or folder.")
+        str | None,
+        flag("--embed", "MODEL", "A model for the text or the images: a Hugging Face name or a folder."),
     ] = None,
-    smiles: Annotated[str | None, flag("--smiles", "COL", "Treat as molecules, by fingerprint.")] = None,
+    smiles: Annotated[str | None, flag("--smiles", "COL", "Treat as molecules.")] = None,
+    image: Annotated[str | None, flag("--image", "COL", "Treat as the paths of images.")] = None,
     skip_bad_rows: Annotated[
         bool, Option("--skip-bad-rows", help="Leave out molecules and images that cannot be read.")
     ] = False,
@@ -179,6 +181,7 @@ def table_flags(
         scale=not no_scale,
         embed=embed,
         smiles=smiles,
+        image=image,
         skip_bad_rows=skip_bad_rows,
     )
     return {

@@ -1,7 +1,6 @@
 """The pages of select, assess and predict, each as the text of one HTML file."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,27 +18,22 @@ from nucal.report import pool_figures as draw
 from nucal.report.figures import Picture
 from nucal.report.frame import render, shortened
 from nucal.report.maps import flatten
+from nucal.report.sections import (
+    Section,
+    as_cells,
+    class_scores,
+    least_sure,
+    listed_rows,
+    suspects,
+    treatments,
+    what_matters,
+)
 from nucal.selection.result import Selection
-from nucal.tables.table import Table
 from nucal.theory.chance import Chance
 
-_MOST_ROWS = 1000  # Listed, or marked on the map.
+_MOST_ROWS = 1000  # Marked on the map.
 _CURVE_ROWS = 500
-_MOST_COLUMNS = 24
-_MOST_TREATMENTS = 200
-_MOST_CHARACTERS = 400
-_DOUBTFUL_ROWS = 15
-_FEWEST_SUSPECTS = 5
-_MOST_CONFUSED = 15
 _MOST_TILES = 8
-
-
-@dataclass(frozen=True)
-class Section:
-    heading: str
-    sentences: Sequence[str] = ()
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[object]] = ()
 
 
 def selection_page(
@@ -72,8 +66,8 @@ def selection_page(
     tiles = [(f"{len(rows):,}", meaning) for meaning, rows in counts.items() if len(rows)]
     tiles.append((selection.strategy.replace("+", " + "), f"strategy, by the {selection.solver} solver"))
     sections = [
-        _listed("Picked rows", picks, table, {"Order": range(1, len(picks) + 1)}, "Most useful first."),
-        _listed("Holdout rows", holdout, table, {}, "Drawn at random, to score the model with."),
+        listed_rows("Picked rows", picks, table, {"Order": range(1, len(picks) + 1)}, "Most useful first."),
+        listed_rows("Holdout rows", holdout, table, {}, "Drawn at random, to score the model with."),
     ]
     return _page("Rows to label", source, encoded, tiles, pictures, sections)
 
@@ -111,12 +105,12 @@ def assessment_page(encoded: Encoded, assessment: Assessment, *, source: str = "
     sections = [
         Section("Divergences", (), ["Divergence", value, "Random sets that do better"], divergences),
         Section("What more labels would gain", outlook(found)),
-        _listed("Least covered regions", centres, encoded.table, regions, about_regions),
+        listed_rows("Least covered regions", centres, encoded.table, regions, about_regions),
         Section(
             "Bounds on the mean squared error", found.bounds.remarks, ["Bound", value, "Verdict"], bounds
         ),
         Section("Notes", found.notes),
-        _listed("Chosen rows", np.sort(found.rows), encoded.table, {}),
+        listed_rows("Chosen rows", np.sort(found.rows), encoded.table, {}),
     ]
     return _page("How well the labels cover the pool", source, encoded, tiles, pictures, sections)
 
@@ -137,14 +131,14 @@ def prediction_page(encoded: Encoded, prediction: Prediction, *, source: str = "
     for score in filter(None, (found.leave_one_out, found.holdout)):
         metric = "RMSE" if score.metric == "rmse" else score.metric
         tiles.append((shown(score.metric, score.value), f"{score.method} {metric}"))
-    labels = {"Label": _cells(found.labels, "15g"), "Predicted when left out": _cells(found.left_out)}
+    labels = {"Label": as_cells(found.labels, "15g"), "Predicted when left out": as_cells(found.left_out)}
     sections = [
         Section("How far to trust it", found.summary()),
-        *_class_scores(found),
-        _suspects(found, encoded.table),
-        _least_sure(found, encoded.table if found.is_of_pool else None),
-        *_what_matters(found),
-        _listed("Labelled rows", found.rows, encoded.table, labels),
+        *class_scores(found),
+        suspects(found, encoded.table),
+        least_sure(found, encoded.table if found.is_of_pool else None),
+        *what_matters(found),
+        listed_rows("Labelled rows", found.rows, encoded.table, labels),
     ]
     return _page("Predictions", source, encoded, tiles, pictures, sections)
 
@@ -159,96 +153,11 @@ def several_page(encoded: Encoded, results: Any, *, source: str = "") -> str:
             tiles.append(
                 (shown(score.metric, score.value), f"{shortened(name, 40)}: {score.method} {score.metric}")
             )
-            details = [*_class_scores(found)[:1], _suspects(found, encoded.table), *_what_matters(found)]
+            details = [*class_scores(found)[:1], suspects(found, encoded.table), *what_matters(found)]
             sections += [
                 replace(part, heading=f"{shortened(name, 60)}: {part.heading.lower()}") for part in details
             ]
     return _page(type(results).__name__, source, encoded, tiles[:_MOST_TILES], [], sections)
-
-
-def _class_scores(found: Prediction) -> list[Section]:
-    if (scores := found.class_scores) is None:
-        return []
-    names = [shortened(name, 40) for name in scores.classes.tolist()]
-    missed = scores.confusion - np.diag(scores.confusion.diagonal())
-    each = [
-        (
-            name,
-            count,
-            *("–" if np.isnan(share) else f"{share:.0%}" for share in shares),
-            names[wrong.argmax()] * bool(wrong.any()),
-        )
-        for name, count, wrong, *shares in zip(
-            names, scores.confusion.sum(axis=1), missed, scores.recall, scores.precision, strict=True
-        )
-    ]
-    worst = np.sort(np.argsort(-(missed.sum(axis=0) + missed.sum(axis=1)), kind="stable")[:_MOST_CONFUSED])
-    cut = [f"These are the {len(worst)} classes that are confused most."] * (len(worst) < len(names))
-    return [
-        Section(
-            "Each class",
-            [
-                f"These are {scores.method} scores. Recall is the share of a class that is found, "
-                "and precision the share of its predictions that are right."
-            ],
-            ["Class", "Labels", "Recall", "Precision", "Most often taken for"],
-            each,
-        ),
-        Section(
-            "Confusion",
-            ["A row is a label, and a column a prediction.", *cut],
-            ["Label", *(names[place] for place in worst)],
-            [
-                (names[place], *(count or "" for count in scores.confusion[place, worst].tolist()))
-                for place in worst
-            ],
-        ),
-    ]
-
-
-def _suspects(found: Prediction, table: Table) -> Section:
-    rows = found.suspects[: np.clip(np.count_nonzero(found.suspicion > 0.2), _FEWEST_SUSPECTS, _MOST_ROWS)]
-    order = np.argsort(found.rows)
-    places = order[np.searchsorted(found.rows, rows, sorter=order)]
-    extra = {
-        "Label": _cells(found.labels[places], "15g"),
-        "Predicted when left out": _cells(found.left_out[places]),
-        "Chance that it is wrong": [f"{chance:.0%}" for chance in found.suspicion[: len(rows)]],
-    }
-    return _listed(
-        "Labels to check", rows, table, extra, "The labels that are most likely to be wrong, worst first."
-    )
-
-
-def _what_matters(found: Prediction) -> list[Section]:
-    shares = [
-        (shortened(name, 60), f"{share:.0%}") for name, share in found.importance.items() if share >= 0.005
-    ]
-    words = [(shortened(name, 60), shortened(", ".join(own), 200)) for name, own in found.words.items()]
-    return [
-        Section(
-            "Which columns matter",
-            (),
-            ["Column", "Share"],
-            shares[:_MOST_COLUMNS] * (len(found.importance) > 1),
-        ),
-        Section("Which words matter", (), ["Prediction", "Words that go with it"], words),
-    ]
-
-
-def _least_sure(found: Prediction, table: Table | None) -> Section:
-    name, values = (
-        ("Confidence", found.confidence) if found.std is None else ("Standard deviation", found.std)
-    )
-    assert values is not None
-    order = np.argsort(values if found.std is None else -values, kind="stable")
-    rows = (order[~np.isin(order, found.rows)] if found.is_of_pool else order)[:_DOUBTFUL_ROWS]
-    extra = {"Prediction": _cells(found.predictions[rows]), name: _cells(values[rows], "2g")}
-    return _listed("Least sure predictions", rows, table, extra)
-
-
-def _cells(values: Any, digits: str = "5g") -> list[str]:
-    return [f"{value:.{digits}}" if isinstance(value, float) else str(value) for value in values.tolist()]
 
 
 def _shuffled(rows: Indices, seed: int) -> Indices:
@@ -277,37 +186,6 @@ def _curve_caption(kernel: Kernel, is_estimate: bool) -> str:
     )
 
 
-def _listed(
-    heading: str, rows: Indices, table: Table | None, extra: Mapping[str, Any], *about: str
-) -> Section:
-    """List pool rows with `extra` columns and their own cells."""
-    if not len(rows):
-        return Section(heading)
-    listed, names = rows[:_MOST_ROWS], table.columns if table is not None else ()
-    own = table.cells(listed) if table is not None and names else [[]] * len(listed)
-    cut = [f"The first {_MOST_ROWS:,} of {len(rows):,} rows are listed."] * (len(rows) > _MOST_ROWS)
-    cut += [f"The first {_MOST_COLUMNS} of {len(names):,} columns are shown."] * (len(names) > _MOST_COLUMNS)
-    body = [
-        [shortened(cell, _MOST_CHARACTERS) for cell in (row, *others, *cells[:_MOST_COLUMNS])]
-        for row, cells, *others in zip(listed.tolist(), own, *extra.values(), strict=False)
-    ]
-    header = [shortened(name, 60) for name in ("Row (from 0)", *extra, *names[:_MOST_COLUMNS])]
-    return Section(heading, [*about, *cut], header, body)
-
-
-def _treatment(encoded: Encoded) -> Section:
-    heading, columns = "What became of each column", encoded.columns
-    if not columns:
-        return Section(
-            heading, [f"The pool's {encoded.pool.shape[1]:,} columns of numbers were used as they are."]
-        )
-    cut = [f"The first {_MOST_TREATMENTS} of {len(columns):,} are listed."] * (
-        len(columns) > _MOST_TREATMENTS
-    )
-    rows = [(shortened(c.name, 60), c.treatment, c.detail) for c in columns[:_MOST_TREATMENTS]]
-    return Section(heading, cut, ["Column", "Treatment", "Detail"], rows)
-
-
 def _page(
     title: str,
     source: str,
@@ -316,6 +194,6 @@ def _page(
     pictures: list[Picture],
     sections: list[Section],
 ) -> str:
-    filled = [section for section in (*sections, _treatment(encoded)) if section.sentences or section.rows]
+    filled = [section for section in (*sections, treatments(encoded)) if section.sentences or section.rows]
     content = {"tiles": tiles, "warnings": encoded.warnings, "pictures": pictures, "sections": filled}
     return render("pool.html", title=title, subtitle=source, **content)

@@ -16,7 +16,7 @@ from nucal.pools import BLOCK_VALUES, sample_rows
 _MOST_ROWS = 1000  # Of the labelled, and of the rest.
 _FEWEST_ROWS = 8
 # On fewer rows, an honest feature often parts the classes, or orders the measurements, without a fault.
-_FEWEST_FOR_TWO_CLASSES = 24
+_FEWEST_FOR_TWO_CLASSES = 20
 _FEWEST_FOR_ORDER = 40
 _BY_CHANCE = 1e-3
 _UNEXPLAINED = 1e-5  # The share of variance that rounding may leave.

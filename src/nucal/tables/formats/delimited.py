@@ -145,10 +145,11 @@ def _past_quotes(survey: QuoteSurvey, window: bytes, start: int, end: int) -> tu
     regular = not (dialect.padded and b'"' in window)
     is_telling = re.compile(rb'[\r\n\t]|""' if dialect.separator == "\t" else rb"[\r\n]").search
     may_be_cut = dialect.quoting == "across lines" and start + len(window) < source.size
-    for quote in dialect.opening_quote.finditer(window):
+    closes = 0
+    while (run := dialect.plain_run.match(window, closes, end)) and run.end() < end:
+        quote = dialect.opening_quote.match(window, run.end())
+        assert quote is not None
         opens, closes = quote.span()
-        if opens >= end:
-            break
         if closes > end:
             end = _line_end(window, closes)
         if is_telling(window, opens + 1, closes - 1):

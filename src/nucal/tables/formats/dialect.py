@@ -45,6 +45,13 @@ class Dialect:
         starts = ends + " " * self.padded
         return re.compile(rf'"(?<![^{starts}]")({_QUOTED[self.quoting]}"( *)(?![^{ends}]))?'.encode())
 
+    @cached_property
+    def plain_run(self) -> re.Pattern[bytes]:
+        """Matches up to the next quoted cell that is ill closed, or holds a quote, tab or line end."""
+        ends = re.escape(self.separator) + r"\r\n"
+        starts = ends + " " * self.padded
+        return re.compile(rf'(?:[^"]++|"(?<=[^{starts}]")|"[^"\r\n\t]*+"(?![^{ends}]))*+'.encode())
+
     def rows(self, text: str) -> Iterator[tuple[list[str], int]]:
         """Yield each row's cells, and where the row starts in `text`."""
         row: list[str] = []

@@ -23,6 +23,8 @@ class ReadOptions:
     sheet: str | None = None
     quotes: bool | None = None  # Whether quotes enclose cells, or are part of the text.
     transpose: bool = False
+    # No flag. Labels need a workbook's #DIV/0! as text; in a pool it must stay blank, as keys count it so.
+    error_cells: bool = False
 
     def __post_init__(self) -> None:
         if self.separator is not None:

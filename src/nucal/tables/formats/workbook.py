@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
+from xml.etree.ElementTree import fromstring
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -21,6 +22,11 @@ from nucal.tables.options import ReadOptions
 Sheet = list[list[Any]]
 
 _FILLED_CELL = re.compile(rb"""c [^<>]{0,200}?\br=["']([A-Za-z]{1,7})([0-9]{1,12})["'][^<>/]{0,200}>""")
+_ERROR_CELL = re.compile(
+    rb"""c (?=[^<>]{0,200}?\bt=["']e["'])"""
+    rb"""[^<>]{0,200}?\br=["']([A-Za-z]{1,7})([0-9]{1,12})["'][^<>/]{0,200}>"""
+    rb"\s*(?:<(?:\w+:)?f\b[^<]*(?:</(?:\w+:)?f>)?\s*)?<(?:\w+:)?v>([^<]+)"
+)
 _MAIN_SHEET_FACTOR = 5
 
 
@@ -34,6 +40,8 @@ def read_workbook(source: Source, options: ReadOptions) -> ColumnTable:
         raise damaged(source.name, error) from error
     title, notes = _choose(source.name, sheets)
     rows = sheets[title]
+    if options.error_cells:
+        _restore_errors(source, title, rows)
     filled = [place for place, row in enumerate(rows) if row.count("") < len(row)]
     head = rows[: filled[: HEAD_ROWS + (options.skip_rows or 0)][-1] + 1]
     layout = find_layout(source.name, [[cells.spell(cell) for cell in row] for row in head], options)
@@ -42,6 +50,20 @@ def read_workbook(source: Source, options: ReadOptions) -> ColumnTable:
     table = grid_table(source.name, [Held([block])], layout, options, hold=True)
     table.notes = (*notes, *table.notes)
     return table
+
+
+def _restore_errors(source: Source, title: str, rows: Sheet) -> None:
+    """Put back the cells such as #DIV/0!, which calamine gives as blanks."""
+    with source.archive() as archive:
+        book, links = (
+            fromstring(archive.read(f"xl/{n}")) for n in ("workbook.xml", "_rels/workbook.xml.rels")
+        )
+        sheet = next(sheet for sheet in book.iterfind(".//{*}sheet") if sheet.get("name") == title)
+        link = next(value for key, value in sheet.items() if key.endswith("}id"))
+        target = next(found.attrib["Target"] for found in links if found.get("Id") == link)
+        content = archive.read("xl/" + target.removeprefix("/").removeprefix("xl/"))
+    for letters, number, text in _ERROR_CELL.findall(content):
+        rows[int(number) - 1][_column_number(letters) - 1] = text.decode(errors="replace")
 
 
 def _column(values: tuple[Any, ...]) -> cells.Column:

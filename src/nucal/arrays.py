@@ -34,6 +34,10 @@ def squared_norms(X: Matrix) -> Array:
 
 def inner_products(X: Matrix, Y: Matrix) -> Array:
     """Return X Yᵀ as a new dense array."""
+    if sparse.issparse(X) and sparse.issparse(Y) and Y.nnz > 0.01 * Y.shape[0] * Y.shape[1]:
+        # A product of two sparse matrices is slow unless they are very sparse. Dense parts fit the cache.
+        parts = slices(Y.shape[0], max(2**18 // Y.shape[1], 16))
+        return np.hstack([X @ Y[part].T.toarray(order="C") for part in parts])
     products = X @ Y.T
     return np.ascontiguousarray(products.toarray() if sparse.issparse(products) else products)
 

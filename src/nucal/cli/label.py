@@ -1,0 +1,111 @@
+"""nucal label"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import nucal
+from nucal.cli import options
+from nucal.cli.options import TableFlags, flag, number_flag, reads_table
+from nucal.cli.terminal import print_lines, say
+from nucal.errors import InputError
+from nucal.tables.export import check_format
+from nucal.tables.writing import check_outputs, is_same_file
+
+PORT = 8642
+HOLDOUT_SHARE = 0.05
+NOT_SOUGHT = "other"
+
+_OUTPUT = "The picks file to keep: .csv, .tsv, .xlsx or .parquet. If it exists, the page carries on."
+_SHARE = f"The share of rows drawn at random, for an honest score: {HOLDOUT_SHARE}, or 0 with --find."
+
+
+@reads_table
+def label(
+    pool: options.PoolFile,
+    *,
+    output: Annotated[Path, flag("--output", "FILE", _OUTPUT, "-o")],
+    classes: Annotated[str | None, flag("--classes", "A,B", "Classes to offer from the start.")] = None,
+    find: options.Find = None,
+    describe: options.Describe = None,
+    labels: Annotated[list[str] | None, options.LABELS] = None,
+    holdout_share: Annotated[float | None, number_flag("--holdout-share", "SHARE", _SHARE)] = None,
+    candidates: Annotated[
+        str | None, flag("--candidates", "COL", "Pick only rows with yes, true or 1 in this column.")
+    ] = None,
+    cost: options.Cost = None,
+    group: options.Group = None,
+    per_group: options.PerGroup = None,
+    task: options.Task = None,
+    seed: options.Seed = 0,
+    port: Annotated[int, flag("--port", "N", "The port to try first. 0 is any free one.")] = PORT,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    flags: TableFlags,
+) -> None:
+    """Label in the browser, one row at a time.
+
+    Example: nucal label pool.csv -o labels.csv
+    """
+    share = (0 if find else HOLDOUT_SHARE) if holdout_share is None else holdout_share
+    if not 0 <= share <= 0.5:
+        raise InputError(f"--holdout-share is {share:g}. Give a share from 0 to 0.5, such as 0.1.")
+    if not 0 <= port < 2**16:
+        raise InputError(f"There is no port {port}. Give --port a number from 0 to 65535.")
+    _check_output(output, pool)
+    names, task = _classes(classes, find, task, is_single=not flags["tags"])
+    if classes and flags["properties"]:
+        raise InputError("Each of the properties has values of its own. Drop --classes.")
+    if describe is not None and find is None:
+        raise InputError("--describe says what a search seeks. Name its class with --find, or leave it out.")
+    earlier = [source for source in labels or [] if not is_same_file(Path(source), output)]
+
+    from nucal.web.labels_file import locked
+    from nucal.web.picking import Picking
+    from nucal.web.server import serve
+    from nucal.web.session import Session
+
+    with locked(output):
+        campaign = nucal.Campaign(pool, earlier, task=task, seed=seed, candidates=candidates, **flags)
+        campaign._encodings[None] = campaign._features(cost)  # The picks and the model share one encoding.
+        session = Session(campaign, output, names, Picking(share, find, describe, cost, group, per_group))
+        if output.exists():
+            say(f"Carrying on with {output}: {session.labels.tally()}.")
+
+        def announce(address: str) -> None:
+            say(f"Each label is saved to {output} at once. Ctrl-C stops. The page is at")
+            print_lines([f"{address}\n"])
+
+        with suppress(KeyboardInterrupt):
+            serve(session, port=port, browser=not no_browser, announce=announce)
+        say(f"Stopped, with {len(session.labels.values):,} label(s). The same command carries on.")
+
+
+def _check_output(output: Path, pool: Path) -> None:
+    if options.file_or_none(output) is None or (output.exists() and not output.is_file()):
+        raise InputError(f"The page keeps its labels in a file, and {output} is none. Try -o labels.csv.")
+    if is_same_file(output, pool):
+        raise InputError(f"{output} is the pool. Keep the labels in another file, as with -o labels.csv.")
+    check_format(output)
+    check_outputs([output], [pool], force=True)
+
+
+def _classes(
+    classes: str | None, find: str | None, task: str | None, *, is_single: bool
+) -> tuple[tuple[str, ...], str | None]:
+    """Return the classes to offer, with the one that is sought first, and the task that they imply."""
+    names = [name.strip() for name in (classes or "").split(",") if name.strip()]
+    if find in ("highest", "lowest") and task != "classification" and not names:
+        return (), "regression"
+    if find is not None:
+        names = [find.strip(), *names]
+    unique = {name.casefold(): name for name in reversed(names)}
+    names = [name for name in dict.fromkeys(names) if name in unique.values()]
+    if {"", "?"} & set(names):
+        raise InputError("A class cannot be blank, and ? marks a row that cannot be labelled. Rename it.")
+    if names and task == "regression":
+        raise InputError("Measurements have no classes. Drop --task regression, or the names of classes.")
+    if find is not None and is_single and len(names) == 1 and names[0].casefold() != NOT_SOUGHT:
+        names.append(NOT_SOUGHT)
+    return tuple(names), task or ("classification" if names else None)

@@ -1,0 +1,1 @@
+"""The labelling page and its server. The routes are private to the page."""

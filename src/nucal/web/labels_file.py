@@ -1,0 +1,107 @@
+"""The picks file that the page keeps up to date, and that nothing else may be labelling into."""
+
+import copy
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from nucal.campaign import Campaign
+from nucal.errors import InputError
+from nucal.labels.keys import keys_in
+from nucal.labels.labels import Labels
+from nucal.labels.outputs import Outputs
+from nucal.labels.picks import laid_out, own_columns
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the system's lock on a file beside `path`. It ends with the process, however that ends."""
+    real = Path(os.path.realpath(path))
+    lock = FileLock(real.with_name(f".{real.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another nucal label is writing to {path}. Use its page, stop it, or write to another name."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class LabelsFile:
+    """Rewritten whole and atomically on each change. A row's cells and key are fetched only once."""
+
+    def __init__(self, path: Path, campaign: Campaign) -> None:
+        self.path, self._table, self._roles = path, campaign._table, campaign._roles
+        self._keys = keys_in(self._table, self._roles.key_form)
+        self._headings = list(own_columns(self._table, [], self._roles.id))
+        self._copied: dict[int, tuple[str, list[str]]] = {}
+        self._known: bytes | None = None  # What the file held when it was last read or written.
+        self._is_foreign = False  # Whether another program wrote that.
+
+    def fetch(self, rows: Iterable[int]) -> None:
+        """Fetch ahead what the lines of these rows will need. On a large pool it may take a pass."""
+        if new := [row for row in rows if row not in self._copied]:
+            columns = own_columns(self._table, new, self._roles.id).values()
+            for place, (row, key) in enumerate(zip(new, self._keys.of(new), strict=True)):
+                self._copied[row] = key, [column[place] for column in columns]
+
+    def cells(self, row: int) -> list[str]:
+        return self._copied[row][1]
+
+    def read(self, campaign: Campaign) -> Labels:
+        held, campaign = self._bytes(), copy.copy(campaign)
+        campaign._label_options = campaign._label_options | {"correct": True}  # Over the pool's own columns.
+        labels = campaign._gather({}, [self.path]) if held else Labels()
+        self._known, self._is_foreign = held, True
+        return labels
+
+    def read_if_edited(self, campaign: Campaign) -> Labels | None:
+        """Return the labels if another program has changed the file. One that is gone is written anew."""
+        held = self._bytes()
+        if held is None or held == self._known:
+            return None
+        try:
+            if not held:
+                raise InputError("It is empty.")
+            with warnings.catch_warnings(action="ignore"):
+                return self.read(campaign)
+        except InputError as error:
+            raise InputError(
+                f"Another program has changed {self.path}, and nothing is saved until it can be read again. "
+                f"{error} If you move it away, the page writes all its labels to a new one."
+            ) from error
+
+    def write(self, labels: Labels) -> None:
+        """Return once the labels are on disk. Another program's version is kept as a copy if it differs."""
+        asked = labels.asked
+        rows = sorted(asked, key=lambda row: (asked[row].order is None, asked[row].order))
+        if not rows:  # A table with no rows could not be read again.
+            if not self._is_foreign:
+                self.path.unlink(missing_ok=True)
+            return
+        self.fetch(rows)
+        own = {
+            name: [self._copied[row][1][place] for row in rows] for place, name in enumerate(self._headings)
+        }
+        columns = laid_out(labels, rows, own, [self._copied[row][0] for row in rows])
+        if self._bytes() not in (None, self._known):
+            raise InputError(f"Another program is changing {self.path}. Try again when it has finished.")
+        Outputs([], force=True, keep_old=self._is_foreign).table(self.path, columns)
+        self._known, self._is_foreign = self._bytes(), False
+
+    def _bytes(self) -> bytes | None:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {self.path}: {error.strerror}. Close any program that has it open."
+            ) from error

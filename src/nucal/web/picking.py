@@ -1,0 +1,93 @@
+"""The rounds that the page asks for. Each takes a campaign in which the rows lined up are pending."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+import nucal
+from nucal.api.columns import read_limits
+from nucal.campaign import Campaign
+from nucal.labels import flags
+from nucal.labels.labels import Asking
+from nucal.pools import sample_rows
+from nucal.selection.limits import Limits
+from nucal.selection.request import Request
+
+Round = dict[int, Asking]
+
+_QUICK_SAMPLE = 600
+_HOLDOUT_SPAN = 200  # One draw serves for so many rows. Larger draws are better spread.
+
+
+@dataclass(frozen=True)
+class Picking:
+    """The flags that say which rows to ask for."""
+
+    share: float  # Of the holdout.
+    find: str | None = None
+    describe: str | None = None
+    cost: str | None = None
+    group: str | None = None
+    per_group: int | None = None
+
+    def limits(self, campaign: Campaign) -> Limits:
+        return read_limits(campaign._table, _open(campaign), 0, self.cost, self.group, self.per_group)
+
+    def quick(self, campaign: Campaign, count: int) -> Round:
+        """Pick from a small sample, in a fraction of a proper round's time, unless that would mislead."""
+        request, encoded = _open(campaign), campaign._encoded
+        is_led = self.describe or self.cost or self.group or (self.find and campaign.labels.values)
+        if is_led or request.remaining <= _QUICK_SAMPLE:
+            return {}
+        rng = request.rng()
+        covered = request.labelled[sample_rows(len(request.labelled), _QUICK_SAMPLE // 2, rng)]
+        rows = np.append(covered, request.free_rows(sample_rows(request.remaining, _QUICK_SAMPLE, rng)))
+        picks = nucal.select(
+            encoded.pool.take(rows),
+            count,
+            labelled=np.arange(len(covered)),
+            kernel=encoded.kernel,
+            task=campaign._task,
+            seed=campaign._seed,
+        )
+        return dict.fromkeys(rows[picks.indices].tolist(), Asking(flags=flags.recorded(campaign._stated)))
+
+    def holdout(self, campaign: Campaign) -> Round:
+        count = math.ceil(self.share * min(_HOLDOUT_SPAN, _open(campaign).remaining))
+        rows = campaign.select(0, holdout=count).holdout.tolist() if count else []
+        return {row: campaign.labels.asked[row] for row in rows}
+
+    def picks(self, campaign: Campaign, count: int) -> Round:
+        """Return about `count` rows, most useful first, or none if the pool or the caps allow no more."""
+        request = _open(campaign)
+        limits = read_limits(campaign._table, request, 0, self.cost, self.group, self.per_group)
+        rows, most = request.free, request.remaining
+        if (groups := limits.groups) is not None:
+            places = limits.per_group - np.bincount(groups[request.labelled], minlength=groups.max() + 1)
+            rows = rows[places[groups[rows]] > 0]
+            most = int(np.minimum(np.bincount(groups[rows], minlength=len(places)), places.clip(0)).sum())
+        if not most:
+            return {}
+        count = min(count, most)
+        # The cheap rows give the most for their cost, so it is they that a round will mostly buy.
+        price = 1 if limits.costs is None else float(np.quantile(limits.costs[rows], 0.25, method="higher"))
+        selection = campaign.select(
+            count * price,
+            adaptive=self.find is None,
+            find=self.find,
+            describe=self.describe,
+            cost=self.cost,
+            group=self.group,
+            per_group=self.per_group,
+        )
+        return {row: campaign.labels.asked[row] for row in selection.indices.tolist()}
+
+
+def _open(campaign: Campaign) -> Request:
+    """Return a request that knows which rows may still be picked."""
+    labels = campaign._usable
+    excluded = campaign._excluded(labels)
+    return campaign._encoded.request(
+        0, labels.covered, candidates=campaign._candidates, excluded=excluded, seed=campaign._seed
+    )

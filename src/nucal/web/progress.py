@@ -1,0 +1,186 @@
+"""The panels of the progress view, each made when it is asked for, and the downloads."""
+
+import copy
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nucal.campaign import Campaign
+from nucal.errors import InputError, unknown_name
+from nucal.kernels.binding import bind
+from nucal.labels.labels import Labels
+from nucal.labels.misspelling import doubtful_classes
+from nucal.models.targets import read_targets
+from nucal.pools import sample_rows
+from nucal.web.entries import as_text, single_labelled
+from nucal.web.session import Session
+from nucal.web.suggestions import fitted, predicted
+
+if TYPE_CHECKING:
+    from nucal import Prediction
+
+Panel = dict[str, Any]
+
+FEWEST_LABELS = 5
+_BINS = 12
+_SURVEYED = 1000
+_MOST_ESTIMATES = 300
+_MOST_MARKED = 2000
+
+
+class Progress:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._lock = threading.RLock()  # One slow panel at a time, so that the worker keeps its core.
+        self._labels: Labels | None = None
+        self._made: dict[Any, Any] = {}  # From those labels.
+
+    def panel(self, name: str, of: str, by: str) -> Panel:
+        """Return one panel's figures, for the property or tag `of`. `by` is the estimate's column."""
+        whole = self._session.snapshot()
+        if name == "counts":
+            return _counts(whole.labels.by_column().get(of, whole.labels))
+        if name == "search":
+            return _search(whole, self._session.picking.find)
+        parts = single_labelled(whole)
+        if of not in parts or (name != "map" and len(parts[of].labels.values) < FEWEST_LABELS):
+            raise InputError(f"This needs at least {FEWEST_LABELS} labels.")
+        campaign = parts[of]
+
+        def model() -> "Prediction":
+            return self._kept(whole, ("model", of), partial(fitted, campaign))  # type: ignore[no-any-return]
+
+        makers: dict[str, Callable[[], Panel]] = {
+            "score": lambda: _score(campaign, model(), self._session),
+            "curve": lambda: _curve(campaign, model()),
+            "map": lambda: _map(campaign, model),
+            "estimate": lambda: _estimate(campaign, by),
+        }
+        if name not in makers:
+            raise unknown_name("panel", name, makers)
+        key = name, of, by * (name == "estimate")
+        return self._kept(whole, key, makers[name])  # type: ignore[no-any-return]
+
+    def download(self, name: str) -> bytes:
+        if name not in ("predictions.csv", "model.nucal"):
+            raise InputError(f"There is no download {name!r}.")
+        campaign = self._session.snapshot()
+        prediction = self._kept(campaign, "prediction", campaign.predict)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, name)
+            prediction.save(path) if name == "model.nucal" else campaign.export(prediction, path)
+            return path.read_bytes()
+
+    def _kept(self, campaign: Campaign, key: Any, make: Callable[[], Any]) -> Any:
+        with self._lock:
+            if campaign.labels is not self._labels:
+                self._labels, self._made = campaign.labels, {}
+            if key not in self._made:
+                self._made[key] = make()
+            return self._made[key]
+
+
+def _counts(labels: Labels) -> Panel:
+    """Count the labels by class or tag, or in bins."""
+    values = [labels.values[row] for row in labels.asked if row in labels.values]
+    is_measured = labels.task == "regression"
+    if is_measured and values:
+        sizes, edges = np.histogram(values, min(_BINS, len(set(values))))
+        names = (f"{low:.4g} to {high:.4g}" for low, high in pairwise(edges))
+        counts = list(zip(names, sizes.tolist(), strict=True))
+    else:
+        each = (tag for tags in values for tag in sorted(tags)) if labels.has_tags else map(as_text, values)
+        counts = list(Counter(each).items())
+    bars = [{"name": name, "count": count} for name, count in counts]
+    return {"bars": bars, "isMeasured": is_measured, "remarks": doubtful_classes(labels)}
+
+
+def _search(campaign: Campaign, find: str | None) -> Panel:
+    if find is None:
+        raise InputError("This page was started without --find.")
+    found = campaign.assess(find=find)
+    return {
+        "canStop": bool(found.can_stop),
+        "found": found.found,
+        "curve": found.curve.tolist(),
+        "sentences": found.summary(),
+    }
+
+
+def _score(campaign: Campaign, model: "Prediction", session: Session) -> Panel:
+    """The curve scores, on the same holdout, the models that the first labels would have given."""
+    labels, curve = campaign.labels, []
+    trained = [row for row in labels.asked if row in labels.values and not labels.asked[row].is_holdout]
+    for count in (len(trained) // part for part in (8, 4, 2) if model.holdout):
+        earlier = copy.copy(campaign)
+        earlier._labels = labels.without(trained[count:])
+        with suppress(InputError):  # Too few labels or classes then.
+            curve.append((count, fitted(earlier).holdout))
+    with session.lock:
+        skipped = len(np.intersect1d(session.skipped, labels.holdout))
+    sample = sample_rows(len(campaign._table), _SURVEYED, np.random.default_rng(campaign._seed))
+    confidence = predicted(model, campaign._encoded.pool, sample).confidence
+    return {
+        "curve": [
+            asdict(score) | {"labels": n} for n, score in [*curve, (len(trained), model.holdout)] if score
+        ],
+        "leftOut": asdict(model.leave_one_out),
+        "confidence": None if confidence is None else float(confidence.mean()),
+        "skipped": skipped,
+    }
+
+
+def _curve(campaign: Campaign, model: "Prediction") -> Panel:
+    from nucal.api.curve import learning_curve
+
+    targets = read_targets(model.labels, len(model.rows), model.task)
+    curve = learning_curve(campaign._encoded, model.rows, targets, model.leave_one_out, campaign._seed)
+    return asdict(curve) | {"counts": curve.counts.tolist(), "scores": curve.scores.tolist()}
+
+
+def _map(campaign: Campaign, model: Callable[[], "Prediction"]) -> Panel:
+    from nucal.report.maps import flatten
+
+    labels, encoded = campaign.labels, campaign._encoded
+    marked = labels.known[:: len(labels.known) // _MOST_MARKED + 1]
+    flat = flatten(bind(encoded.kernel, encoded.pool), marked, campaign._seed)
+    try:
+        guesses = predicted(model(), encoded.pool, flat.rows).predictions.tolist()
+    except InputError:  # Too few labels or classes so far.
+        guesses = [None] * len(flat.rows)
+    values = map(labels.values.get, flat.rows.tolist(), guesses)
+    return _counts(labels) | {
+        "points": np.round(flat.points / (np.abs(flat.points).max(axis=0) + 1e-300), 4).tolist(),
+        "rows": flat.rows.tolist(),
+        "isLabelled": np.isin(flat.rows, labels.known).tolist(),
+        "values": [None if value is None else as_text(value) for value in values],
+        "caption": flat.caption,
+    }
+
+
+def _estimate(campaign: Campaign, by: str) -> Panel:
+    whole = campaign.estimate(by=by or None)
+    is_measured = whole.task == "regression"
+    rows = []
+    for group, found in (whole.groups or {"": whole}).items():
+        values = {"": found.value} if is_measured else found.value
+        for name in sorted(values, key=values.__getitem__, reverse=True):
+            interval = found.interval and (found.interval if is_measured else found.interval[name])
+            is_bounded = interval is not None and bool(np.isfinite(interval).all())
+            title = " · ".join(filter(None, [str(group) or "blank" * bool(by), as_text(name)]))
+            rows.append({"name": title, "value": values[name], "interval": interval if is_bounded else None})
+    return {
+        "rows": rows[:_MOST_ESTIMATES],
+        "isMeasured": is_measured,
+        "holdout": whole.holdout,
+        "isExact": whole.labelled == whole.rows,
+    }

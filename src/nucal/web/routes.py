@@ -1,0 +1,132 @@
+"""The page's files, and the routes that it calls."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+
+from nucal.errors import InputError
+from nucal.validation import TASKS, check_name
+from nucal.web import views
+from nucal.web.cards import Cards
+from nucal.web.progress import Progress
+from nucal.web.session import Session
+from nucal.web.worker import Worker
+
+Given = Mapping[str, Any]
+
+_SMALL, _LARGE = 400, 1600  # Pixels a side, for a photo in a list and alone.
+_STATIC = Path(__file__).with_name("static")
+# Stated here, since on Windows the registry's types are often wrong, and a browser then runs no module.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def application(session: Session, worker: Worker, cards: Cards, token: str) -> Starlette:
+    progress = Progress(session)
+
+    def state(given: Given) -> Any:
+        try:
+            session.take_in_edits()
+        except InputError as error:
+            return views.state(session, worker, cards) | {"version": -1, "trouble": str(error)}
+        return None if given.get("known") == str(session.version) else views.state(session, worker, cards)
+
+    def row_in(given: Given) -> int:
+        if (row := _whole(given, "row")) >= len(session.campaign._table):
+            raise InputError(f"The pool has no row {row}.")
+        return row
+
+    def picture(given: Given) -> Response:
+        content, kind = cards.picture(row_in(given), _SMALL if "small" in given else _LARGE)
+        return Response(content, media_type=kind, headers={"Cache-Control": "private, max-age=3600"})
+
+    questions: dict[str, Callable[[Given], Any]] = {
+        "state": state,
+        "picture": picture,
+        "labels": lambda given: views.listed_labels(
+            session, worker, cards, *_texts(given, "group", "name", "query"), start=_whole(given, "start")
+        ),
+        "pool": lambda given: views.listed_pool(
+            session, cards, *_texts(given, "query"), start=_whole(given, "start")
+        ),
+        "progress": lambda given: progress.panel(*_texts(given, "part", "of", "by")),
+        "download": lambda given: Response(progress.download(*_texts(given, "name"))),
+    }
+    changes: dict[str, Callable[[Given], None]] = {
+        "answer": lambda given: session.answer(
+            row_in(given), given.get("answer"), given.get("was"), bool(given.get("inTurn"))
+        ),
+        "undo": lambda _: session.undo(),
+        "rename": lambda given: session.rename(*_texts(given, "old", "new")),
+        "switch": lambda given: session.switch(check_name("task", given.get("task"), TASKS)),
+        "ask-skipped": lambda _: session.ask_skipped(),
+    }
+
+    def then_state(change: Callable[[Given], None]) -> Callable[[Given], Any]:
+        def work(given: Given) -> Any:
+            with session.lock:
+                change(given)
+                return views.state(session, worker, cards)
+
+        return work
+
+    files = {f"/{path.name}": path for path in _STATIC.iterdir() if path.suffix in _TYPES}
+    routes = [
+        *(_file(name, path) for name, path in {"/": _STATIC / "index.html", **files}.items()),
+        *(_route(name, "GET", work) for name, work in questions.items()),
+        *(_route(name, "POST", then_state(change)) for name, change in changes.items()),
+    ]
+    return Starlette(routes=[Mount(f"/{token}", routes=routes)])
+
+
+def _file(name: str, path: Path) -> Route:
+    content = path.read_bytes()
+
+    async def endpoint(_: Request) -> Response:
+        return Response(content, media_type=_TYPES[path.suffix])
+
+    return Route(name, endpoint)
+
+
+def _route(name: str, method: str, work: Callable[[Given], Any]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            given = _parsed(await request.body()) if method == "POST" else request.query_params
+            result = await run_in_threadpool(work, given)
+        except InputError as error:
+            return _json({"error": str(error)}, 400)
+        return result if isinstance(result, Response) else _json(result)
+
+    return Route(f"/api/{name}", endpoint, methods=[method])
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    """Escape all but ASCII, as a cell may hold a lone surrogate, and turn NaN into null."""
+    text = json.dumps(content)
+    if "NaN" in text or "Infinity" in text:
+        text = json.dumps(json.loads(text, parse_constant=lambda _: None))
+    return Response(text, status, media_type="application/json")
+
+
+def _parsed(body: bytes) -> Given:
+    try:
+        return dict(json.loads(body))
+    except (ValueError, TypeError):
+        raise InputError("The request is no JSON object. Reload the page.") from None
+
+
+def _texts(given: Given, *names: str) -> Any:
+    return [str(given.get(name, "")) for name in names]
+
+
+def _whole(given: Given, name: str) -> int:
+    text = str(given.get(name, ""))
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise InputError(f"The request's {name} is {text[:40]!r}, and not a whole number. Reload the page.")
+    return int(text)

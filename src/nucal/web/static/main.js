@@ -1,0 +1,98 @@
+// The frame of the page: its views, the status line, and faults.
+
+import { $, counted, fill, inWords, toast, whole } from "./dom.js";
+import * as labelling from "./labelling.js";
+import * as progress from "./progress.js";
+import * as review from "./review.js";
+import * as search from "./search.js";
+import { poll, publish, store, subscribe } from "./store.js";
+
+const views = { label: labelling, labels: review, search, progress };
+const dialog = $("#fault");
+let shown = null;
+let noticed = null;
+
+function route() {
+  const name = location.hash.slice(1) in views ? location.hash.slice(1) : "label";
+  if (!store.state || name === shown) return;
+  views[shown]?.leave?.();
+  shown = name;
+  for (const other of Object.keys(views)) {
+    $(`#view-${other}`).hidden = other !== name;
+    $(`nav a[href="#${other}"]`).ariaCurrent = other === name ? "page" : null;
+  }
+  views[name].enter();
+}
+
+function drawStatus() {
+  const { state, outbox, isLost } = store;
+  document.title = `${state.pool} · nucal`;
+  fill($("#pool-name"), state.pool);
+  const found = state.find?.found ?? null;
+  fill($("#count"),
+    found === null ? `${whole(state.labelled)} of ${whole(state.rows)} labelled` : `${whole(found)} found in ${whole(state.labelled)} read`,
+    state.spent !== null && `, at a cost of ${whole(state.spent)}`);
+  const [mood, words] =
+    isLost ? ["bad", "No server"]
+    : store.fault?.unsaved.length ? ["bad", "Not saved"]
+    : outbox.length ? ["busy", "Saving"]
+    : state.canUndo || state.labelled ? ["good", "Saved"]
+    : ["idle", "Ready"];
+  Object.assign($("#saved"), { className: mood, textContent: words, title: `Labels are kept in ${state.file}` });
+  $("#trouble").hidden = !state.trouble;
+  $("#trouble").textContent = state.trouble;
+  const [number, notice] = state.notice;
+  if (number > (noticed ?? number)) toast(notice);
+  noticed = number;
+}
+
+/** A fault stops the labelling, since the row on show is no longer the one that the user expects. */
+function drawFault() {
+  const { fault, isLost, state } = store;
+  if (!fault && !isLost) return dialog.close();
+  const answers = (fault?.unsaved ?? []).filter(({ route }) => route === "answer");
+  const lost = answers.map(({ body }) => `row ${body.row}: ${inWords(body.answer)}`).join("; ");
+  fill($("#fault-title"), isLost ? "The server has stopped" : answers.length ? "That was not saved" : "That did not work");
+  fill($("#fault-text"), isLost
+    ? `Every label that was shown as saved is in ${state?.file ?? "the labels file"}. Run the same command again, and use the new address that it prints. If only the connection has dropped, this page carries on when it is back.`
+    : fault.message);
+  fill($("#fault-lost"), lost && `${counted(answers.length, "answer")} not saved (${lost}).`);
+  $("button", dialog).hidden = isLost;
+  if (!dialog.open) dialog.showModal();
+}
+
+$("button", dialog).addEventListener("click", () => dialog.close());
+dialog.addEventListener("close", () => {
+  if (!store.isLost) store.fault = null;
+  publish();
+  views[shown]?.enter();
+});
+
+document.addEventListener("keydown", (event) => {
+  if (!store.state || event.isComposing || $("dialog[open]")) return;
+  const isTyping = event.target.matches("input") && (event.target.value !== "" || "isLiteral" in event.target.dataset);
+  const names = Object.keys(views);
+  const step = { "[": -1, "]": 1 }[event.key];
+  const isShortcut = event.metaKey || (event.ctrlKey && !event.altKey); // AltGr arrives as Ctrl and Alt.
+  if (!isTyping && !isShortcut && (step || event.key === "/")) {
+    event.preventDefault();
+    location.hash = step ? names.at((names.indexOf(shown) + step) % names.length) : "search";
+    route();
+  } else if (event.key === "Escape" && shown !== "label" && !isTyping) {
+    location.hash = "label";
+    route();
+  } else {
+    views[shown].onKey?.(event, isTyping);
+  }
+});
+
+addEventListener("hashchange", route);
+addEventListener("beforeunload", (event) => store.outbox.length && event.preventDefault());
+subscribe(() => {
+  drawFault();
+  if (!store.state) return;
+  drawStatus();
+  route();
+  views[shown].draw();
+});
+poll();

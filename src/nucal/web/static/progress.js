@@ -1,0 +1,144 @@
+// The progress view. The server makes each panel's figures when asked, so the panels fill one by one.
+
+import { barList, coloursOf, lineChart, poolMap } from "./charts.js";
+import { $, counted, el, fill, percent, rounded, toast, whole } from "./dom.js";
+import { open } from "./labelling.js";
+import { ask, request, store } from "./store.js";
+
+const section = $("#view-progress");
+const choice = { of: "", by: "" }; // The property or tag to show, and the column to estimate by.
+let drawnFor = null;
+let visit = 0;
+
+const sentences = (lines) => el("div.sentences", lines.map((line) => el("p", line)));
+const figure = (value, words) => el("p.figure", value && el("strong", value), el("span", words));
+const panel = (part, title, ...tools) => el("section.panel", { id: `part-${part}` }, el("div.heading", el("h2", title), tools), el("div.content", el("div.empty.waiting", el("span.spinner"), "Working it out")));
+
+function picker(name, words, values) {
+  const onchange = ({ target }) => {
+    choice[name] = target.value;
+    enter();
+    $(`select[name=${name}]`)?.focus();
+  };
+  return el("label.quiet", `${words} `, el("select", { name, onchange }, values.map((value) => el("option", { value, selected: value === choice[name] ? "" : null }, value || "nothing"))));
+}
+
+export function draw() {
+  if (drawnFor !== store.state.changes) enter();
+}
+
+export function leave() {
+  visit += 1;
+}
+
+export async function enter() {
+  const { form, find, groupings, changes } = store.state;
+  const thisVisit = ++visit;
+  drawnFor = changes;
+  const parts = form.kind === "tags" ? form.classes.map(({ name }) => name) : form.properties.map(({ name }) => name);
+  if (!parts.includes(choice.of)) choice.of = parts[0] ?? "";
+  const panels = {
+    ...(find && { search: panel("search", "The search") }),
+    ...(!find && { score: panel("score", "How good is the model?"), curve: panel("curve", "Are more labels worth it?") }),
+    counts: panel("counts", "Your labels"),
+    map: panel("map", "A map of the pool"),
+    estimate: panel("estimate", "What is in the whole pool?", groupings.length > 0 && picker("by", "by", ["", ...groupings])),
+  };
+  fill(section,
+    el("div.heading.top", el("h2", "Progress"), parts.length > 0 && picker("of", "of", parts), download("predictions.csv", "Download predictions"), download("model.nucal", "Download the model")),
+    el("div.panels", Object.values(panels)));
+  for (const part of ["counts", "search", "score", "map", "estimate", "curve"].filter((name) => name in panels)) {
+    const nodes = await ask("progress", { part, ...choice }).then(DRAWERS[part]).catch(({ message }) => el("p.empty", message));
+    if (visit !== thisVisit) return;
+    fill($(".content", panels[part]), nodes);
+  }
+}
+
+function download(name, words) {
+  async function onclick({ currentTarget: button }) {
+    Object.assign(button, { disabled: true, textContent: "Preparing…" });
+    try {
+      const href = URL.createObjectURL(await (await request(`download?name=${name}`)).blob());
+      el("a", { href, download: name }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    } catch ({ message }) {
+      toast(message);
+    }
+    Object.assign(button, { disabled: false, textContent: words });
+  }
+  return el("button", { onclick }, words);
+}
+
+const formatOf = (metric) => (metric === "accuracy" ? percent : rounded);
+
+function score({ curve, leftOut, confidence, skipped }) {
+  const { metric } = leftOut;
+  const [shown, name, holdout] = [formatOf(metric), metric === "accuracy" ? "accuracy" : "typical error (RMSE)", curve.at(-1)];
+  const words = holdout
+    ? `${name} on ${counted(holdout.count, "random row")} kept from the model, with a 95% interval of ${holdout.interval.map((end) => shown(end)).join(" to ")}`
+    : store.state.share ? "No honest score yet. It comes from the random rows that are mixed in with the picks, so keep labelling."
+    : "There is no honest score without random rows. Start again with --holdout-share 0.1 to mix some in.";
+  const lines = [{ kind: "measured", name: "On the random rows, with its 95% interval", points: curve.map(({ labels, value }) => [labels, value]), band: curve.map(({ interval }) => interval) }];
+  return [
+    figure(holdout && shown(holdout.value), words),
+    curve.length > 1 && lineChart({ lines, across: "Labels", describe: words, format: shown }),
+    sentences([
+      confidence === null ? `With each label left out in turn, the error is ${shown(leftOut.value)}.` : `By its own reckoning, the model gets ${percent(confidence)} of the pool right.`,
+      `Always answering the ${metric === "accuracy" ? "commonest class" : "mean"} gives ${shown((holdout ?? leftOut).baseline)}.`,
+      skipped > 0 && "Some random rows were skipped. If they are the hard ones the score flatters, so go through the skipped rows under Review.",
+    ].filter(Boolean)),
+  ];
+}
+
+function curve({ metric, counts, scores, doubled }) {
+  const [shown, now, last] = [formatOf(metric), counts.at(-1), scores.at(-1)];
+  const lines = [
+    { kind: "measured", name: "On labels left out", points: counts.map((count, place) => [count, scores[place]]) },
+    { kind: "forecast", name: "Forecast", points: [[now, last], [2 * now, doubled]] },
+  ];
+  const [error, later] = metric === "accuracy" ? [1 - last, 1 - doubled] : [last, doubled];
+  const words = error ? `${metric === "accuracy" ? "fewer mistakes" : "less error"} is the rough forecast for another ${counted(now, "label")}` : "The model gets every label right when it is left out, so more will add little.";
+  return [
+    figure(error > 0 && percent(1 - later / error), words),
+    lineChart({ lines, across: "Labels", describe: "The score against the number of labels", format: shown }),
+    sentences(["Picked rows are the hard ones, so this curve shows the trend and not the score on the pool."]),
+  ];
+}
+
+function search({ canStop, found, curve, sentences: [first, ...rest] }) {
+  const steps = curve.flatMap((value, place) => (place && value === curve[place - 1] && place < curve.length - 1 ? [] : [[place + 1, curve[place - 1] ?? (found === null ? value : 0)], [place + 1, value]]));
+  const lines = [{ kind: "measured", name: found === null ? "Best so far" : "Found", points: steps }];
+  return el("div.columns",
+    el("div", found === null ? sentences([first, ...rest]) : [el(canStop ? "p.verdict.good" : "p.verdict", rest[0]), sentences([first, ...rest.slice(1)])]),
+    el("div", curve.length > 0 && lineChart({ lines, across: "Rows read", describe: first, leastStep: found === null ? 0 : 1 })));
+}
+
+function counts({ bars, isMeasured, remarks }) {
+  if (!bars.length) return el("p.empty", "Nothing is labelled yet.");
+  const colours = coloursOf(bars);
+  const sorted = isMeasured ? bars : bars.toSorted((a, b) => b.count - a.count);
+  const rows = sorted.map(({ name, count }) => ({ name, value: count, words: whole(count), colour: isMeasured ? "var(--accent)" : colours.get(name) }));
+  return [barList(rows), sentences(remarks)];
+}
+
+function map(found) {
+  const onOpen = async (row) => open((await ask("pool", { query: `#${row}`, start: 0 })).cards, "progress", "A row from the map");
+  const key = found.isMeasured ? "Blue is low and orange high." : "The colours are those of Your labels.";
+  return [poolMap(found, found.isMeasured ? null : coloursOf(found.bars), onOpen), el("p.legend", `Large dots are labelled and small ones predicted; click one to open it. ${key} ${found.caption}`)];
+}
+
+function estimate({ rows, isMeasured, holdout, isExact }) {
+  const shown = isMeasured ? (value) => rounded(value, 4) : (value) => percent(value, 1);
+  const range = (interval) => interval && interval.map((end) => shown(end)).join(" to ");
+  const what = isMeasured ? "The mean over all rows" : "Each class's share of all rows";
+  const how = isExact ? "counted exactly" : holdout ? `from the model, corrected by ${counted(holdout, "random row")}, with 95% intervals` : "as the model guesses. No random row is labelled, so there is no interval";
+  const [{ value, interval, name }] = rows;
+  return [
+    sentences([`${what}, ${how}.`]),
+    isMeasured && !name
+      ? figure(shown(value), range(interval))
+      : barList(rows.map((row) => ({ ...row, colour: "var(--wash-strong)", words: [el("b", shown(row.value)), !isExact && range(row.interval)] }))),
+  ];
+}
+
+const DRAWERS = { score, curve, search, counts, map, estimate };

@@ -1,0 +1,100 @@
+// The labels so far: filter, search, change one, rename or merge classes, and go through the suspects.
+
+import { $, counted, el, fill, whole } from "./dom.js";
+import { open } from "./labelling.js";
+import { listing } from "./listing.js";
+import { byName, folded } from "./matching.js";
+import { change, store } from "./store.js";
+
+const MOST_VISITED = 400;
+const GROUPS = {
+  all: ["All labels", "latest first. Open one to change it.", "Nothing is labelled yet."],
+  suspects: ["Suspects", "whose label the model doubts, worst first. Many will be right.", "The model doubts none of your labels."],
+  skipped: ["Skipped", "still to do. The next start asks for them first.", "No row is skipped."],
+  unlabellable: ["Cannot be labelled", "that will not be picked again.", "No row is marked so."],
+};
+
+let group = "all";
+let name = ""; // Of the class, if the group is "class".
+let sizes = {};
+
+const title = () => GROUPS[group]?.[0] ?? name;
+const list = listing($("#view-labels"), {
+  route: "labels",
+  given: () => ({ group, name }),
+  onOpen: (card) => open([card], "labels", title()),
+  describe(result, query) {
+    sizes = result.sizes;
+    drawGroups();
+    $("#go-through").disabled = !result.total;
+    const [, some, none] = GROUPS[group] ?? [name, GROUPS.all[1], "No row has this label."];
+    if (!result.total) return query ? "None of these rows has all of those words." : none;
+    return `${counted(result.total, "row")}${some.startsWith("latest") ? "," : ""} ${some}`;
+  },
+});
+
+export const { enter, onKey } = list;
+
+export function draw() {
+  if (group === "class" && !store.state.form.classes.some((known) => known.name === name)) group = "all";
+  list.draw();
+}
+
+function drawGroups() {
+  const focused = [...$("#groups").children].indexOf(document.activeElement);
+  const { classes, kind } = store.state.form;
+  const button = (words, count, itsGroup, itsName = "") =>
+    el("button", { "aria-pressed": group === itsGroup && name === itsName, onclick: () => choose(itsGroup, itsName) }, el("bdi", words), el("span", whole(count)));
+  fill($("#groups"),
+    Object.entries(GROUPS).map(([key, [words]]) => button(words, sizes[key], key)),
+    classes.length > 0 && el("p.group", kind === "tags" ? "Tags" : "Classes"),
+    classes.toSorted((a, b) => byName(a.name, b.name)).map((known) => button(known.name, known.count, "class", known.name)));
+  $("#groups").children[focused]?.focus({ preventScroll: true });
+  $("#rename").hidden = group !== "class";
+}
+
+function choose(newGroup, newName) {
+  [group, name] = [newGroup, newName];
+  list.restart();
+}
+
+$("#go-through").addEventListener("click", async () => {
+  if (group !== "skipped") return open(await list.all(MOST_VISITED), "labels", title());
+  if (await change("ask-skipped")) location.hash = "label";
+});
+
+const dialog = $("#renaming");
+const box = $("input", dialog);
+const others = () => store.state.form.classes.filter((known) => known.name !== name);
+const merged = () => others().find((known) => folded(known.name) === folded(box.value));
+
+function explain() {
+  const other = merged();
+  fill($(".primary", dialog), other ? "Merge" : "Rename").disabled = !box.value.trim();
+  fill($(".quiet", dialog), other ? `Its rows will join the ${counted(other.count, "row")} of that name. Undo parts them again.` : "To merge it into another, give it that one's name.");
+}
+
+async function rename() {
+  const newName = merged()?.name ?? box.value.trim();
+  if (!newName) return;
+  dialog.close();
+  if (newName !== name && (await change("rename", { old: name, new: newName }))) choose("class", newName);
+}
+
+$("#rename").addEventListener("click", () => {
+  fill($("h2", dialog), "Rename ", el("bdi", name));
+  fill($("datalist", dialog), others().map((known) => el("option", { value: known.name })));
+  box.value = name;
+  explain();
+  dialog.showModal();
+  box.select();
+});
+box.addEventListener("input", explain);
+box.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.isComposing) return;
+  event.preventDefault();
+  event.stopPropagation();
+  rename();
+});
+$(".primary", dialog).addEventListener("click", rename);
+$("button", dialog).addEventListener("click", () => dialog.close());

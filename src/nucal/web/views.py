@@ -1,0 +1,99 @@
+"""What the page is told: the rows to come with their suggestions, and lists of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from nucal.web.cards import Card, Cards
+from nucal.web.entries import answer_of
+from nucal.web.form import names_in
+from nucal.web.session import Session
+from nucal.web.worker import Worker
+
+PAGE_ROWS = 40
+_TRAIL = 3
+
+
+def state(session: Session, worker: Worker, cards: Cards) -> dict[str, Any]:
+    """Return all that the labelling view shows."""
+    with session.lock:
+        labels, lineup, table = session.labels, session.lineup, session.campaign._table
+        upcoming = [
+            {
+                **card,
+                "answer": None,
+                "withdrawn": session.withdrawn.get(row),
+                "isBlind": bool(worker.suggestions.models) and lineup.is_blind(row),
+                "hint": None if lineup.is_blind(row) else worker.hints.get(row),
+            }
+            for row, card in zip(lineup.next, cards.of(lineup.next), strict=True)
+        ]
+        return {
+            "version": session.version,
+            "changes": session.changes,
+            "share": session.picking.share,
+            "groupings": cards.groupings,
+            "pool": table.path.name if table.path else "",
+            "file": session.file.path.name,
+            "rows": len(table),
+            "labelled": len(labels.values),
+            "spent": None if session.costs is None else float(np.nansum(session.costs[labels.known])),
+            "skipped": len(session.skipped),
+            "form": session.form.view(labels),
+            "find": session.picking.find and {"name": session.picking.find, "found": _found(session)},
+            "upcoming": upcoming,
+            "isLast": lineup.is_last,
+            "trail": [step.words for step in session.steps[-_TRAIL:]],
+            "canUndo": bool(session.steps) or any(labels.asked[row].order for row in labels.values),
+            "notice": session.notice,
+            "trouble": worker.trouble,
+        }
+
+
+def listed_labels(
+    session: Session, worker: Worker, cards: Cards, group: str, name: str, query: str, *, start: int
+) -> dict[str, Any]:
+    """Return a page of the rows that have come up, latest first, or of the suspects, worst first."""
+    with session.lock:
+        labels, doubts = session.labels, worker.suggestions.doubts()
+        latest = {row: number for number, step in enumerate(session.steps) for row in list(step.former)[:1]}
+        answered = sorted(
+            (*labels.values, *labels.refused),
+            key=lambda row: (latest.get(row, -1), labels.asked[row].order or 0),
+            reverse=True,
+        )
+        groups = {
+            "all": answered,
+            "suspects": [row for row in doubts if row in labels.values and row not in session.confirmed],
+            "skipped": session.skipped,
+            "unlabellable": [row for row in answered if row in labels.refused],
+        }
+        sizes = {group: len(rows) for group, rows in groups.items()}
+    rows = groups.get(group, [row for row in answered if name in names_in(labels.values.get(row))])
+    if words := query.casefold().split():
+        texts = (" ".join([f"#{r}", str(answer_of(labels, r) or ""), *session.file.cells(r)]) for r in rows)
+        rows = [
+            row for row, text in zip(rows, texts, strict=True) if all(w in text.casefold() for w in words)
+        ]
+    page = _page(session, cards, rows, start)
+    for card in page["cards"] if group == "suspects" else ():
+        card["doubt"] = doubts[card["row"]]
+    return page | {"sizes": sizes}
+
+
+def listed_pool(session: Session, cards: Cards, query: str, *, start: int) -> dict[str, Any]:
+    return _page(session, cards, cards.search(query), start)
+
+
+def _page(session: Session, cards: Cards, rows: Any, start: int) -> dict[str, Any]:
+    shown, labels = [int(row) for row in rows[start : start + PAGE_ROWS]], session.labels
+    listed: list[Card] = [card | {"answer": answer_of(labels, card["row"])} for card in cards.of(shown)]
+    return {"total": len(rows), "cards": listed}
+
+
+def _found(session: Session) -> int | None:
+    """Return how many rows have the class that is sought, or None if that is no class."""
+    find = session.picking.find
+    if find is None or session.form.task == "regression" or session.labels.properties:
+        return None
+    return sum(count for name, count in session.form.counts.items() if name.casefold() == find.casefold())

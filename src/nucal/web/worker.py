@@ -1,0 +1,135 @@
+"""The thread that picks rows ahead and refits the model, so that the user need not wait for either."""
+
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from nucal.campaign import Campaign
+from nucal.errors import InputError
+from nucal.parallel import thread_limit
+from nucal.web.cards import Cards
+from nucal.web.lineup import AHEAD
+from nucal.web.picking import Round
+from nucal.web.session import Session
+from nucal.web.suggestions import Hint, Suggestions
+
+FIRST_ROUND = 10
+SMALLEST_ROUND = 5
+LARGEST_ROUND = 100
+_FEWEST_SPARE = 20
+_MARGIN = 1.2  # On the rows that the user will get through while a round is picked.
+_RETRY_SECONDS = 5
+
+
+class Worker(threading.Thread):
+    """Rounds are as short as the user's pace allows, since each learns from the labels before it."""
+
+    def __init__(self, session: Session, cards: Cards) -> None:
+        super().__init__(daemon=True)
+        self._session, self._picking, self._cards = session, session.picking, cards
+        self.suggestions = Suggestions()
+        self.hints: dict[int, Hint] = {}  # For the rows that are lined up.
+        self.trouble = ""  # Why the last job failed.
+        # How long the last few jobs took, or are guessed to.
+        self._seconds = {"pick": deque([3.0], 2), "fit": deque([0.0 if self._picking.find else 3.0], 2)}
+        self._beats: deque[tuple[float, int]] = deque(maxlen=10)  # Times, with the answers until then.
+        self._is_stopped = False
+
+    def pick_first_rows(self) -> None:
+        if not self._session.lineup.waiting and (
+            rows := self._picking.quick(self._campaign(), FIRST_ROUND + _FEWEST_SPARE)
+        ):
+            self._hand_over(rows, FIRST_ROUND)
+
+    def stop(self) -> None:
+        with self._session.changing():
+            self._is_stopped = True
+
+    def run(self) -> None:
+        session = self._session
+        while True:
+            with session.lock:
+                job = session.lock.wait_for(lambda: self._is_stopped or self._next_job())
+            if not callable(job):
+                return
+            try:
+                with thread_limit(-2):  # One core is left to the server and the browser.
+                    job()
+                trouble = ""
+            except InputError as error:
+                trouble = str(error)
+            except Exception as error:
+                traceback.print_exc()
+                trouble = f"This is a fault in nucal, which the terminal shows in full: {error!r}"
+            if trouble != self.trouble:
+                with session.changing():
+                    self.trouble = trouble
+            if trouble:
+                time.sleep(_RETRY_SECONDS)
+
+    def _next_job(self) -> Callable[[], None] | None:
+        session, lineup = self._session, self._session.lineup
+        if not self._beats or self._beats[-1][1] != session.answered:
+            self._beats.append((time.monotonic(), session.answered))
+        if not lineup.is_last:
+            if self._picking.share and not lineup.holdout:
+                return self._draw
+            if lineup.waiting < AHEAD + self._lead():
+                return self._pick
+        is_stale = self.suggestions.labels.values != session.labels.values
+        return self._fit if is_stale and self._picking.find is None else None
+
+    def _lead(self) -> int:
+        """Return how many rows the user may get through before another round can be ready."""
+        (start, before), (end, after) = self._beats[0], self._beats[-1]
+        pace = (after - before) / (end - start) if len(self._beats) > 3 and end > start else 1.0
+        seconds = sum(max(recent) for recent in self._seconds.values())
+        return min(int(_MARGIN * pace * seconds) + 1, LARGEST_ROUND)
+
+    def _campaign(self) -> Campaign:
+        """Return a campaign in which the rows lined up are pending."""
+        with self._session.lock:
+            campaign, lined_up = self._session.snapshot(), dict(self._session.lineup.askings)
+        campaign._labels = replace(campaign.labels, asked={**lined_up, **campaign.labels.asked})
+        return campaign
+
+    def _draw(self) -> None:
+        rows = self._picking.holdout(self._campaign())
+        self._hand_over(rows, len(rows))
+
+    def _pick(self) -> None:
+        wanted = max(self._lead(), 1 if self._picking.find else SMALLEST_ROUND)
+        # The next round does not count spare rows, and so could take their groups over the cap.
+        spare = 0 if self._picking.group else max(wanted, _FEWEST_SPARE)
+        with self._timing("pick"):
+            rows = self._picking.picks(self._campaign(), wanted + spare)
+            self._hand_over(dict(list(rows.items())[: wanted + spare]), wanted)
+
+    def _fit(self) -> None:
+        with self._timing("fit"):
+            campaign, lineup = self._session.snapshot(), self._session.lineup
+            suggestions = Suggestions.of(campaign)
+            with self._session.lock:
+                rows = [*lineup.askings, *lineup.spare]
+            hints = suggestions.hints(campaign._encoded.pool, rows)
+        with self._session.changing():
+            self.suggestions, self.hints = suggestions, hints
+
+    def _hand_over(self, rows: Round, wanted: int) -> None:
+        """Fetch all that showing and saving these rows will need, and then line them up."""
+        self._session.file.fetch(rows)
+        self._cards.of(list(rows))
+        hints = self.suggestions.hints(self._session.campaign._encoded.pool, list(rows))
+        with self._session.lock:
+            self.hints |= hints
+            self._session.line_up(rows, wanted)
+
+    @contextmanager
+    def _timing(self, job: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self._seconds[job].append(time.monotonic() - start)

@@ -139,7 +139,8 @@ def test_the_demo_reports_what_its_files_show(run, refused, monkeypatch):
     monkeypatch.setattr("nucal.cli.demo.RANDOM_DRAWS", 2)
     printed = run("demo 'my demo'").out
     assert "already exists" in refused("demo 'my demo'")
-    enter, *commands = printed.split("Try next:\n")[1].splitlines()
+    enter, *commands, _, _, page = printed.split("Try next:\n")[1].splitlines()
+    assert page.split()[:3] == ["nucal", "label", "pool.csv"]
     monkeypatch.chdir(shlex.split(enter)[1])
     truth, picked = column(read("answers.csv"), "digit"), positions(read("picks.csv"))
     assert set(column(read("picks.csv"), "nucal_label")) == {""}

@@ -33,6 +33,7 @@ _NEXT_STEPS = (
     "nucal predict pool.csv --labels labels.csv --model svm -o svm.csv",
     "nucal compare answers.csv --label digit",
 )
+_PAGE = "nucal label pool.csv -o mine.csv --classes 0,1,2,3,4,5,6,7,8,9"
 
 
 def demo(
@@ -104,3 +105,4 @@ def _tell(folder: Path, ours: float, by_chance: list[float]) -> None:
         ]
     )
     print_lines(f"  {command}\n" for command in [f"cd {shell_word(str(folder))}", *_NEXT_STEPS])
+    print_lines(["\nOr label the digits yourself, as pictures in your browser:\n", f"  {_PAGE}\n"])

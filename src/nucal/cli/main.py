@@ -18,6 +18,7 @@ from nucal.cli.assess import assess
 from nucal.cli.compare import compare
 from nucal.cli.demo import demo
 from nucal.cli.estimate import estimate
+from nucal.cli.label import label
 from nucal.cli.predict import predict
 from nucal.cli.reproduce import reproduce
 from nucal.cli.select import select
@@ -117,6 +118,7 @@ def _nucal(
 
 
 app.command()(demo)
+app.command()(label)
 app.command()(select)
 app.command()(predict)
 app.command()(assess)

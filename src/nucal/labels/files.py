@@ -137,6 +137,8 @@ def from_sheet(
             return labels_from_values([record[heading] for record in given])
         context = (cell for row in rows for column, cell in row.items() if column != heading)
         typed = [unescape(row.get(heading, "")) for row in rows]
+        if sheet.separator:
+            typed = _without_stray_quotes(typed)
         return read_labels(name, typed, sheet.separator, decimal, context)
 
     labels = (
@@ -150,6 +152,15 @@ def from_sheet(
         if fold_name(heading) not in (fold_name(headings[own]), fold_name(own))
     )
     return LabelFile(name, expected.id, entries, notes, columns.spare, respelt, columns.labels)
+
+
+def _without_stray_quotes(cells: list[str]) -> list[str]:
+    """Drop a lone quote from either end of a label, unless it could stand for inches."""
+    is_opened = any(cell.startswith('"') and cell.count('"') == 1 for cell in cells)
+    return [
+        cell.strip('"') if cell.count('"') == 1 and (is_opened or not cell[-2:-1].isdigit()) else cell
+        for cell in cells
+    ]
 
 
 def _entry(

@@ -42,6 +42,8 @@ class Evidence:
                 claimed.add(min(originals.rows(entry.shown[name]) - claimed, default=-1))
             if len(claimed - {-1}) >= 0.8 * len(wrong):
                 raise _parted(file, f"column {name!r} is not in the same order as {KEY}")
+        images = self.pool.images and self.pool.images.name  # Its key follows a file that is renamed.
+        misfits = {entry: names for entry, names in misfits.items() if names != [images]}
         unlike = [e for e, names in misfits.items() if 2 * len(names) >= len(self._telling(e, None))]
         for entry in unlike:
             rivals, is_whole = self._rivals(entry, misfits[entry], None)

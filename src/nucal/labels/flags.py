@@ -22,7 +22,7 @@ def differences(labels: Labels, options: Mapping[str, Any], unkeyed: list[str]) 
 
     Recorded flags are only ever shown, never obeyed: a file must not start a download.
     """
-    now, moot = _pairs(recorded(options)), {("ignore", name) for name in unkeyed}
+    now, moot = _pairs(recorded(options)), {("candidates", True), *(("ignore", name) for name in unkeyed)}
     warnings = []
     for flags in dict.fromkeys(asking.flags for asking in labels.asked.values() if asking.flags):
         with suppress(ValueError):  # A cell that is no longer a list of flags says nothing.

@@ -108,8 +108,16 @@ def prediction_columns(
     rows = range(len(table))
     columns = {ROW: list(rows), **answers, **({} if labels is None else label_cells(labels, rows))}
     if len(table) * len(table.columns) <= MOST_COPIED_CELLS:
-        return columns | own_columns(table, rows, id)
-    return columns | {own_headings(table)[name]: table.column(name) for name in _named(table, id)}
+        own = own_columns(table, rows, id)
+    else:
+        own = {own_headings(table)[name]: table.column(name) for name in _named(table, id)}
+    ours = set(map(fold_name, columns))
+    for heading, cells in own.items():
+        free = heading
+        while fold_name(free) in ours or (free != heading and free in own):
+            free = f"pool_{free}"
+        columns[free] = cells
+    return columns
 
 
 def _named(table: Table, id: str | None) -> list[str]:

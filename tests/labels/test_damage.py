@@ -80,7 +80,7 @@ def test_each_label_reaches_its_own_row_or_the_command_says_why_not(seed, gather
     fate = rng.choice(["kept", "reordered", "renumbered", "cut"])
     shown = [name for name in list(rows[0])[1:] if rng.random() < 0.6]
     if fate == "renumbered" or by == "position":  # Only its cells can show that such a row has moved.
-        shown = list({*shown, "note"})
+        shown = sorted({*shown, "note"})
     how = {name: rng.integers(len(way)) for name, way in ways[0].items()}
     kept = ["nucal_label", *{"key": ["nucal_key", "nucal_row"], "id": [], "position": ["nucal_row"]}[by]]
     lines = [

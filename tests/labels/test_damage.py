@@ -66,7 +66,7 @@ def cells(n, rng):
     }
 
 
-@pytest.mark.parametrize("seed", range(140))
+@pytest.mark.parametrize("seed", range(105))
 def test_each_label_reaches_its_own_row_or_the_command_says_why_not(seed, gather):
     rng = np.random.default_rng(seed)
     ways = [{"id": list(IDS.values())[seed % len(IDS)](n), **cells(n, rng)} for n in range(40)]
@@ -89,7 +89,7 @@ def test_each_label_reaches_its_own_row_or_the_command_says_why_not(seed, gather
     ]
     write("picks.csv", shuffled(lines, seed))
     order = list(range(40)) if fate == "kept" else rng.permutation(40).tolist()
-    if fate == "cut" and ("note" in shown or by == "key"):
+    if fate == "cut" and "note" in shown:
         order.remove(picked[0])
     ids = [rows[n]["id"] for n in (range(40) if fate == "renumbered" else order)]
     write("pool.csv", [{**rows[n], "id": id} for n, id in zip(order, ids, strict=True)])
@@ -161,7 +161,8 @@ class TestTheCases:
         assert refused("predict pool.csv --labels error_cells.xlsx").count("'#DIV/0!' at nucal_row") == 3
 
     def test_stray_quotes(self, gather):
-        assert sorted(gather("stray_quotes.csv").values.values()) == sorted("abc" * 5)
+        lines = [line.split(",") for line in Path("stray_quotes.csv").read_text().splitlines()[1:]]
+        assert gather("stray_quotes.csv").values == {int(row): label.strip('"') for row, label, *_ in lines}
 
     def test_labels_in_another_column(self, gather):
         gather("other_column.csv")

@@ -101,7 +101,7 @@ def test_telling_tags():
 def test_saving_and_reopening_gives_the_same_labels(ending, options, given):
     first = Campaign("pool.csv", **options)
     first.export(first.select(4, holdout=2, strategy="random"), "picks.csv")
-    write("picks.csv", [{**pick, "by": f"=me {n}"} for n, pick in enumerate(read("picks.csv"))])
+    write("picks.csv", [{**pick, "remarks": f"=me {n}"} for n, pick in enumerate(read("picks.csv"))])
     campaign = Campaign("pool.csv", "picks.csv", **options)
     campaign.tell(list(campaign.labels.asked)[1:5], ["?", *given])
     campaign.select(2, strategy="random")

@@ -54,7 +54,7 @@ class Evidence:
         note = f"Matched by {KEY}, though their cells in {file.name} are not the pool's: {_named(unlike)}."
         return [note] * bool(unlike)
 
-    def check_ids(self, file: LabelFile, rows: Mapping[Entry, int]) -> list[str]:
+    def check_ids(self, file: LabelFile, rows: Mapping[Entry, int], guesses: Collection[Entry]) -> list[str]:
         """A row that differs from what was labelled was edited, unless another fits or nothing is alike."""
         misfits, displaced = self._misfits(rows, file.id), 0
         what = (
@@ -75,7 +75,7 @@ class Evidence:
             is_found = is_whole and len(rivals) == 1 and is_weighty
             if is_found or displaced > max(2, len(file.entries) / 2):
                 cause = f"the cells that were labelled are in row {listing(rivals)}: {what}"
-            elif self._is_stranger(entry, names, file.id):
+            elif self._is_stranger(entry, names, file.id, entry in guesses):
                 cause = f"it differs from the labelled row in {listing(names)}: {what}, or the pool replaced"
             else:
                 continue
@@ -144,18 +144,26 @@ class Evidence:
         return sorted(rows)
 
     def _rivals(self, entry: Entry, misfits: list[str], id: str | None) -> tuple[list[int], bool]:
-        """Return the rows that fit an entry better than its match, and whether they have all of its cells."""
+        """Return the rows that fit an entry better than its match, and whether they fit beyond doubt."""
         agreeing = [name for name in self._telling(entry, id) if name not in misfits]
         longest = max(misfits, key=lambda name: len(entry.shown[name]))
-        better = self._having(entry, agreeing, self._lookup(longest).rows(entry.shown[longest]))
-        if whole := self._having(entry, misfits, set(better)):
+        alike = self._lookup(longest).rows(entry.shown[longest])
+        mending = self._having(entry, misfits, alike)
+        if whole := self._having(entry, agreeing, set(mending)):
             return whole, True
+        # Some cells may agree with the match for no good reason, as a column of row numbers does.
+        if len(mending) == 1 and len(misfits) > 1:
+            return mending, sum(not self._having(entry, [name], {*mending}) for name in agreeing) < len(
+                misfits
+            )
+        is_telling = len(entry.shown[longest]) > sum(len(entry.shown[name]) for name in agreeing)
+        better = list(alike) if is_telling else self._having(entry, agreeing, alike)
         return better if len(better) == 1 else [], False
 
-    def _is_stranger(self, entry: Entry, misfits: list[str], id: str | None) -> bool:
-        """Tell whether most cells differ, and those that agree are common enough to agree by chance."""
+    def _is_stranger(self, entry: Entry, misfits: list[str], id: str | None, is_guess: bool) -> bool:
+        """Tell whether the cells that agree could do so by chance, and most differ or the id is a guess."""
         agreeing = [name for name in self._telling(entry, id) if name not in misfits]
-        if len(misfits) < 3 or len(misfits) <= len(agreeing):
+        if not is_guess and len(misfits) <= max(len(agreeing), 2):
             return False
         return all(len(self._lookup(n).rows(entry.shown[n])) > 1 + _RARE * len(self.pool) for n in agreeing)
 

@@ -17,7 +17,8 @@ def match_by_id(
     pool, id = evidence.pool, file.id
     if id is None or id not in pool.columns:
         positions = {entry: whole_number(entry.id) for entry in entries}
-        return {entry: row for entry, row in positions.items() if row is not None and row < len(pool)}, []
+        found = {entry: row for entry, row in positions.items() if row is not None and row < len(pool)}
+        return found, evidence.check_ids(file, found, ())
     ids = [cell.strip() for cell in pool.column(id)]
     exact = defaultdict(list)
     for row, cell in enumerate(ids):
@@ -25,7 +26,7 @@ def match_by_id(
     lookup = Lookup(ids, of_ids=True)
     # A file in which 007 has its zeros can be trusted to mean 7 by 7.
     spared = {fragility(entry.id) for entry in file.entries if entry.id in exact} - {""}
-    found, guessed = {}, []
+    found, guessed = {}, {}
     for entry in entries:
         same = exact.get(entry.id) or exact.get(unescape(entry.id), [])
         rows = same if same and fragility(entry.id) else sorted(lookup.rows(entry.id).union(same))
@@ -49,6 +50,9 @@ def match_by_id(
             )
         found[entry] = chosen[0]
         if rows != same or len(rows) > 1:
-            guessed.append(f"{entry.id!r} as {ids[chosen[0]]!r} (row {chosen[0]})")
-    note = f"Some ids in {file.name} are respelt, or fit several rows. Took {places(guessed, 3)}."
-    return found, [note] * bool(guessed)
+            guessed[entry] = f"{entry.id!r} as {ids[chosen[0]]!r} (row {chosen[0]})"
+    note = f"Some ids in {file.name} are respelt, or fit several rows. Took {places(guessed.values(), 3)}."
+    # Zeros that pad every id to one width can be put back without doubt.
+    is_padded = len(set(map(len, ids))) == 1 and all(cell.isdigit() and len(cell) < 16 for cell in ids)
+    guesses = {entry for entry in guessed if not (is_padded and entry.id.isdigit())}
+    return found, [note] * bool(guessed) + evidence.check_ids(file, found, guesses)

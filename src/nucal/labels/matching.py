@@ -29,7 +29,7 @@ def match(
         notes += [*evidence.check_keys(file, found), *_moves(file, found)]
         if file.id is not None and (left := [e for e in file.entries if e.id and e not in found]):
             by_id, remarks = match_by_id(evidence, file, left)
-            notes += [*remarks, *evidence.check_ids(file, by_id)]
+            notes += remarks
             found |= by_id
         gone = [entry for entry in file.entries if entry not in found]
         lost = [e for e in gone if any(label.text != CANNOT_LABEL for label in e.labels.values())]

@@ -50,7 +50,7 @@ def read_sheets(
     """Return a sheet for each header in the file. Rounds that are joined need not have the same columns."""
     if _JSON_LIST.match(source.read(0, 4096).replace(b"\0", b"")):
         return [_json_sheet(source, options)]
-    options = replace(options, decimal=None, transpose=False)
+    options = replace(options, decimal=None, transpose=False, error_cells=True)
     readable = path if path.is_file() else source.path  # A stream has been read already, into a copy.
     data = source.read(0, source.size)
     pieces = [] if data.startswith(_BINARY) else _joined_files(data)

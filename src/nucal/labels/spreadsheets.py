@@ -10,6 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date, timedelta
+from functools import lru_cache
 
 from nucal.tables.dates import read_date
 from nucal.tables.export import unescape
@@ -96,11 +97,13 @@ class Lookup:
         return {row for cell in cells for row in self._rows[cell]}
 
 
+@lru_cache(1024)
 def _forms(original: str, of_ids: bool) -> tuple[set[str], set[float]]:
     text = original.strip()
     return _words(text, of_ids) | _date_parts(text), _numbers(text) or _days(text)
 
 
+@lru_cache(1024)
 def _origins(shown: str, of_ids: bool) -> tuple[set[str], list[Span]]:
     text = shown.strip()
     words = _words(text, of_ids) | _words(unescape(shown).strip(), of_ids)

@@ -66,7 +66,7 @@ def predict(
         if save is not None:
             prediction.save(save, force=force)
         write_result(campaign, prediction, output, force, probabilities=probabilities)
-        say(*prediction.summary(), *_details(prediction))
+        say(*prediction.summary(), *_details(prediction, bool(campaign._table.columns)))
         if output is not None:
             say(f"Wrote {len(campaign._showing(prediction).predicted):,} predictions to {output}.")
         if save is not None:
@@ -75,13 +75,14 @@ def predict(
             campaign.report(prediction, report, force=force)
 
 
-def _details(prediction: Any) -> list[str]:
+def _details(prediction: Any, has_columns: bool) -> list[str]:
     """Return the scores of a few classes, and the columns that matter. The report has all."""
     if not isinstance(prediction, nucal.Prediction):
         return []
-    scores, shares = prediction.class_scores, list(prediction.importance.items())
+    scores = prediction.class_scores
+    shares = list(prediction.importance.items()) if has_columns else []
     lines = str(scores).splitlines() if scores is not None and len(scores.classes) <= _MOST_CLASSES else []
-    if len(shares) > 1 and isinstance(shares[0][0], str):
+    if len(shares) > 1:
         leading = ", ".join(
             f"{name!r} ({share:.0%})" for name, share in shares[:_MOST_COLUMNS] if share >= 0.01
         )

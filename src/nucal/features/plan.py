@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Indices, Matrix
+from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError, listing
 from nucal.features.skipping import marked_rows, name_bad_rows
 from nucal.features.treatments.base import ColumnReport, Fallible, Treatment
@@ -50,6 +50,15 @@ class Plan:
     def skipped(self, pool: Pool) -> Indices:
         """Return the rows that could not be encoded, of any pool that this plan made."""
         return marked_rows(pool, list(self._marks))
+
+    def pulled_in(self, X: Matrix) -> Array:
+        """Return how far each row of features was moved by pulling in its wild numbers."""
+        starts = zip(self.treatments, np.cumsum([0, *self._widths]), strict=False)
+        numbers = {place: treatment for treatment, place in starts if isinstance(treatment, Quantity)}
+        columns = X[:, list(numbers)]
+        columns = columns.toarray() if sparse.issparse(columns) else columns
+        moves = (t.pulled_in(column) ** 2 for t, column in zip(numbers.values(), columns.T, strict=True))
+        return np.sqrt(sum(moves, np.zeros(X.shape[0])))
 
     @property
     def kernel(self) -> Kernel | None:

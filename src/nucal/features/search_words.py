@@ -53,8 +53,10 @@ class Terms:
         return sparse.hstack(parts, format="csr", dtype=np.float32)
 
     def knows(self, row: Matrix) -> bool:
-        """Tell whether the sample held any stem of this row of features."""
-        return bool((self.rarity[row.indices[row.indices < _STEMS]] < self.rarity.max()).any())
+        """Tell whether the sample held any stem of this row of features, or a third of its pieces."""
+        is_seen = self.rarity[row.indices] < self.rarity.max()
+        pieces = is_seen[row.indices >= _STEMS + _PAIRS]
+        return bool(is_seen[row.indices < _STEMS].any() or 3 * pieces.sum() > len(pieces))
 
     def _families(self, counts: Matrix) -> list[Matrix]:
         scores = counts.copy()

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import nucal
 from nucal import InputError
-from nucal.adaptive.find import find_scores, run_find
+from nucal.adaptive.find import run_find
 from nucal.adaptive.find_aim import read_aim
 from nucal.adaptive.find_class import class_scores, ridge_duals
 from nucal.adaptive.find_highest import _OPTIMISM, Process, _surprise, believer, upper_bounds
@@ -92,13 +93,10 @@ def test_only_free_rows_are_picked(find):
 
 
 def test_with_no_example_it_explores_by_the_default_strategy():
-    import nucal
-
     X = with_rare_cluster()
     expected = nucal.select(X, 5, labelled=[50], task="classification").indices
     encoded = encode(X)
     assert (picks(encoded, 5, [50], [0], 1) == expected).all()
-    assert find_scores(encoded.request(5, np.array([50]), [0]), encoded, 1) is None
 
 
 def test_rows_that_cannot_be_told_apart_come_in_random_order():
@@ -232,3 +230,10 @@ def test_a_batch_avoids_near_copies_of_itself_and_of_pending_rows():
     second = picks(encoded, 10, [*rows, *first], [*X[rows, 0], *[None] * 10], "highest")
     assert len({*first // 10, *second // 10}) == 20
     assert X[first, 0].mean() > 1
+
+
+@pytest.mark.parametrize("find", [1, "highest"])
+def test_of_two_equal_rows_the_cheaper_is_picked(find):
+    X, costs = np.tile(with_rare_cluster(100), (2, 1)), np.repeat([50.0, 1.0], 100)
+    found = picks(encode(X), 8, [0, 1, 50, 60, 70], [1, 1, 0, 0, 0], find, costs=costs)
+    assert ((found >= 100) & (found < 120)).all()

@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from nucal.adaptive.find_aim import Aim, read_aim
 from nucal.adaptive.find_class import class_scores
-from nucal.adaptive.find_highest import Process, promising_batch, upper_bounds
+from nucal.adaptive.find_highest import Process, promising_batch
 from nucal.arrays import Array
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded
@@ -25,27 +26,23 @@ def run_find(request: Request, encoded: Encoded, find: Any, describe: str | None
     aim = _aim(request, encoded, find, describe)
     if not (request.budget and _has_lead(aim, describe)):
         return run_auto(replace(request, labels=None, task="regression" if aim.sign else "classification"))
+    order = np.argsort(request.labelled[aim.known])  # So that the order of the labels makes no difference.
+    rows, values = request.labelled[aim.known][order], aim.values[order]
     if aim.sign:
-        process = _process(request, aim)
+        process = Process.of(request, rows, aim.sign * values)
         picks = promising_batch(request, process, np.delete(request.labelled, aim.known))
         return Selection(
             picks, "find", request.bound.reported if request.has_kernel else process.kernel, "exact", False
         )
     # Ties go by chance: the stopping rule needs an order no worse than a random one, and pools come sorted.
-    free = request.rng(6).permutation(request.free)
-    picks = free[np.argsort(-_class_scores(request, encoded, aim, describe)[free], kind="stable")]
-    kernel = request.bound.reported if request.has_kernel else views_of(encoded)[0].kernel or Linear()
-    return Selection(picks[: request.budget].copy(), "find", kernel, "exact", False)
-
-
-def find_scores(request: Request, encoded: Encoded, find: Any, describe: str | None = None) -> Array | None:
-    """Return a score for each row of the pool, on no fixed scale, or None if there is nothing to go by."""
-    aim = _aim(request, encoded, find, describe)
-    if not _has_lead(aim, describe):
-        return None
-    if aim.sign:
-        return upper_bounds(request, _process(request, aim))[1]
-    return _class_scores(request, encoded, aim, describe)
+    free, views = request.rng(6).permutation(request.free), views_of(encoded)
+    gains = class_scores(views, rows, values, describe, request.rng(5))[free]
+    if request.costs is not None:
+        gains = _rough_chances(gains) / request.costs[free]
+    kernel = request.bound.reported if request.has_kernel else views[0].kernel or Linear()
+    return Selection(
+        free[np.argsort(-gains, kind="stable")[: request.budget]], "find", kernel, "exact", False
+    )
 
 
 def _aim(request: Request, encoded: Encoded, find: Any, describe: Any) -> Aim:
@@ -75,12 +72,6 @@ def _has_lead(aim: Aim, describe: str | None) -> bool:
     return describe is not None or bool(aim.values.any())
 
 
-def _process(request: Request, aim: Aim) -> Process:
-    order = np.argsort(request.labelled[aim.known])  # So that the order of the labels makes no difference.
-    return Process.of(request, request.labelled[aim.known][order], aim.sign * aim.values[order])
-
-
-def _class_scores(request: Request, encoded: Encoded, aim: Aim, describe: str | None) -> Array:
-    order = np.argsort(request.labelled[aim.known])
-    rows = request.labelled[aim.known][order]
-    return class_scores(views_of(encoded), rows, aim.values[order], describe, request.rng(5))
+def _rough_chances(scores: Array) -> Array:
+    """The chances if scores were normal, and a class of 4% lay two standard deviations above the rest."""
+    return np.asarray(expit(2 * (scores - scores.mean()) / (scores.std() or 1.0) - 5))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import minimize
-from scipy.stats import yeojohnson
+from scipy.stats import skew, yeojohnson
 
 from nucal.adaptive.find_class import kernel_scores
 from nucal.adaptive.relevance import column_relevance
@@ -23,12 +23,14 @@ from nucal.pools import sample_rows
 from nucal.progress import track
 from nucal.selection.request import Request
 
-_OPTIMISM = 1.5  # Standard deviations above the mean.
+_OPTIMISM = 1.2  # Standard deviations above the mean.
+# A top value gets about e times as likely with each such step in the mean, which is worth e times the cost.
+_PRICE = 0.4
 _MOST_LABELS = 1500
 _TUNING_LABELS = 300
 _MOST_RESCALED = 64  # Columns. Beyond this, few labels cannot tell which ones matter.
-_UNCERTAIN_ROWS = 10_000  # Only so many of the highest means have their variance computed.
-_SHORTLIST = 1000, 4000  # Rows that a batch is built from: twenty times its size, within these limits.
+_UNCERTAIN_ROWS = 4000  # Only so many of the highest means have their variance computed.
+_SHORTLIST = 1000, 3000  # Rows that a batch is built from: ten times its size, within these limits.
 _NEAR_COPY = 0.005  # As a share of the median squared distance in the shortlist.
 
 
@@ -80,9 +82,12 @@ class Process:
 
 
 def upper_bounds(request: Request, process: Process) -> tuple[Array, Array]:
-    """Return each row's mean and upper bound. On a large pool, rows of a low mean have that for both."""
+    """Return each row's mean and upper bound, less any price of its cost. Low means stand for both."""
     means = np.concatenate(list(track(request.pool.map(process.means), "Scoring rows")))
-    free, bounds = request.free, means.copy()
+    free = request.free
+    if request.costs is not None:
+        means[free] -= _PRICE * np.log(request.costs[free])
+    bounds = means.copy()
     rows = np.sort(free[np.argsort(-means[free], kind="stable")[:_UNCERTAIN_ROWS]])
     X = process.scaling(request.pool.take(rows))
     for part in slices(len(rows), 2000):
@@ -96,7 +101,7 @@ def promising_batch(request: Request, process: Process, pending: Indices) -> Ind
     means, bounds = upper_bounds(request, process)
     free = request.free
     ranked = free[np.argsort(-bounds[free], kind="stable")]
-    listed = ranked[: int(np.clip(20 * request.budget, *_SHORTLIST))]
+    listed = ranked[: int(np.clip(10 * request.budget, *_SHORTLIST))]
     pending = pending[np.argsort(-means[pending], kind="stable")[: _SHORTLIST[0]]]
     rows = np.concatenate([pending, listed])
     X = process.scaling(request.pool.take(rows))
@@ -131,13 +136,15 @@ def believer(
 
 def _near_copies(prior: Array) -> Array:
     distances = prior.diagonal()[:, None] + prior.diagonal() - 2 * prior
-    return np.asarray(distances <= _NEAR_COPY * np.median(distances[::7]) + 1e-12)
+    return np.asarray(distances <= _NEAR_COPY * np.median(distances[::19]) + 1e-12)
 
 
 def _normalised(values: Array) -> Array:
-    """Standardise, after a power transform, so that a long tail does not take up all of the model."""
+    """Standardise. Skewed values get a power transform first, or their tail would take up the model."""
     values = values / np.abs(values).max()
-    values = yeojohnson((values - np.median(values)) / values.std())[0]
+    values = (values - np.median(values)) / values.std()
+    if abs(skew(values)) > 1:
+        values = yeojohnson(values)[0]
     return np.asarray((values - values.mean()) / values.std())
 
 

@@ -65,7 +65,7 @@ def _views(encoded: Encoded) -> list[View]:
         described = partial(_described, meaning, names)
         views.append(View(_derived(table, names, meaning, sample), _BESIDE_WORDS, None, described))
     if others := tuple(treatment for treatment in plan.treatments if treatment.name not in names):
-        rest = replace(plan, treatments=others)
+        rest = replace(plan, treatments=others, skip_bad_rows=True)  # Those were dealt with already.
         views.append(_kernel_view(rest.pool(table), rest.kernel, _BESIDE_WORDS))
     return views
 

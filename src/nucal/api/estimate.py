@@ -1,32 +1,26 @@
 """From a few labels to each class's share of the pool, or a measurement's mean."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nucal.api.columns import read_groups
 from nucal.api.estimation import Estimate
-from nucal.arrays import Array, Indices, Matrix, distinct_rows
+from nucal.api.totals import predict_totals
+from nucal.arrays import Array, Indices
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded
-from nucal.kernels.binding import bind
 from nucal.labels.labels import Labels
-from nucal.models.ridge import KernelRidge
 from nucal.models.targets import read_targets
-from nucal.pools import sample_rows
-from nucal.progress import track
 from nucal.theory.survey import Domain, raked, worst_errors
 from nucal.validation import check_positive
 from nucal.wording import worded
 
 AMONG_CANDIDATES = "--candidates"  # In the flags of a round whose holdout could not reach every row.
 _MOST_GROUPS = 1000
-_FEWEST_FITTED = 8
-_MOST_FITTED = 2000
+_LEAST_CORRECTION = 2 / 3  # Times the holdout's share of the labels.
 _PRIOR_DRAWS = 10  # With so many holdout rows, a group's own correction counts for half.
 
 
@@ -62,9 +56,9 @@ def estimate(
     sizes = np.bincount(parts, minlength=2 * len(names))
     unlabelled, part_of = sizes - np.bincount(parts[rows], minlength=len(sizes)), parts[rows]
     parts[rows] = len(sizes)
-    predicted, left_out = _predicted(encoded, rows, truths, parts, unlabelled, classes is not None, seed)
+    predicted, left_out = predict_totals(encoded, rows, targets, truths, parts, unlabelled, seed)
     errors = truths - left_out
-    worst = worst_errors(errors, left_out, are_classes=classes is not None)
+    worst = worst_errors(truths, left_out, are_classes=classes is not None)
 
     def domain(chosen: slice) -> Domain:
         inside = np.isin(part_of, np.arange(len(sizes))[chosen])
@@ -87,7 +81,7 @@ def estimate(
         return Estimate.of(classes, *figures, size, int(inside.sum()), held, width, more)
 
     whole = [domain(slice(first, None, 2)) for first in (0, 1)]
-    guess = whole[0].guess(design.drawn.mean()) + whole[1].guess(0)
+    guess = whole[0].guess(_LEAST_CORRECTION * design.drawn.mean()) + whole[1].guess(0)
     found = result(whole, guess, np.ones(len(rows), bool))
     found = replace(found, notes=tuple(map(worded, _notes(labels, design, count))))
     if by is None:
@@ -171,48 +165,3 @@ def _read_by(encoded: Encoded, by: Any) -> tuple[list[Any], Indices]:
             f"{_MOST_GROUPS:,}. Use a column with fewer different values."
         )
     return names, groups
-
-
-def _predicted(
-    encoded: Encoded, rows: Indices, truths: Array, parts: Array, sizes: Array, are_classes: bool, seed: int
-) -> tuple[Array, Array]:
-    """Return the sum of predictions over each part's unlabelled rows, and the left-out predictions."""
-    mean = truths.mean(axis=0)
-    constant = np.outer(sizes, mean), np.tile(mean, (len(rows), 1))
-    if len(rows) < _FEWEST_FITTED or not sizes.any():
-        return constant
-    pool = encoded.pool if encoded.given_kernel is None else bind(encoded.given_kernel, encoded.pool).pool
-    X, fitted = pool.take(rows), sample_rows(len(rows), _MOST_FITTED, np.random.default_rng(seed))
-    if len(distinct_rows(X[fitted])[0]) < 3 or not np.ptp(truths[fitted], axis=0).any():
-        return constant
-    model, own = _fit(encoded, X[fitted], truths[fitted], are_classes, seed)
-    left_out = model(X) if len(fitted) < len(rows) else own
-    left_out[fitted] = own
-    # A model counts as far as its left-out answers bear it out, so useless features cost no precision.
-    unit = np.abs(truths - mean).max()
-    centred = (left_out - left_out.mean(axis=0)) / unit
-    trust = np.clip(np.vdot(centred, (truths - mean) / unit) / (np.vdot(centred, centred) or 1), 0, 1)
-    if not trust:
-        return constant
-    sums = sum(track(pool.map(partial(_sum_block, model, parts, len(sizes))), "Predicting"))
-    return trust * sums + (1 - trust) * constant[0], trust * left_out + (1 - trust) * constant[1]
-
-
-def _fit(
-    encoded: Encoded, X: Matrix, truths: Array, are_classes: bool, seed: int
-) -> tuple[Callable[[Matrix], Array], Array]:
-    kernel = (
-        encoded.kernel if encoded.given_kernel is None else bind(encoded.given_kernel, encoded.pool).kernel
-    )
-    model = KernelRidge(kernel).fit(X, truths)
-    return model.predict, model.leave_one_out_
-
-
-def _sum_block(
-    model: Callable[[Matrix], Array], parts: Array, count: int, block: Matrix, start: int
-) -> Array:
-    size = block.shape[0]
-    members = sparse.csr_array(
-        (np.ones(size), (parts[start : start + size], np.arange(size))), (count + 1, size)
-    )
-    return np.asarray(members @ model(block))[:count]

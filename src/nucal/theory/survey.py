@@ -16,6 +16,7 @@ from nucal.arrays import Array, Indices
 
 _LEVEL = 0.975
 _TELLING_DRAWS = 20
+_MOST_GROWTH = 30
 _SIGNS = np.array([[-1.0], [1.0]])
 
 
@@ -62,11 +63,13 @@ class Domain:
         """Return the best guess at the sum over the unlabelled rows. The interval does not depend on it.
 
         The model has learnt from every label, so its own sum is the more precise unless it is biased. As in
-        the James-Stein estimator, a correction counts in full only if it stands well clear of its noise.
+        the James-Stein estimator, a correction counts in full only if it stands well clear of its noise, and
+        otherwise by the share `least`.
         """
         found, errors = self._correction, self.errors[self.drawn]
         if len(errors) > 2 and found.size and (signal := float(np.sum(found.total**2))):
-            least = max(least, 1 - found.reach**2 * errors.var(axis=0, ddof=1).sum() / found.size / signal)
+            noise = found.reach**2 * errors.var(axis=0, ddof=1).sum() / found.size
+            least = max(least, 1 - 2 * noise / signal)
         guess = self.predicted + least * found.total
         return scaled_to(guess, self.unlabelled) if self.are_classes else guess
 
@@ -79,7 +82,7 @@ class Domain:
         if self.are_classes:
             ends = np.array([np.floor(ends[0]).clip(max=self.unlabelled - 1), np.ceil(ends[1]).clip(1)])
             ends = ends.clip(0, self.unlabelled)
-        return ends
+        return np.asarray(ends)
 
     def draws_for(self, width: float, typical: Array) -> int | None:
         """Return how many more holdout rows bring every interval within `width`.
@@ -118,11 +121,21 @@ class Domain:
         return np.asarray(self._correction.reach * (share * gaps + quantile * np.sqrt(variances / size)))
 
 
-def worst_errors(errors: Array, predictions: Array, *, are_classes: bool) -> Array:
-    """Return (2, outputs) from left-out answers. For a measurement, the largest error stands in."""
+def worst_errors(truths: Array, left_out: Array, *, are_classes: bool) -> Array:
+    """Return (2, outputs): the lowest and highest errors to reckon with.
+
+    A measurement has no bounds, and a skewed one's sample tends to lack the rows that matter most. So the
+    largest errors seen grow by mean / median of a lognormal with the labels' upper tail, more so if few.
+    """
     if are_classes:
-        return np.array([-predictions.max(axis=0), 1 - predictions.min(axis=0)])
-    return np.asarray(_SIGNS * np.abs(errors).max(axis=0))
+        return np.array([-left_out.max(axis=0), 1 - left_out.min(axis=0)])
+    if not np.ptp(truths):
+        return np.zeros((2, 1))
+    errors, logs = truths - left_out, np.log(np.abs(truths[truths != 0]))
+    variance = 2 * np.mean((logs - np.median(logs)).clip(0) ** 2)
+    growth = np.exp(min(variance / 2 + 6 * (variance + 0.3) / len(logs), np.log(_MOST_GROWTH)))
+    seen = np.maximum([-errors.min(), errors.max()], 2 * errors.std())
+    return np.asarray(_SIGNS * (seen * np.where([truths.min() < 0, truths.max() > 0], growth, 1))[:, None])
 
 
 def scaled_to(counts: Array, total: float | Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from nucal.cli import options
 from nucal.cli.options import TableFlags, flag, number_flag, reads_table
-from nucal.cli.running import check_outputs, opened
+from nucal.cli.running import check_outputs, opened, require_labels
 from nucal.cli.terminal import print_findings, say
 from nucal.tables.export import check_format
 
@@ -17,7 +17,7 @@ _WIDTH = "Say how many more labels an interval this wide would take, such as 0.0
 def estimate(
     pool: options.PoolFile,
     *,
-    labels: Annotated[list[str], options.LABELS],
+    labels: Annotated[list[str] | None, options.LABELS] = None,
     by: Annotated[str | None, flag("--by", "COL", "Also estimate for each value of this column.")] = None,
     width: Annotated[float | None, number_flag("--width", "W", _WIDTH)] = None,
     output: Annotated[Path | None, flag("--output", "FILE", _OUTPUT, "-o")] = None,
@@ -39,7 +39,7 @@ def estimate(
 
     Example: nucal estimate pool.csv --labels picks.csv --by region
     """
-    output = options.file_or_none(output)
+    labels, output = require_labels(labels, flags), options.file_or_none(output)
     check_format(output)
     check_outputs([output], report, [pool, *labels], force)
     chosen = options.kernel_from(kernel, bandwidth)

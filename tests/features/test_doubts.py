@@ -29,6 +29,7 @@ def noise(seed=0, size=40):
     ("cells", "cure"),
     [
         (MOLECULES, "Encoder(smiles='c')"),
+        ([f"{smiles} compound {n}" for n, smiles in enumerate(MOLECULES)], "Encoder(smiles='c')"),
         (SMILES * 5, "Encoder(smiles='c')"),
         ([f"photos/IMG_{n}.JPG" for n in range(40)], "Encoder(image='c')"),
         ([f"C:\\My Photos\\red rose {n}.png" for n in range(40)], "Encoder(image='c')"),
@@ -42,7 +43,7 @@ def test_a_column_that_needs_a_flag_is_named(cells, cure):
 
 
 def test_a_table_of_nothing_else_names_the_flag_too(refused):
-    pd.DataFrame({"structure": sorted(set(MOLECULES))}).to_csv("a.csv", index=False)
+    pd.DataFrame({"structure": ["C" * n + "C(=O)O" for n in range(40)]}).to_csv("a.csv", index=False)
     pd.DataFrame({"file": [f"{n}.png" for n in range(40)]}).to_csv("b.csv", index=False)
     assert "--smiles structure" in refused("select a.csv --budget 2")
     assert "--image file" in refused("select b.csv --budget 2")

@@ -160,7 +160,7 @@ RIS_FILES = {
     "crlf": RIS.replace("\n", "\r\n"),
     "cr": RIS.replace("\n", "\r"),
     "joined": RIS.replace("TY  -", "\ufeffTY  -"),
-    "numbered": RIS.replace("TY  -", "Record #1 of 2\nProvider: A, Ltd.\n\nTY  -"),
+    "numbered": RIS.replace("TY  -", 'Record #1 of 2\nContent: text; charset="UTF-8"\n\nTY  -'),
     "gzip": gzip.compress(RIS.encode()),
     **{name: RIS.encode(name) for name in ("utf-16", "cp1252")},
 }
@@ -343,6 +343,12 @@ def test_an_ordered_header_is_a_header(axis, first, count):
     if first is not None:
         rows = [[f"S{place}" if place else first, *row] for place, row in enumerate(rows)]
     assert len(read(lines(rows))) == len(body)
+
+
+def test_an_ordered_header_with_decimal_commas():
+    axis = [f"{number:.3f}" for number in np.linspace(1400.123, 650.456, 12)]
+    body = np.random.default_rng(0).uniform(size=(8, 12)).round(4)
+    assert len(read(lines([axis, *body], ";").replace(".", ","))) == 8
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -112,12 +112,13 @@ def _some_texts(sample: Column) -> list[str]:
 
 
 def _wants_a_flag(name: str, texts: list[str]) -> str | None:
-    molecules = {text for text in texts if looks_like_smiles(text)}
+    starts = [text.partition(" ")[0] for text in texts]  # A name may follow a SMILES.
+    molecules = set(filter(looks_like_smiles, starts))
     # Codes such as NO, CO and ON are SMILES by chance.
     is_chemistry = "smi" in name.lower() or 4 * sum(bool(re.search(r"[(=\d]", m)) for m in molecules) > len(
         molecules
     )
-    if sum(text in molecules for text in texts) > 0.7 * len(texts) and len(molecules) > 2 and is_chemistry:
+    if sum(start in molecules for start in starts) > 0.7 * len(texts) and len(molecules) > 2 and is_chemistry:
         what, flag = "SMILES, but is not read as molecules", "smiles"
     elif sum(bool(_IMAGE.fullmatch(text)) for text in texts) > 0.7 * len(texts):
         what, flag = "the paths of images, but the images are not looked at", "image"

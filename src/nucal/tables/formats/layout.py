@@ -10,7 +10,7 @@ from nucal.arrays import Array
 from nucal.errors import InputError, listing
 from nucal.tables import cells
 from nucal.tables.dates import read_date
-from nucal.tables.numbers import is_currency, read_number
+from nucal.tables.numbers import is_currency, possible_marks, read_number
 from nucal.tables.options import ReadOptions
 from nucal.tables.printed_vectors import read_bracketed
 
@@ -61,8 +61,8 @@ def find_layout(name: str, rows: Sequence[Row], options: ReadOptions) -> Layout:
     return Layout(list(rows[places[start]]), places[start] + 1, notes)
 
 
-def _number(cell: str) -> float | None:
-    found = read_number(cell)
+def _number(cell: str, decimal: str = ".") -> float | None:
+    found = read_number(cell, decimal)
     return found[0] if found and (not found[1] or is_currency(found[1])) else None
 
 
@@ -142,7 +142,7 @@ def _is_header(first: Row, body: Sequence[Row]) -> bool:
     columns = {i: [n for n in map(_number, _below(body, i)) if n is not None] for i in names}
     if len(names) < len(values):  # Dates as names, above numbers.
         return any(i not in names and _number(_below(body, i)[0]) is not None for i in values)
-    return _is_axis(first, names, body) or _numbers_are_names(first, names, columns)
+    return _is_axis(first, list(names), body) or _numbers_are_names(first, names, columns)
 
 
 def _recurs(first: Row, body: Sequence[Row]) -> bool:
@@ -152,17 +152,19 @@ def _recurs(first: Row, body: Sequence[Row]) -> bool:
     return found > max(_filled(first) / 2, 1)
 
 
-def _is_axis(first: Row, names: dict[int, float], body: Sequence[Row]) -> bool:
+def _is_axis(first: Row, places: list[int], body: Sequence[Row]) -> bool:
     """Recognise wavenumbers, times and the like: they rise or fall in order, and the rows below do not."""
-    axis = np.array(list(names.values()))
-    rows = [[_number(row[i]) if i < len(row) else None for i in names] for row in body[:30]]
-    below = np.array(rows, float)
+    decimal = "," if "," in map(possible_marks, first) else "."
+    rows = [
+        [_number(row[i], decimal) if i < len(row) else None for i in places] for row in [first, *body[:30]]
+    ]
+    axis, below = np.array(rows[0], float), np.array(rows[1:], float)
     if len(axis) < 3 or not is_monotonic(axis):
         return False
     is_outside = (axis < np.fmin.reduce(below)) | (axis > np.fmax.reduce(below))
     is_apart = len(below) > 4 and 2 * is_outside.sum() > len(axis)
     # A long axis may be rounded to about its step.
-    digits = max(len(re.split("[.,]", first[i] + ".")[1]) for i in names)
+    digits = max(len(re.split("[.,]", first[i] + ".")[1]) for i in places)
     rounding = 10.0**-digits * (len(axis) >= _LONG_AXIS)
     if not _is_even(axis, rounding):
         return len(axis) >= _LONG_AXIS and is_apart and not any(map(is_monotonic, below))

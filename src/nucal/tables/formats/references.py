@@ -24,8 +24,8 @@ _COLUMNS = {
 }
 _PROSE = ("title", "abstract")
 _TAGS = [first + second for first in ascii_uppercase for second in ascii_uppercase + digits]
-# Ovid and Cochrane put a few lines above the first record.
-_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:[^"\r\n]++\s++){0,12}?TY +- ')
+# Ovid and Cochrane put a few lines above the first record. An open quote there would be a cell of CSV.
+_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:(?:[^"\r\n]|"[^"\r\n]*")++\s++){0,12}?TY +- ')
 
 
 def is_ris(source: Source) -> bool:

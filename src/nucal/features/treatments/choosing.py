@@ -1,5 +1,6 @@
 """Which treatment suits a column, judged from a sample of its cells."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -28,6 +29,7 @@ _MANY_VALUES = 50
 _TRIAL_CELLS = 300
 _ID_DIGITS = 1e15
 _LARGE_ID = 2000
+_FILE_NAME = re.compile(r"\d\.[A-Za-z]{2}")  # 12.png is not twelve of some unit.
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Chooser:
             return Vector.of(name, sample)
         if _is_boolean(filled, 1 if self.raw else 2):
             return Boolean(name, scale=False, keep_constant=self.raw).drafted(sample)
-        if 2 * sum(bool(read_number(text)) for text in texts) > len(texts):
+        if 2 * sum(bool(read_number(text)) and not _FILE_NAME.search(text) for text in texts) > len(texts):
             return self._numbered(name, sample, filled, spelling)
         if np.isfinite(cells.as_dates(trial, spelling.order)).mean() > 0.7:
             return Date(name, spelling=spelling).drafted(sample)

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -96,6 +97,7 @@ def _workbook(columns: Columns) -> bytes:
 
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True, "nan_inf_to_errors": True}) as book:
+        book.set_properties({"created": datetime(2000, 1, 1)})  # So that equal tables give equal bytes.
         sheet = book.add_worksheet("nucal")
         sheet.freeze_panes(1, 0)
         # Blank cells are formatted as text too, so that a label typed as 007 or 1-2 stays as typed.

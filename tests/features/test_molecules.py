@@ -20,6 +20,11 @@ DRUGS = ["CCO", "c1ccccc1O", "CC(=O)Oc1ccccc1C(=O)O", "CCCCCCCCN", "Cn1cnc2c1c(=
 SOME_BAD = pd.DataFrame({"mol": ["CCO", "C1CC", "CC", None, "CCé", "CCN"]})
 
 
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUCAL_CACHE", str(tmp_path / "cache"))
+
+
 def features(smiles):
     return Encoder(smiles="mol").fit_transform(pd.DataFrame({"mol": smiles})).toarray()
 
@@ -36,6 +41,12 @@ def test_a_molecule_is_its_root_counts_and_standardised_descriptors():
     np.testing.assert_allclose(X[:, place], 8**0.5 * (logp - logp.mean()) / logp.std(), atol=1e-3)
     encoded = encode(pd.DataFrame({"mol": DRUGS}), options=EncodeOptions(smiles="mol"))
     assert encoded.kernel == nucal.kernels.Tanimoto()
+
+
+def test_a_later_round_parses_no_molecule_again(monkeypatch):
+    first = features(DRUGS)
+    monkeypatch.delattr(Chem, "MolFromSmiles")
+    np.testing.assert_array_equal(features(DRUGS), first)
 
 
 def test_stereoisomers_differ_and_a_salt_is_its_base():

@@ -135,13 +135,12 @@ def _snapshot(name: str) -> Path | None:
 
 
 def _fetched(name: str, download: Callable[[str], Path], present: Path | None) -> Path:
-    """Download once. Other programs share the hub's cache, so a folder there may hold only some files."""
-    if present is None:
-        present = download(name)
-        cached("downloads", {f"{download.__name__} {present}".encode(): name}, lambda _: [b""])
-    key = f"{download.__name__} {present}".encode()
-    cached("downloads", {key: name}, lambda _: [bytes(download(name))])
-    return _snapshot(name) or present
+    """Download once, and note that down: other programs share the hub's cache, and fetch other files."""
+    if present and cached("downloads", {f"{download.__name__} {present}".encode(): name}, lambda _: [None]):
+        return present
+    folder = download(name)
+    cached("downloads", {f"{download.__name__} {folder}".encode(): name}, lambda _: [b""])
+    return folder
 
 
 def _download_settings(name: str) -> Path:

@@ -1,5 +1,6 @@
 """SMILES as counts of substructures beside properties of the whole molecule, through RDKit."""
 
+import hashlib
 import re
 import zlib
 from dataclasses import dataclass, replace
@@ -13,10 +14,13 @@ from nucal.arrays import Array, Matrix
 from nucal.errors import optional_module
 from nucal.features.treatments.base import ColumnReport, Fallible
 from nucal.tables import cells
+from nucal.tables.cache import cached
 from nucal.tables.cells import Column
 
 RADIUS = 2
 BITS = 2048
+_RECIPE = 1  # Raise this when a molecule would give another record, to retire old caches.
+_STEREO = re.compile(r"[@/\\]")
 _SCALING_ROWS = 500
 _MOST_DEVIATIONS = 4
 # Together the descriptors weigh about as much as the fingerprint of a drug. logP counts double.
@@ -75,8 +79,8 @@ class Molecule(Fallible):
     @classmethod
     def of(cls, name: str, sample: Column) -> "Molecule":
         texts = cells.as_text(cells.filled(sample)).to_pylist()
-        parents = map(parent_molecule, texts[:: len(texts) // _SCALING_ROWS + 1])
-        values = np.array([_descriptors(m) for m in parents if m is not None] or [[0.0] * len(DESCRIPTORS)])
+        records = filter(None, _records(texts[:: len(texts) // _SCALING_ROWS + 1]))
+        values = np.array([_unpacked(record)[0] for record in records] or [np.zeros(len(DESCRIPTORS))])
         deviations = values.std(axis=0)
         return cls(name, values.mean(axis=0), np.where(deviations > 1e-6, deviations, 1))
 
@@ -90,14 +94,16 @@ class Molecule(Fallible):
 
     def features(self, column: Column, first_row: int) -> Matrix:
         rows = np.zeros((len(column), BITS + len(DESCRIPTORS) + 1), np.float32)
-        for row, text in zip(rows, cells.as_text(column).to_pylist(), strict=True):
-            if (molecule := parent_molecule(text)) is None:
+        for row, record in zip(rows, _records(cells.as_text(column).to_pylist()), strict=True):
+            if record:
+                descriptors, bits, counts = _unpacked(record)
+                scores = ((descriptors - self.means) / self.deviations).clip(
+                    -_MOST_DEVIATIONS, _MOST_DEVIATIONS
+                )
+                # Rounded, since sums over atoms depend in their last digits on how the SMILES is written.
+                row[bits], row[BITS:-1] = np.sqrt(counts), _WEIGHT * scores.round(4)
+            else:
                 row[-1] = 1
-                continue
-            scores = (_descriptors(molecule) - self.means) / self.deviations
-            row[:BITS] = np.sqrt(_counts(molecule, has_stereo=bool(re.search(r"[@/\\]", text))))
-            # Rounded, since sums over atoms depend in their last digits on how the SMILES is written.
-            row[BITS:-1] = _WEIGHT * scores.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).round(4)
         rows[:, BITS] *= 2
         return sparse.csr_array(rows) * self.scale
 
@@ -113,7 +119,31 @@ class Molecule(Fallible):
         return ColumnReport(self.name, "molecule", detail)
 
 
-def parent_molecule(smiles: str) -> Any:
+def _records(texts: list[str]) -> list[bytes]:
+    """Return each molecule's descriptors and counts, packed, or nothing for a bad one."""
+    keys = [hashlib.sha256(text.encode()).digest()[:16] for text in texts]
+    name = f"molecules-{_RECIPE}-{_rdkit('rdBase').rdkitVersion}"
+    records = cached(name, dict(zip(keys, texts, strict=True)), lambda new: map(_packed, new))
+    return [records[key] for key in keys]
+
+
+def _packed(smiles: str) -> bytes:
+    if (molecule := _parent(smiles)) is None:
+        return b""
+    counts = _counts(molecule, has_stereo=bool(_STEREO.search(smiles)))
+    bits = np.flatnonzero(counts)
+    return (
+        _descriptors(molecule).astype("<f8").tobytes() + np.append(bits, counts[bits]).astype("<u2").tobytes()
+    )
+
+
+def _unpacked(record: bytes) -> tuple[Array, Array, Array]:
+    descriptors = np.frombuffer(record, "<f8", len(DESCRIPTORS))
+    bits, counts = np.frombuffer(record, "<u2", offset=descriptors.nbytes).reshape(2, -1)
+    return descriptors, bits, counts
+
+
+def _parent(smiles: str) -> Any:
     """Return the neutral form of the main fragment, or None if the text is no molecule."""
     text = smiles.strip()
     # RDKit drops characters that are not ASCII, and would read the rest as another molecule.
@@ -145,7 +175,7 @@ def _claim_to_be_parent(fragment: Any) -> tuple[bool, bool, int]:
 def _counts(molecule: Any, has_stereo: bool) -> Array:
     counts: Array = _morgan().GetCountFingerprintAsNumPy(molecule)
     # Morgan's chirality misses cis and trans across a ring, so a stereoisomer is a substructure of its own.
-    if has_stereo and re.search(r"[@/\\]", canonical := _rdkit("Chem").MolToSmiles(molecule)):
+    if has_stereo and _STEREO.search(canonical := _rdkit("Chem").MolToSmiles(molecule)):
         counts[zlib.crc32(canonical.encode()) % BITS] += 1
     return counts
 

@@ -20,6 +20,7 @@ from nucal.tables import cells
 from nucal.tables.cache import file_hashes
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.parquet import natural_order
+from nucal.tables.formats.source import IMAGE_SUFFIXES
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import Table
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 FILE = "file"
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff"}
 MOST_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF")  # Pillow has other decoders, and some of them run programs.
 _WHITE_LEVELS = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
@@ -62,7 +62,7 @@ class ImageColumn:
 
         name, path = repr(cell[-200:]), self.path(cell)
         if not os.path.isfile(path):
-            raise BadImageError(f"{name} (no such file)")
+            raise BadImageError(f"{name} (no such file in {str(path.parent)[-200:]!r})")
         try:
             with path.open("rb") as file:  # Given a path, Pillow maps a plain TIFF and garbles a turned one.
                 with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):  # Of size, and faulty tags.
@@ -117,8 +117,8 @@ def with_images(table: Table, column: Any) -> Table:
 def read_images(folder: Path, options: ReadOptions) -> ColumnTable | None:
     """Return a row for each image in a folder and those within it, or None if there is none."""
     name, files = repr(str(folder)), list(_visible_files(folder))
-    others = Counter(path.suffix.lower() for path in files if path.suffix.lower() not in SUFFIXES)
-    images = sorted((path for path in files if path.suffix.lower() in SUFFIXES), key=natural_order)
+    others = Counter(path.suffix.lower() for path in files if path.suffix.lower() not in IMAGE_SUFFIXES)
+    images = sorted((path for path in files if path.suffix.lower() in IMAGE_SUFFIXES), key=natural_order)
     if not images:
         return None
     try:

@@ -15,7 +15,7 @@ from nucal.pools.blocks import Blocks
 from nucal.tables import cells, limits
 from nucal.tables.columnar import BLOCK_ROWS, ColumnTable
 from nucal.tables.formats.frames import standard_block
-from nucal.tables.formats.source import Source, damaged
+from nucal.tables.formats.source import IMAGE_SUFFIXES, Source, damaged
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import distinct_names
 
@@ -36,7 +36,8 @@ def read_folder(folder: Path, options: ReadOptions) -> ColumnTable | None:
     for path in sorted(paths, key=natural_order):
         source = Source(repr(str(folder / path)), path.suffix.lower(), (folder / path).absolute())
         is_hidden = any(piece.startswith((".", "_")) for piece in path.parts)
-        if not is_hidden and (source.suffix in (".parquet", ".pq") or source.read(0, 4) == b"PAR1"):
+        is_other = is_hidden or source.suffix in IMAGE_SUFFIXES
+        if not is_other and (source.suffix in (".parquet", ".pq") or source.read(0, 4) == b"PAR1"):
             pairs = (piece.split("=", 1) for piece in path.parent.parts if "=" in piece)
             constants = {unquote(k): unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "") for k, v in pairs}
             files.append((source, constants))

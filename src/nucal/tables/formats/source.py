@@ -17,6 +17,7 @@ from nucal.pools.scratch import Scratch
 from nucal.tables import limits
 
 PIECE_BYTES = 2**22
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff"}
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def counted(terms: Column, rows: Array, height: int, known: Column | None = None
 def _flat(texts: Column) -> tuple[Column, Array]:
     words = texts.flatten()
     filled = cells.flags(pc.not_equal(words, ""))
-    return words.filter(filled), pc.list_parent_indices(texts).to_numpy()[filled]
+    return words.filter(pa.array(filled)), pc.list_parent_indices(texts).to_numpy()[filled]
 
 
 def _pieces(word: str) -> list[str]:

@@ -57,9 +57,9 @@ def test_scores_match_kernel_ridge_on_the_summed_kernel():
         np.arange(25) < 5,
     )
     K = 0.5 * Gaussian(1.0)(X) + 0.1 * Z @ Z.T
-    weights = 25 * np.where(is_sought, 0.2 / 5, 0.02 / 20)
+    weights = 25 * np.where(is_sought, 0.5 / 5, 0.02 / 20)
     system = np.block([[K[:25, :25] + np.diag(1 / weights), np.ones((25, 1))], [np.ones(25), 0]])
-    duals = np.linalg.solve(system, np.append(is_sought, 0))[:-1] * np.where(is_sought, 1, 0.5)
+    duals = np.linalg.solve(system, np.append(is_sought, 0))[:-1] * np.where(is_sought, 1, 2 / 3)
     near = Gaussian(1.0)(X, X[:25])
     mean = 0.5 * near @ np.linalg.solve(near[:25], near.mean(axis=0)) + 0.1 * Z @ Z.mean(axis=0)
     views = [View(ArrayPool(X), 0.5, Gaussian(1.0)), View(ArrayPool(Z), 0.1)]

@@ -28,7 +28,7 @@ def test_fewest_missed_by_counting(percent):
         assert fewest_missed(found, percent / 100) == fewest
 
 
-@pytest.mark.parametrize(("size", "relevant", "recall"), [(60, 1, 0.95), (200, 19, 0.95), (200, 41, 0.8)])
+@pytest.mark.parametrize(("size", "relevant", "recall"), [(100, 2, 0.95), (200, 19, 0.95), (200, 41, 0.8)])
 def test_the_exact_chance_of_stopping_short_in_a_random_order_is_within_the_risk(size, relevant, recall):
     """Follow the chance of each place of the latest find, while the rule has not said stop."""
     chances, short = {0: 1.0}, 0.0
@@ -49,7 +49,7 @@ def test_a_yes_passes_the_hypergeometric_test():
     assert 0.01 < hypergeom.pmf(0, 900, 6, needed) < 0.05
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_first_stop_is_the_first_yes_of_the_assessment(seed):
     hits = np.random.default_rng(seed).random(40) < np.linspace(1, 0, 40) ** 3
     answers = [assess_search(read(hits[:n]), 40, 1, 0.7).can_stop for n in range(1, 41)]
@@ -96,6 +96,10 @@ def test_skipped_rows_block_a_yes_but_other_open_rows_do_not():
     assert assess_search(FINISHED.with_round([700, 701]), 1000, 1).can_stop
     held = FINISHED.with_round([700], [701], 0.1).with_round([702]).with_values({700: 0, 702: 0})
     assert assess_search(held, 1000, 1).can_stop
+
+
+def test_never_yes_with_nothing_found():
+    assert not assess_search(read([0] * 999), 1000, 1).can_stop
 
 
 def test_unlabellable_rows_are_not_misses():

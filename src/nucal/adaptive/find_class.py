@@ -1,6 +1,6 @@
 """Scores for one class against all others, by weighted kernel ridge.
 
-The examples weigh ten times as much as the other labels, and all weights are small. So the score stays near
+The examples together weigh 25 times as much as the other labels, which weigh little. So the score stays near
 the difference of the two means, which is what few examples can support, but leans towards the odd examples.
 """
 
@@ -19,8 +19,8 @@ from nucal.kernels.base import gram
 from nucal.pools import sample_rows
 from nucal.progress import track
 
-_EXAMPLES_WEIGHT, _OTHERS_WEIGHT = 0.2, 0.02  # Shared among them, for each label in all.
-_BACKGROUND = 20  # The pool's mean counts as this many labels of other classes.
+_EXAMPLES_WEIGHT, _OTHERS_WEIGHT = 0.5, 0.02  # Shared among them, for each label in all.
+_BACKGROUND = 10  # The pool's mean counts as this many labels of other classes.
 _BACKGROUND_ROWS = 2000
 _PAIRS = 3 * 10**8  # The kernel values that a large pool is allowed, which limits the centres.
 _CENTRES = 300, 1000

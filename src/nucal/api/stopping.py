@@ -2,7 +2,8 @@
 
 import numbers
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class SearchAssessment:
     rows: Indices  # Those read: any whose order is unknown, and then the others in order.
     curve: Array  # After each of `rows`, the number found or the best measurement.
     unordered: int  # How many of `rows` have no known place in the order.
-    _sentences: tuple[str, ...]
+    _sentences: tuple[str, ...] = ()
 
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
@@ -56,64 +57,68 @@ def assess_search(
     aim = read_aim(find, labels.of(rows.tolist()), len(rows))
     searched = size if candidates is None else len(np.union1d(candidates, list(labels.asked)))
     unread = searched - len(rows) - len(labels.refused)
+    curve = aim.sign * np.maximum.accumulate(aim.sign * aim.values) if aim.sign else np.cumsum(aim.values)
+    search = SearchAssessment(aim.name, recall, False, None, None, None, unread, rows, curve, len(unordered))
     if aim.sign:
-        curve = aim.sign * np.maximum.accumulate(aim.sign * aim.values)
-        said = _best_so_far(aim, rows, len(unordered), labels)
-        return SearchAssessment(
-            aim.name, recall, False, None, None, None, unread, rows, curve, len(unordered), said
-        )
+        return replace(search, _sentences=_best_so_far(search, aim, labels))
 
-    found, hits = int(aim.values.sum()), aim.values[len(unordered) :]
-    (run, late), skipped = _run(labels, turns, set(rows[aim.values].tolist())), _skipped(labels)
+    found, hits, skipped = int(aim.values.sum()), aim.values[len(unordered) :], _skipped(labels)
+    run, late = _run(labels, turns, set(rows[aim.values].tolist()))
     # A miss of unknown order may have been read after the run, so it counts as unread during it.
     undated = late + int((~aim.values[: len(unordered)]).sum())
     needed = min(int(misses_needed(found, unread + undated + run, recall)), unread + run)
-    can_stop = not unread or (run >= needed and not skipped)
-    remaining, more = (None, None) if unread else (0, 0)
-    if unread and len(hits):
-        expected, more = forecast(hits, found, run, unread, recall)
-        remaining, more = round(expected), 0 if can_stop else max(more, needed - run, len(skipped))
-
-    level = f"{100 * recall:g}% recall"
-    lines = [
-        f"Found {found:,} row(s) of the class {aim.name!r} in {len(rows):,} read; {unread:,} are unread."
-    ]
+    search = replace(search, found=found, can_stop=not unread or (run >= needed and not skipped))
     if not unread:
-        lines.append("You can stop: every row is read.")
-    elif remaining is None:
-        lines.append(
-            f"Do not stop yet: {level} cannot be shown, as no labelled row has a known place in the order of "
-            "reading. Rows that are picked from here on will have one."
-        )
-    else:
-        if can_stop:
-            lines.append(
-                f"You can stop: {level} is reached at {1 - RISK:.0%} confidence, by {run:,} misses in a row."
-            )
-        else:
-            lines.append(f"Do not stop yet: {level} is not shown at {1 - RISK:.0%} confidence.")
-            if run < needed:
-                lines.append(
-                    f"That takes {needed:,} misses in a row, and you have {run:,}. Allowing for further "
-                    f"finds, expect to read about {more:,} more rows."
-                )
-        lines.append(f"About {remaining:,} more may remain: a rough figure, from how the finds have slowed.")
-        lines.append(
-            "The test assumes that the labels are right, and that each row picked was at least as likely to "
-            "be of this class as a random unread row. It may be made as often as you like."
-        )
+        search = replace(search, remaining=0, more_reading=0)
+    elif len(hits):
+        expected, more = forecast(hits, found, run, unread, recall)
+        more = max(more if run < needed else 0, needed - run, len(skipped))
+        search = replace(search, remaining=round(expected), more_reading=more)
+
+    orders = {how.order for how in labels.asked.values() if how.order}
+    missing = max(orders, default=0) - len(orders)
     asides = {
         f"Row(s) {listing(skipped)} were skipped. Label them, or mark them ?, before you stop.": skipped,
         f"{len(unordered):,} labelled row(s) have no known place in the order. Their finds count, but their "
         "misses do not.": len(unordered) and len(hits) and unread,
+        f"{missing:,} row(s) that were asked for are missing from the labels. Is a file left out?": missing,
         f"The recall leaves out the {len(labels.refused):,} row(s) marked ?.": labels.refused,
         f"The recall leaves out the {size - searched:,} row(s) that are not candidates.": size - searched,
     }
-    lines += [sentence for sentence, applies in asides.items() if applies]
-    curve = np.cumsum(aim.values)
-    return SearchAssessment(
-        aim.name, recall, can_stop, remaining, more, found, unread, rows, curve, len(unordered), tuple(lines)
+    lines = [*_verdict(search, run, needed), *(sentence for sentence, applies in asides.items() if applies)]
+    return replace(search, _sentences=tuple(lines))
+
+
+def _verdict(search: SearchAssessment, run: int, needed: int) -> Iterator[str]:
+    level, confidence = f"{100 * search.recall:g}% recall", f"{1 - RISK:.0%} confidence"
+    yield (
+        f"Found {search.found:,} row(s) of the class {search.find!r} in {len(search.rows):,} read; "
+        f"{search.unread:,} are unread."
     )
+    if not search.unread:
+        yield "You can stop: every row is read."
+    elif not search.found:
+        yield "Do not stop yet: with no row found, there is no recall to judge."
+    elif search.remaining is None:
+        yield (
+            f"Do not stop yet: {level} cannot be shown, as no labelled row has a known place in the order of "
+            "reading. Rows that are picked from here on will have one."
+        )
+    else:
+        if search.can_stop:
+            yield f"You can stop: {level} is reached at {confidence}, by {run:,} misses in a row."
+        else:
+            yield f"Do not stop yet: {level} is not shown at {confidence}."
+        if run < needed:
+            yield (
+                f"That takes {needed:,} misses in a row, and you have {run:,}. Allowing for further finds, "
+                f"expect to read about {search.more_reading:,} more rows."
+            )
+        yield f"About {search.remaining:,} more may remain: a rough figure, from how the finds have slowed."
+        yield (
+            "The test assumes that the labels are right, and that each row picked was at least as likely to "
+            "be of this class as a random unread row. It may be made as often as you like."
+        )
 
 
 def _turns(labels: Labels) -> dict[int, int]:
@@ -145,13 +150,13 @@ def _skipped(labels: Labels) -> list[int]:
     return [row for row in pending if (labels.asked[row].order or 0) <= last]
 
 
-def _best_so_far(aim: Aim, rows: Indices, unordered: int, labels: Labels) -> tuple[str, ...]:
-    if not len(rows):
+def _best_so_far(search: SearchAssessment, aim: Aim, labels: Labels) -> tuple[str, ...]:
+    if not len(rows := search.rows):
         return ("No row is measured yet.",)
     best = np.argsort(-aim.sign * aim.values, kind="stable")[:5]
     leaders = ", ".join(f"{aim.values[place]:g} (row {rows[place]})" for place in best)
     lines = [f"The {aim.name} of {len(rows):,} measurements are {leaders}."]
-    if best[0] >= unordered:
+    if best[0] >= search.unordered:
         when = (
             f" in round {round} of {labels.rounds}"
             if (round := labels.asked[int(rows[best[0]])].round)

@@ -28,7 +28,7 @@ _BLOCK_ROWS = 2**11
 _BANDWIDTH = 0.35  # In median distances.
 _TOPICS = 20
 _TOPIC_BANDWIDTH = 0.7
-_BESIDE_WORDS = 0.12  # The weight of each other view, where there is text.
+_BESIDE_WORDS, _MEANING = 0.12, 0.07  # Where there is text: the weights of the other views.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def _views(encoded: Encoded) -> list[View]:
     if sentences:
         meaning = partial(_meaning, sentences, _meaning(sentences, 0.0, sample).mean(axis=0))
         described = partial(_described, meaning, names)
-        views.append(View(_derived(table, names, meaning, sample), _BESIDE_WORDS, None, described))
+        views.append(View(_derived(table, names, meaning, sample), _MEANING, None, described))
     if others := tuple(treatment for treatment in plan.treatments if treatment.name not in names):
         rest = replace(plan, treatments=others, skip_bad_rows=True)  # Those were dealt with already.
         views.append(_kernel_view(rest.pool(table), rest.kernel, _BESIDE_WORDS))

@@ -43,12 +43,12 @@ def search_curve(search: SearchAssessment) -> Picture:
         return picture(figure, f"The {search.find} measurement against the rows measured.")
     total, size = search.found + (search.remaining or 0), read + search.unread
     end = read + (search.more_reading or 0)
-    axes.plot([0, end], [0, total * end / size], color=GREY, linewidth=1, label="random order")
+    axes.plot([0, end], [0, total * end / size], color=GREY, linewidth=1, label="random order, estimated")
     if search.more_reading:
         axes.axvline(end, color=COLOURS[1], linestyle=":", label="expected stop")
     axes.set(xlim=(0, None), ylim=(0, None))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(edgecolor="none", fontsize=9, loc="lower right")
+    axes.legend(edgecolor="none", framealpha=1, fontsize=9, loc="lower right")
     return picture(figure, "Rows found against rows read. A long flat end is the evidence for stopping.")
 
 
@@ -65,7 +65,7 @@ def search_comparison_page(result: SearchComparison, source: str = "") -> str:
         at_stops = result.found[np.arange(result.repeats), result.stops - 1]
         axes.plot(result.stops, at_stops, "o", color=COLOURS[1], label=f"stop, for {RECALL:.0%} recall")
     axes.set(xlabel="rows read", ylabel=f"found, of {result.sought:,}", xlim=(0, None), ylim=(0, None))
-    axes.legend(edgecolor="none", fontsize=9, loc="lower right")
+    axes.legend(edgecolor="none", framealpha=1, fontsize=9, loc="lower right")
     ((heading, (header, *rows)),) = summary_table(result).items()
     section = Section(heading, [setting(result), *savings(result)], header, rows)
     pictures = [picture(figure, "Sought rows found against rows read. Each search starts with no labels.")]

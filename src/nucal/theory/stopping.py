@@ -39,7 +39,8 @@ def misses_needed(found: Array | int, unread: Array | int, recall: float) -> Arr
     """Return the run of misses after which to stop, if it starts with so many rows found and unread."""
     missed, places = np.unique(fewest_missed(found, recall), return_inverse=True)
     shares = np.array([_share_left(int(count)) for count in missed])[places].reshape(np.shape(found))
-    return np.asarray(np.ceil((1 - shares) * unread), np.int64)
+    # With none found the class may be misnamed, so that only reading everything settles it.
+    return np.asarray(np.ceil((1 - shares * (np.asarray(found) > 0)) * unread), np.int64)
 
 
 def first_stop(hits: Array, recall: float) -> int:

@@ -72,7 +72,7 @@ def _columns(encoded: Encoded, rng: np.random.Generator) -> tuple[Array, Any, Ar
             np.ones(width, bool),
         )
     treatments = encoded.plan.treatments
-    widths = np.array([len(treatment.feature_names()) for treatment in treatments])
+    widths = np.array(encoded.plan._widths)
     places = (np.arange(width), np.repeat(np.arange(len(widths)), widths))
     line = sparse.csr_array((rng.uniform(1, 2, width), places))
     # A blank gets the mean, which is 0 once standardised, or else no category or word.

@@ -1,12 +1,12 @@
 """From a few labels to each class's share of the pool, or a measurement's mean."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nucal.api.columns import read_groups
+from nucal.api.design import Design
 from nucal.api.estimation import Estimate
 from nucal.api.totals import predict_totals
 from nucal.arrays import Array, Indices
@@ -14,11 +14,10 @@ from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.models.targets import read_targets
-from nucal.theory.survey import Domain, raked, worst_errors
+from nucal.theory.survey import Domain, raked, worst_of_measurements, worst_of_shares
 from nucal.validation import check_positive
 from nucal.wording import worded
 
-AMONG_CANDIDATES = "--candidates"  # In the flags of a round whose holdout could not reach every row.
 _MOST_GROUPS = 1000
 _LEAST_CORRECTION = 2 / 3  # Times the holdout's share of the labels.
 _PRIOR_DRAWS = 10  # With so many holdout rows, a group's own correction counts for half.
@@ -49,23 +48,23 @@ def estimate(
     names, groups = ([""], np.zeros(count, np.intp)) if by is None else _read_by(encoded, by)
     # One more column, of zeros, stands for any class that no label names.
     truths = targets.values[:, None] if classes is None else np.eye(len(classes) + 1)[targets.values]
-    design = _Design.of(labels, candidates, count)
+    design = Design.of(labels, candidates, count)
 
     # A part is the rows of one group that the holdout could reach, or those that it could not.
     parts = (2 * groups + ~design.reached).astype(np.int16)
     sizes = np.bincount(parts, minlength=2 * len(names))
     unlabelled, part_of = sizes - np.bincount(parts[rows], minlength=len(sizes)), parts[rows]
     parts[rows] = len(sizes)
-    predicted, left_out = predict_totals(encoded, rows, targets, truths, parts, unlabelled, seed)
-    errors = truths - left_out
-    worst = worst_errors(truths, left_out, are_classes=classes is not None)
+    predicted, left_out, trust = predict_totals(encoded, rows, targets, truths, parts, unlabelled, seed)
+    errors, telling = truths - left_out, design.drawn & design.reached[rows]
+    worst = (
+        worst_of_shares(truths.mean(axis=0), trust) if classes else worst_of_measurements(truths, left_out)
+    )
 
     def domain(chosen: slice) -> Domain:
         inside = np.isin(part_of, np.arange(len(sizes))[chosen])
         sums = int(unlabelled[chosen].sum()), predicted[chosen].sum(axis=0)
-        return Domain(
-            *sums, errors[inside], design.rounds[inside], design.drawn[inside], worst, bool(classes)
-        )
+        return Domain(*sums, errors[inside], design.rounds[inside], telling[inside], worst, bool(classes))
 
     def result(pair: list[Domain], guess: Array, inside: Array) -> Estimate:
         size = int(inside.sum()) + pair[0].unlabelled + pair[1].unlabelled
@@ -83,7 +82,7 @@ def estimate(
     whole = [domain(slice(first, None, 2)) for first in (0, 1)]
     guess = whole[0].guess(_LEAST_CORRECTION * design.drawn.mean()) + whole[1].guess(0)
     found = result(whole, guess, np.ones(len(rows), bool))
-    found = replace(found, notes=tuple(map(worded, _notes(labels, design, count))))
+    found = replace(found, notes=tuple(map(worded, design.notes(labels))))
     if by is None:
         return found
     pairs = [[domain(slice(part, part + 1)) for part in (2 * g, 2 * g + 1)] for g in range(len(names))]
@@ -92,61 +91,6 @@ def estimate(
     largest_first = np.argsort(-sizes.reshape(-1, 2).sum(axis=1), kind="stable")
     results = {names[g]: result(pairs[g], guesses[g], part_of // 2 == g) for g in largest_first}
     return replace(found, by=encoded.table.find(by) if isinstance(by, str) else "group", groups=results)
-
-
-@dataclass(frozen=True, eq=False)
-class _Design:
-    """How the labelled rows were come by."""
-
-    rounds: Indices  # (labelled,) rows with no recorded round come first, and of those the holdout's last.
-    drawn: Array  # (labelled,) marks the holdout rows that correct the model.
-    reached: Array  # (pool,) marks the rows that those were drawn among.
-
-    @classmethod
-    def of(cls, labels: Labels, candidates: Indices | None, count: int) -> "_Design":
-        askings = [labels.asked[row] for row in labels.known.tolist()]
-        rounds = np.array([asking.round or asking.is_holdout - 1 for asking in askings])
-        drawn = np.array([asking.is_holdout for asking in askings])
-        narrow = np.array([AMONG_CANDIDATES in (asking.flags or "").split() for asking in askings])
-        reached = np.zeros(count, bool)
-        if candidates is not None:
-            reached[candidates] = True
-            unrecorded = drawn & np.array([asking.flags is None for asking in askings])
-            narrow |= unrecorded & reached[labels.known[unrecorded]].all()
-        if (drawn & ~narrow).any() or not drawn.any():
-            return cls(rounds, drawn & ~narrow, np.ones(count, bool))
-        # Other candidates than these say nothing about which rows could be drawn.
-        return cls(rounds, drawn, reached & reached[labels.known[drawn]].all())
-
-
-def _notes(labels: Labels, design: _Design, count: int) -> Iterator[str]:
-    if len(labels.known) == count:
-        yield "Every row is labelled, so these figures are exact."
-        return
-    if not design.drawn.any():
-        cure = "Label the holdout's rows." if len(labels.holdout) else "Select and label one (--holdout N)."
-        yield f"No holdout is labelled, so this is only the model's guess, and has no interval. {cure}"
-        return
-    if not design.reached.any():
-        yield (
-            "The holdout was drawn among candidates, and without them it cannot narrow the interval. "
-            "Give the same --candidates as for the picks."
-        )
-    elif unreached := np.count_nonzero(~design.reached):
-        yield (
-            f"The holdout was drawn among the candidates, so the interval allows the other {unreached:,} "
-            "rows any label. For the candidates alone, give their column as --by."
-        )
-    if pending := len(np.intersect1d(labels.holdout, labels.pending)):
-        yield (
-            f"{pending:,} holdout row(s) are still to do. That is fair if the others were labelled in order, "
-            "but not if hard ones were skipped."
-        )
-    if refused := sum(labels.asked[row].is_holdout for row in labels.refused):
-        yield (
-            f"{refused:,} holdout row(s) are marked ?. Rows that cannot be labelled are taken to be like the "
-            "others, and the interval does not allow for their being different."
-        )
 
 
 def _check_width(width: Any, classes: list[Any] | None) -> float | None:

@@ -28,16 +28,16 @@ Model = Callable[[Matrix], Array]  # From features to (rows, outputs).
 
 def predict_totals(
     encoded: Encoded, rows: Indices, targets: Targets, truths: Array, parts: Array, sizes: Array, seed: int
-) -> tuple[Array, Array]:
-    """Return (parts, outputs) sums of predictions, and (labelled, outputs) left-out predictions.
+) -> tuple[Array, Array, float]:
+    """Return (parts, outputs) sums of predictions, (labelled, outputs) left-out ones, and the models' weight.
 
     `truths` are the labels of `rows` as outputs. `parts` gives each row's part, or len(sizes) if it is
-    labelled. With too little to learn from, the model is the labels' mean.
+    labelled. The rest of the weight, and all of it with too little to learn from, goes to the labels' mean.
     """
     mean = truths.mean(axis=0)
     flat_sums, flat = np.outer(sizes, mean), np.tile(mean, (len(rows), 1))
     if len(rows) < _FEWEST_FITTED or not sizes.any() or not np.ptp(targets.values):
-        return flat_sums, flat
+        return flat_sums, flat, 0
     rng = np.random.default_rng(seed)
     folds = rng.integers(_FOLDS, size=len(parts), dtype=np.int8)
     folds[rows] = rng.permutation(len(rows)) % _FOLDS
@@ -57,10 +57,10 @@ def predict_totals(
     centred = (left_out - left_out.mean(axis=0)) / unit
     trust = np.clip(np.vdot(centred, (truths - mean) / unit) / (np.vdot(centred, centred) or 1), 0, 1)
     if not trust:
-        return flat_sums, flat
+        return flat_sums, flat, 0
     blocks = encoded.pool.map(partial(_sum_block, models, folds, parts, flat_sums.shape))
     sums = sum(track(blocks, "Predicting"))
-    return trust * sums + (1 - trust) * flat_sums, trust * left_out + (1 - trust) * flat
+    return trust * sums + (1 - trust) * flat_sums, trust * left_out + (1 - trust) * flat, trust
 
 
 def _outputs(predictor: Callable[[Matrix], Answers], seen: Array, X: Matrix) -> Array:

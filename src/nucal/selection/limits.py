@@ -97,9 +97,11 @@ class _Account:
             return self.budget - len(self.picks)
         if not len(rows):
             return 0
-        costs = self.limits.costs[rows]
-        usual = min(self.limits.costs[self.picks].mean() if self.picks else np.inf, np.quantile(costs, 0.25))
-        return int(min(float(self.funds) / usual + 2, self._most(rows)))
+        costs, funds = np.sort(self.limits.costs[rows]), float(self.funds)
+        affordable = np.searchsorted(costs.cumsum(), funds * (1 + 1e-9), "right")
+        usual = costs[0] / np.mean(costs[0] / costs)  # The harmonic mean, as cheap rows are favoured.
+        usual = min(usual, self.limits.costs[self.picks].mean()) if self.picks else usual
+        return int(min(funds / usual + 2, affordable, self._most(rows)))
 
     def offer(self, row: int) -> None:
         """Take the row if it fits."""

@@ -82,6 +82,9 @@ class Domain:
         if self.are_classes:
             ends = np.array([np.floor(ends[0]).clip(max=self.unlabelled - 1), np.ceil(ends[1]).clip(1)])
             ends = ends.clip(0, self.unlabelled)
+        elif self.unlabelled < len(self.errors) and np.isfinite(ends).all():
+            # Once most rows are labelled, the rest err on average no worse than the worst of those.
+            ends = ends.clip(*(self.predicted + self.unlabelled * self.worst))
         return np.asarray(ends)
 
     def draws_for(self, width: float, typical: Array) -> int | None:
@@ -121,14 +124,17 @@ class Domain:
         return np.asarray(self._correction.reach * (share * gaps + quantile * np.sqrt(variances / size)))
 
 
-def worst_errors(truths: Array, left_out: Array, *, are_classes: bool) -> Array:
-    """Return (2, outputs): the lowest and highest errors to reckon with.
+def worst_of_shares(shares: Array, trust: float) -> Array:
+    """Return (2, outputs): the extreme errors of trust * any probability + (1 - trust) * shares."""
+    return np.array([-trust - (1 - trust) * shares, 1 - (1 - trust) * shares])
+
+
+def worst_of_measurements(truths: Array, left_out: Array) -> Array:
+    """Return (2, 1): the lowest and highest errors to reckon with.
 
     A measurement has no bounds, and a skewed one's sample tends to lack the rows that matter most. So the
     largest errors seen grow by mean / median of a lognormal with the labels' upper tail, more so if few.
     """
-    if are_classes:
-        return np.array([-left_out.max(axis=0), 1 - left_out.min(axis=0)])
     if not np.ptp(truths):
         return np.zeros((2, 1))
     errors, logs = truths - left_out, np.log(np.abs(truths[truths != 0]))

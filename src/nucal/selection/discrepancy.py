@@ -4,7 +4,10 @@ import numpy as np
 
 from nucal.arrays import Array, Indices
 from nucal.selection.points import Points, Spectrum
+from nucal.selection.ritz import RitzBounds
 from nucal.selection.search import TIE, Search
+
+_FIRST_STEP = 3e-4
 
 
 class Discrepancy(Search):
@@ -15,7 +18,7 @@ class Discrepancy(Search):
         self.spectrum = points.spectrum.of(options)
         self.tolerance = 0.0  # The bisection settles ties itself.
         self.precision = TIE * self.scale
-        self.last_value = self.scale
+        self.bounds = RitzBounds(self.spectrum)
 
     def scores(self, allowed: Array) -> Array:
         return self._scores(self.members, allowed)
@@ -25,28 +28,28 @@ class Discrepancy(Search):
 
     def _scores(self, members: list[int], allowed: Array) -> Array:
         spectrum, share = self.spectrum, 1 / (len(members) + 1)
+        bounds = self.bounds(members, share)
         if 2 * len(members) > len(spectrum.variances):
             spectrum, members = spectrum.less(members, share), []
-        tests = _Tests(spectrum, members, share)
+        tests = _Tests(spectrum, members, share, bounds)
         alive = np.flatnonzero(allowed)
         known = np.zeros((2, len(alive)), bool)  # The ends of the spectrum that pass from `low` up.
-        low, high, guess, step = 0.0, np.inf, self.last_value, 0.1
+        low, high = max(float(bounds[alive].min()), 0.0), np.inf
+        step = _FIRST_STEP * low + self.precision
         while len(alive) > 1 and high - low > self.precision + TIE * low:
+            # Gallop up from the lowest bound, which is close, until the best is bracketed.
+            guess = low + step if high == np.inf else (low + high) / 2
+            step *= 4
             passed = tests.run(guess, alive, known)
             if (both := passed.all(axis=0)).any():
                 high, alive, known = guess, alive[both], known[:, both]
             else:
                 low, known = guess, passed
-            # Gallop from the last pick's value, which is close, until the best is bracketed.
-            guess = low * (1 + step) if high == np.inf else max(high / (1 + step), (low + high) / 2)
-            step *= 2
         if len(alive) > 1:  # Ties that the last cut happened to fall between are ties all the same.
             alive = np.flatnonzero(allowed)
             alive = alive[
                 tests.run(high + self.precision, alive, np.zeros((2, len(alive)), bool)).all(axis=0)
             ]
-        if high < np.inf:
-            self.last_value = max(high, self.precision)
         scores = np.full(len(allowed), np.inf)
         scores[alive] = 0
         return scores
@@ -55,16 +58,16 @@ class Discrepancy(Search):
 class _Tests:
     """Whether -τ ≤ λ(M) and whether λ(M) ≤ τ, for many candidates, through matrices the size of the set."""
 
-    def __init__(self, spectrum: Spectrum, members: list[int], share: float) -> None:
+    def __init__(self, spectrum: Spectrum, members: list[int], share: float, bounds: Array) -> None:
         self.spectrum, self.features, self.variances = spectrum, spectrum.features, spectrum.variances
         self.chosen = spectrum.features[members]
-        self.count = 1 / share
+        self.count, self.bounds = 1 / share, bounds
 
     def run(self, limit: float, options: Indices, known: Array) -> Array:
         """Return the ends that each option is shown to pass. One that fails the first skips the second."""
-        passed = known.copy()
+        passed, possible = known.copy(), self.bounds[options] <= limit
         for end, test in enumerate((self._none_below, self._none_above)):
-            if (unknown := ~known[end] & passed[:end].all(axis=0)).any():
+            if (unknown := possible & ~known[end] & passed[:end].all(axis=0)).any():
                 passed[end, unknown] = test(limit, options[unknown])
         return passed
 

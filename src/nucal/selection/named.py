@@ -12,7 +12,8 @@ from nucal.selection.baselines import kennard_stone, nearest_to_centres
 from nucal.selection.coverage import Coverage
 from nucal.selection.discrepancy import Discrepancy
 from nucal.selection.mmd import MMD
-from nucal.selection.nuclear import Nuclear, RoughNuclear
+from nucal.selection.nuclear import Nuclear
+from nucal.selection.rough_nuclear import RoughNuclear
 from nucal.selection.objective import estimated_curve, exact_curve
 from nucal.selection.partition import cut, solve_cells
 from nucal.selection.planner import cell_limits, is_exact, sample_size

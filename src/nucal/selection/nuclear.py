@@ -9,8 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from nucal.arrays import Array, Indices
+from nucal.selection.exchange import Exchange
 from nucal.selection.points import Points, Spectrum
-from nucal.selection.resolvent import Exchange, Resolvent
+from nucal.selection.resolvent import Resolvent
+from nucal.selection.screen import Screen
 from nucal.selection.search import TIE, Search
 from nucal.theory.quadrature import Rule, rule
 
@@ -26,20 +28,49 @@ class Nuclear(Search):
         self.spectrum = points.spectrum.of(options)
         self.tolerance = TIE * self.scale
         self.largest = max(self.scale, float(self.spectrum.lengths.max()))
-        self.resolvents: dict[int, Resolvent] = {}
-        self.exchange: Exchange | None = None
+        self.overlaps = np.zeros(2)  # Σ φᵀ diag(μ) φ over the members, and Σ k² over their pairs.
         self.swaps = 0
+        self._set_rules(0, 0.0)
+
+    def _set_rules(self, horizon: int, reach: float) -> None:
+        """Use rules for sets of up to `horizon` members, whose |λ| are at most `reach`."""
+        self.horizon, self.reach = horizon, reach
+        self.resolvents: dict[int, Resolvent] = {}
+        self.screen: Screen | None = None
+        self.exchange: Exchange | None = None
+
+    def add(self, option: int) -> None:
+        new = self.spectrum.features[option]
+        kernel = self.spectrum.features[self.members] @ new
+        self.overlaps += new**2 @ self.spectrum.variances, 2 * kernel @ kernel + (new @ new) ** 2
+        super().add(option)
 
     def scores(self, allowed: Array) -> Array:
-        return self._settle(np.flatnonzero(allowed), first_level=0, without=None)
+        count, alive = len(self.members) + 1, np.flatnonzero(allowed)
+        # The narrower the spectrum, the fewer nodes a rule needs.
+        if (reach := self._reach(count)) > self.reach or count > self.horizon:
+            self._set_rules(min(2 * count + 8, self.size), min(1.2 * reach, self.largest))
+        if len(alive) <= 2 * count or not self._woodbury_pays(len(alive)):
+            return self._settle(alive, first_level=0, without=None)
+        if self.screen is None:
+            self.screen = Screen(Resolvent(self.spectrum.rough, self._rule(0), self.horizon))
+        changes, errors = self.screen.changes(self.members)
+        errors += self._errors(self._rule(0), count)
+        return self._settle(alive[self._contenders(changes[alive], errors[alive])], 1, without=None)
+
+    def _reach(self, count: int) -> float:
+        """Bound |λ(M)| with any candidate or none, through the Frobenius norm."""
+        variances, residuals = self.spectrum.variances, self.spectrum.residuals
+        square = variances @ variances - 2 * self.overlaps[0] / count + self.overlaps[1] / count**2
+        reach = np.sqrt(max(square, 0)) + self.spectrum.lengths.max() / count + 1e-7 * self.largest
+        return self.largest if residuals is not None else min(float(reach), self.largest)
 
     def scores_in_place_of(self, slot: int, allowed: Array) -> Array:
         if self.exchange is None:
-            self.resolvents.clear()
+            self._set_rules(self.size, self.largest)
             self.exchange = Exchange(self._resolvent(_SWAP_LEVEL), self.members)
         changes = np.where(allowed, self.exchange.changes(slot), np.inf)
-        errors = self._errors(self.exchange.resolvent.rule, self.size)
-        contenders = changes - errors <= (changes + errors).min() + self.tolerance
+        contenders = self._contenders(changes, self._errors(self.exchange.resolvent.rule, self.size))
         if not contenders[self.members[slot]]:
             return changes  # A swap surely helps, so it need not be the very best one.
         return self._settle(np.flatnonzero(contenders), _SWAP_LEVEL + 1, without=slot)
@@ -61,19 +92,24 @@ class Nuclear(Search):
             changes_at = self._scorer(len(alive), count, without)
             for level in range(first_level, len(ACCURACIES)):
                 changes = changes_at(level, alive)
-                errors = self._errors(self._rule(level), count)[alive]
-                contenders = changes - errors <= (changes + errors).min() + self.tolerance
+                contenders = self._contenders(changes, self._errors(self._rule(level), count)[alive])
                 alive, changes = alive[contenders], changes[contenders]
                 if len(alive) == 1:
                     break
         scores[alive] = changes
         return scores
 
-    def _scorer(self, asking: int, count: int, without: int | None) -> Callable[[int, Indices], Array]:
-        """Use Woodbury's identity, unless the set is so large that diagonalising is cheaper."""
+    def _contenders(self, changes: Array, errors: Array) -> Array:
+        return np.asarray(changes - errors <= (changes + errors).min() + self.tolerance)
+
+    def _woodbury_pays(self, asking: int) -> bool:
+        """Tell whether Woodbury's identity is cheaper than diagonalising M, as it is for a small set."""
         (options, rank), size = self.spectrum.features.shape, len(self.members)
-        woodbury = 8 * len(self._rule(0).nodes) * size**2 * (asking + 4 * size)
-        if self.spectrum.residuals is not None or woodbury < 8 * rank**3 + 2 * options * rank**2:
+        woodbury = 40 * size**2 * (asking + 6 * size)
+        return self.spectrum.residuals is not None or woodbury < 8 * rank**3 + 2 * options * rank**2
+
+    def _scorer(self, asking: int, count: int, without: int | None) -> Callable[[int, Indices], Array]:
+        if self._woodbury_pays(asking):
             return lambda level, alive: self._resolvent(level).changes(self.members, alive, count, without)
         others = [member for slot, member in enumerate(self.members) if slot != without]
         spectrum: Spectrum = self.spectrum.less(others, 1 / count)
@@ -85,37 +121,12 @@ class Nuclear(Search):
         return changes
 
     def _rule(self, level: int) -> Rule:
-        return rule(ACCURACIES[level], self.scale / self.size, self.largest)
+        return rule(ACCURACIES[level], self.scale / self.horizon, self.reach)
 
     def _resolvent(self, level: int) -> Resolvent:
         if level not in self.resolvents:
-            self.resolvents[level] = Resolvent(self.spectrum, self._rule(level), self.size)
+            self.resolvents[level] = Resolvent(self.spectrum, self._rule(level), self.horizon)
         return self.resolvents[level]
 
     def _errors(self, used: Rule, count: int) -> Array:
         return np.asarray(used.relative / count * self.spectrum.lengths + used.absolute)
-
-
-class RoughNuclear(Search):
-    """For approximate refinement: one coarse rule, and every member at its final weight throughout."""
-
-    def __init__(self, points: Points, options: Indices, size: int) -> None:
-        super().__init__(points, options, size)
-        spectrum = points.spectrum.of(options)
-        largest = max(float(spectrum.variances[0]), float(spectrum.lengths.max()) / size, self.scale / size)
-        self.exchange = Exchange(Resolvent(spectrum, rule(3e-3, self.scale / size, 2 * largest), size), [])
-        self.tolerance = 1e-7 * self.scale / size
-
-    def scores(self, allowed: Array) -> Array:
-        return self.exchange.changes()
-
-    def scores_in_place_of(self, slot: int, allowed: Array) -> Array:
-        return self.exchange.changes(slot)
-
-    def add(self, option: int) -> None:
-        self.exchange.put(len(self.members), option)
-        super().add(option)
-
-    def replace(self, slot: int, option: int) -> None:
-        self.exchange.put(slot, option)
-        super().replace(slot, option)

@@ -10,7 +10,9 @@ from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.kernels.base import diagonal, gram
 from nucal.kernels.factors import diagonalise, low_rank_features, rotate
+from nucal.theory.projection import single
 
+_SINGLE_RANGE = 1e5
 _EXTREME = 1e100  # The criteria multiply up to three kernel values.
 
 
@@ -38,6 +40,13 @@ class Spectrum:
         chosen = self.features[members]
         values, vectors = np.linalg.eigh(np.diag(self.variances) - share * (chosen.T @ chosen))
         return Spectrum(self.features @ vectors, values)
+
+    @cached_property
+    def rough(self) -> "Spectrum":
+        """The same in single precision, unless the kernel's values are too far from 1 for its range."""
+        if self.variances.sum() < 1 / _SINGLE_RANGE or self.lengths.max() > _SINGLE_RANGE:
+            return self
+        return replace(self, features=single(self.features))
 
     @cached_property
     def squares(self) -> Array:

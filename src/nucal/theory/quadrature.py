@@ -49,5 +49,6 @@ def _unit_rule(accuracy: float, low: float) -> Rule:
     signs = (grid / (grid**2 + poles)) @ weights
     weights *= 2 / (signs.max() + signs.min())
     ripple = (signs.max() - signs.min()) / (signs.max() + signs.min())
-    missed_near_zero = 2 * low - weights @ np.log1p(low**2 / poles)
+    # The two sides of zero err in opposite ways, and no two eigenvalues pass the same point.
+    missed_near_zero = low - weights @ np.log1p(low**2 / poles) / 2
     return Rule(np.sqrt(poles), weights, 1.02 * float(ripple), float(missed_near_zero))

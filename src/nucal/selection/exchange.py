@@ -1,0 +1,61 @@
+"""The resolvent carried through swaps, at a fixed weight for each member. `resolvent` has the notation."""
+
+import numpy as np
+from scipy.linalg import get_blas_funcs
+
+from nucal.arrays import Array
+from nucal.selection.resolvent import Resolvent
+
+
+class Exchange:
+    """gₛ for all options while every member weighs 1/size, so that a change of member has rank one.
+
+    It keeps H = T⁻¹ G(Q, ·) and T⁻¹, with zeros for empty slots. Trying a swap takes O(options) a node.
+    """
+
+    def __init__(self, resolvent: Resolvent, members: list[int]) -> None:
+        self.resolvent, size = resolvent, resolvent.size
+        nodes, options = resolvent.own.shape
+        self.members = np.zeros(size, np.intp)
+        self.gains = resolvent.own.copy()
+        self.state = np.zeros((nodes, size, options + size), resolvent.dtype)  # H and T⁻¹, side by side.
+        self.solved, self.inverse = self.state[:, :, :options], self.state[:, :, options:]
+        self.used = len(members)  # Slots are filled in order.
+        if count := len(members):
+            self.members[:count] = members
+            resolvent.fill(self.solved[:, :count], members)
+            for node, cross in enumerate(self.solved[:, :count]):
+                self.inverse[node, :count, :count] = np.linalg.inv(size * np.eye(count) - cross[:, members])
+                solved = self.inverse[node, :count, :count] @ cross
+                self.gains[node] += (solved * cross).sum(axis=0)
+                cross[:] = solved
+
+    def changes(self, without: int | None = None) -> Array:
+        """Return the change that each option would make, once the member in slot `without` is gone."""
+        gains = self.gains
+        if without is not None:
+            gains = gains - self.solved[:, without] ** 2 / self.inverse[:, without, without, None]
+        return self.resolvent.total(gains, self.resolvent.size)
+
+    def put(self, slot: int, option: int) -> None:
+        """Make `option` the member in `slot`, in place of any that is there."""
+        (nodes, options), dtype = self.gains.shape, self.gains.dtype
+        self.used = used = max(self.used, slot + 1)
+        columns = np.empty((nodes, options), dtype)
+        self.resolvent.fill(columns[:, None], [option])
+        for state, gains, column in zip(self.state[:, :used], self.gains, columns, strict=True):
+            # Both rank-one changes go into one product, as passes over `state` are what takes the time.
+            left, right = np.zeros((2, used), dtype), np.zeros((2, state.shape[1]), dtype)
+            if pivot := state[slot, options + slot]:
+                right[0] = state[slot]
+                left[0] = -right[0, options : options + used] / pivot
+                gains -= right[0, :options] ** 2 / pivot
+            links = column[self.members[:used]]
+            right[1] = links @ state + (links @ left[0]) * right[0]
+            right[1, :options] += column
+            right[1, options + slot] = 1
+            pivot = self.resolvent.size - gains[option]
+            left[1] = right[1, options : options + used] / pivot
+            gains += right[1, :options] ** 2 / pivot
+            get_blas_funcs("gemm", (state,))(1, right.T, left, 1, state.T, overwrite_c=True)
+        self.members[slot] = option

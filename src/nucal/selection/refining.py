@@ -1,0 +1,35 @@
+"""Exact refinement of a large set under the Nuclear Discrepancy, where the exact greedy is a costly start."""
+
+import numpy as np
+
+from nucal.arrays import Indices
+from nucal.selection.nuclear import Nuclear
+from nucal.selection.rough_nuclear import RoughNuclear
+from nucal.selection.search import Picking, Problem, solve
+
+_COSTLY = 5e9  # Candidates times members cubed, to which the greedy's work is proportional.
+# Threshold accepting: a sweep for each, in which a member gives way even to a slightly worse option.
+_HANDICAPS = (0.02, 0.01)
+
+
+def refine_nuclear(problem: Problem, sweeps: int) -> Indices:
+    """Return what `solve(problem, Nuclear, sweeps)` does: picks that no swap improves, in greedy order."""
+    if len(problem.candidates) * problem.budget**3 < _COSTLY or sweeps <= len(_HANDICAPS):
+        return solve(problem, Nuclear, sweeps)
+    exact = Picking(problem, Nuclear)
+    for pick in _rough_picks(problem, sweeps):
+        exact.take(pick)
+    exact.swap(sweeps)
+    picks = np.sort(exact.picks)
+    return picks[solve(problem.among(picks), Nuclear)]
+
+
+def _rough_picks(problem: Problem, sweeps: int) -> list[int]:
+    picking = Picking(problem, RoughNuclear)
+    assert isinstance(search := picking.search, RoughNuclear)
+    picking.grow()
+    for search.handicap in _HANDICAPS:
+        picking.swap(1)
+    search.handicap = 0.0
+    picking.swap(sweeps)
+    return picking.picks

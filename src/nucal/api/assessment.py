@@ -1,16 +1,20 @@
 """What `assess` returns, and how it reads in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from nucal.arrays import Indices
+import numpy as np
+
+from nucal.api.curve import LearningCurve
+from nucal.arrays import Array, Indices
 from nucal.kernels import Kernel
-from nucal.models.scores import shown
+from nucal.models.scores import Score, shown
 from nucal.results import short_repr
 from nucal.theory.bound_results import Bounds
 from nucal.theory.chance import Curve
 from nucal.theory.regions import Region
 
 NAMES = {"nuclear": "Nuclear Discrepancy", "mmd": "MMD", "discrepancy": "Discrepancy"}
+_NAMED_SUSPECTS = 10
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Gain:
 
 @dataclass(frozen=True)
 class Trend:
-    """Kernel ridge's leave-one-out score with all the labels, and its mean over random halves of them."""
+    """The default model's leave-one-out score with all the labels, and its score with a random half."""
 
     metric: str  # "accuracy" or "rmse".
     with_half: float
@@ -33,9 +37,12 @@ class Trend:
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """How well some rows stand for a pool. Lower divergences and percentiles are better."""
+    """How good a model the labels give, and how well their rows stand for a pool.
 
-    rows: Indices
+    Lower divergences and percentiles are better. What needs labels is None, or empty, without enough.
+    """
+
+    rows: Indices  # Outside the holdout.
     divergences: dict[str, float]  # By criterion: "nuclear", "discrepancy" and "mmd".
     percentiles: dict[str, float]  # By criterion: the percentage of random sets of that size that are lower.
     random_sets: int  # How many were drawn.
@@ -43,12 +50,22 @@ class Assessment:
     is_extrapolated: bool  # Whether that is more rows than were tried.
     regions: tuple[Region, ...]  # The least covered, worst first.
     gains: tuple[Gain, ...]
-    trend: Trend | None  # None without enough labels.
+    trend: Trend | None
     bounds: Bounds
     curve: Curve  # Over `rows` in their order, and on over the labels of `gains`.
     kernel: Kernel  # As used, with any bandwidth that was chosen for the caller.
     is_estimate: bool  # Whether the divergences, and all that follows from them, come from a sample.
     notes: tuple[str, ...]
+    holdout: Score | None = None  # The default model's, as in a `Prediction`.
+    leave_one_out: Score | None = None
+    confidence: float | None = None  # For classes: the model's mean on unlabelled rows.
+    learning_curve: LearningCurve | None = None
+    unseen_chance: float | None = (
+        None  # Good and Turing's, that another such row is of a class with no label.
+    )
+    suspects: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # Rows, likeliest wrong first.
+    suspicion: Array = field(default_factory=lambda: np.empty(0))  # The chance that each of those is wrong.
+    zero_one_gap: float | None = None  # For classes: see `nucal.theory.zero_one_gap`.
 
     def __repr__(self) -> str:
         return short_repr(self, f"{len(self.rows):,} rows, as good as {self.random_equivalent:,} random ones")
@@ -56,7 +73,7 @@ class Assessment:
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
         estimated = " (estimated)" * self.is_estimate
-        lines = [
+        lines = about_model(self) + [
             f"{name}{estimated}: {self.divergences[key]:.4g}; {self.percentiles[key]:.0f}% of "
             f"{self.random_sets} random sets of that size do better."
             for key, name in NAMES.items()
@@ -70,25 +87,70 @@ class Assessment:
             regions = ", ".join(f"row {region.row} ({region.share:.1%})" for region in self.regions)
             lines.append(f"Least covered, with their shares of the rows, are the regions around {regions}.")
         lines += outlook(self)
-        bounds = ", ".join(f"{b.name} {b.value:.3g}{' (vacuous)' * b.is_vacuous}" for b in self.bounds)
-        return [
-            *lines,
-            f"Bounds on kernel ridge's mean squared error: {bounds}.",
-            *self.bounds.remarks,
-            *self.notes,
-        ]
+        return [*lines, *about_gap(self), *_about_bounds(self.bounds), *self.notes]
+
+
+def about_model(found: Assessment) -> list[str]:
+    """Return the sentences on how good the model is, what more labels would bring, and which to check."""
+    lines = []
+    if found.holdout:
+        lines.append(str(found.holdout))
+    elif found.leave_one_out:
+        if found.confidence is not None:
+            lines.append(
+                f"The model expects to be right on about {found.confidence:.0%} of the unlabelled rows."
+            )
+        lines.append(f"{found.leave_one_out} Only a random holdout measures it fairly.")
+    if (curve := found.learning_curve) and len(curve.counts) > 1:
+        name = "RMSE" if curve.metric == "rmse" else "Accuracy"
+        points = zip(curve.scores, curve.counts, strict=True)
+        steps = ", ".join(f"{shown(curve.metric, score)} with {count:,}" for score, count in points)
+        lines.append(f"{name} on labels left out, by the number of labels: {steps}.")
+        now, then = (score if name == "RMSE" else 1 - score for score in (curve.scores[-1], curve.doubled))
+        if now > 0:
+            lines.append(
+                f"Doubling the labels to {2 * curve.counts[-1]:,} should take about {1 - then / now:.0%} "
+                f"off the {'RMSE' if name == 'RMSE' else 'errors'}."
+            )
+    if found.unseen_chance is not None:
+        chance = (
+            f"about {found.unseen_chance:.1%}" if found.unseen_chance else "small, as none has just one label"
+        )
+        lines.append(
+            f"The chance that the next row is of a class not yet seen is {chance} (Good-Turing). "
+            "That holds for random rows; chosen rows are not random, so take it as a guide."
+        )
+    if doubtful := int(np.count_nonzero(found.suspicion > 0.5)):
+        count = min(doubtful, _NAMED_SUSPECTS)
+        named = zip(found.suspects[:count], found.suspicion[:count], strict=True)
+        more = f", and {doubtful - count:,} more" * (doubtful > count)
+        rows = ", ".join(f"row {row} ({chance:.0%})" for row, chance in named)
+        lines.append(f"Labels that are likely to be wrong, worst first: {rows}{more}.")
+    elif len(found.suspects):
+        rows = ", ".join(map(str, found.suspects[:3]))
+        lines.append(f"No label is likely to be wrong. The most suspect are those of rows {rows}.")
+    return lines
 
 
 def outlook(found: Assessment) -> list[str]:
-    """Return the sentences on what more labels would gain."""
-    lines = []
-    if found.gains:
-        steps = ", ".join(f"{gain.share:.0%} with {gain.labels:,} more" for gain in found.gains)
-        lines.append(f"Further well-chosen labels would lower the Nuclear Discrepancy by about {steps}.")
-    if trend := found.trend:
-        lines.append(
-            f"Leave-one-out {'RMSE' if trend.metric == 'rmse' else trend.metric} went from "
-            f"{shown(trend.metric, trend.with_half)} with half the labels to "
-            f"{shown(trend.metric, trend.with_all)} with all; the next doubling usually changes it less."
-        )
-    return lines
+    """Return the sentence on how much closer more labels would come to the pool."""
+    steps = ", ".join(f"{gain.share:.0%} with {gain.labels:,} more" for gain in found.gains)
+    return [f"Further well-chosen labels would lower the Nuclear Discrepancy by about {steps}."] * bool(steps)
+
+
+def about_gap(found: Assessment) -> list[str]:
+    """Return the sentence on the zero-one loss."""
+    if found.zero_one_gap is None:
+        return []
+    return [
+        f"Zero-one gap{' (estimated)' * found.is_estimate}: a classifier's error on these rows typically differs "
+        f"from its error on all rows by {100 * found.zero_one_gap:.1f} points. That is a mean over random two-class "
+        "rules and labellings, and no promise for a model that was fitted to these rows."
+    ]
+
+
+def _about_bounds(bounds: Bounds) -> list[str]:
+    if all(bound.is_vacuous for bound in bounds):
+        return ["All four bounds on kernel ridge's mean squared error are vacuous."]
+    values = ", ".join(f"{b.name} {b.value:.3g}{' (vacuous)' * b.is_vacuous}" for b in bounds)
+    return [f"Bounds on kernel ridge's mean squared error: {values}.", *bounds.remarks]

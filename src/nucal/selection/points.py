@@ -10,6 +10,7 @@ from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.kernels.base import diagonal, gram
 from nucal.kernels.factors import diagonalise, low_rank_features, rotate
+from nucal.kernels.neighbours import nearest
 from nucal.theory.projection import single
 
 _SINGLE_RANGE = 1e5
@@ -84,6 +85,12 @@ class Points:
     @cached_property
     def diagonal(self) -> Array:
         return diagonal(self.kernel, self.rows)
+
+    @cached_property
+    def neighbours(self) -> Indices:
+        """Each point's nearest, by the kernel's distance."""
+        lengths = self.gram.diagonal()
+        return nearest(lambda rows: lengths[rows, None] + lengths - 2 * self.gram[rows], len(self))
 
     @cached_property
     def scale(self) -> float:

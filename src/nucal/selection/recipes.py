@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
+from typing import Any, cast
 
 import numpy as np
 
-from nucal.arrays import Array, Indices, Matrix, slices
+from nucal.arrays import Array, Indices, Matrix, fingerprints, slices
 from nucal.kernels import Kernel
 from nucal.kernels.distances import squared_distances
 from nucal.kernels.standard import decay
@@ -20,6 +21,7 @@ from nucal.selection.search import Criterion, Problem, solve
 from nucal.selection.variance import NOISE, Variance
 
 _SCALE_SHARES = (0.59, 0.29, 0.09, 0.03)
+_COSTLY_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,18 @@ class Term:
         own = replace(points, kernel=self.kernel)
         return own.given(structure_matrix(own.rows, own.weights) if self.kernel == Structure() else own.gram)
 
+    def on_again(self, points: Points, kept: dict[str, Any]) -> Points:
+        """Return `on(points)`, from `kept` if these are the rows that it last had, as in the next round."""
+        if len(points) <= _COSTLY_POINTS:
+            return self.on(points)
+        key = self.kernel, fingerprints(points.rows).tobytes(), points.weights.tobytes()
+        last_key, made = kept.pop(self.criterion, (None, points))
+        if key != last_key:
+            del made  # So that two matrices are never held at once.
+            made = self.on(points)
+        kept[self.criterion] = key, made
+        return cast(Points, made)
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -72,9 +86,11 @@ class Recipe:
     def kernel(self) -> Kernel:
         return reduce(add, (term.kernel for term in self.terms))
 
-    def solve(self, problem: Problem, sweeps: int) -> Indices:
-        each = in_threads if len(problem.points) > 1000 else map
-        made = list(each(lambda term: term.on(problem.points), self.terms))
+    def solve(self, problem: Problem, sweeps: int, kept: dict[str, Any] | None = None) -> Indices:
+        """Return positions among the candidates. `kept` carries matrices over from one call to the next."""
+        each = in_threads if len(problem.points) > _COSTLY_POINTS else map
+        store = {} if kept is None else kept
+        made = list(each(lambda term: term.on_again(problem.points, store), self.terms))
         terms = [(term.weight, term.search, points) for term, points in zip(self.terms, made, strict=True)]
         problem = replace(problem, points=made[-1])
         return reach_every_cluster(problem, solve(problem, partial(Blend, terms), sweeps))

@@ -19,6 +19,7 @@ from nucal.theory.quadrature import Rule
 _KEPT_VALUES = 2**25
 _BLOCK_VALUES = 2**22
 _CACHED_VALUES = 2**16
+_FEW_PAIRS = 32  # An option that lacks more gets a matrix product of its own.
 
 
 class Resolvent:
@@ -70,11 +71,20 @@ class Resolvent:
 
     def between(self, members: Indices, options: Indices) -> Array:
         """Return G(members, options), of shape (nodes, members, options)."""
-        lines, tags = options % len(self.tags), 1 + options[:, None] * len(self.spectrum.features) + members
+        features = self.spectrum.features
+        lines, tags = options % len(self.tags), 1 + options[:, None] * len(features) + members
         values = self.values[lines, : len(members)]
-        i, slots = np.nonzero(self.tags[lines, : len(members)] != tags)
-        values[i, slots] = self.values[lines[i], slots] = self._pairs(options[i], members[slots])
-        self.tags[lines[i], slots] = tags[i, slots]
+        missing = self.tags[lines, : len(members)] != tags
+        if (is_new := missing.sum(axis=1) > _FEW_PAIRS).any():
+            chosen, parts = features[members], self.inverse.view(features.dtype)
+            for i in np.flatnonzero(is_new):
+                first, scaled = missing[i].argmax(), features[options[i], :, None] * parts
+                values[i, first:] = (chosen[first:] @ scaled).view(self.dtype)
+                values[i, first:][members[first:] == options[i]] += self._residual(options[[i]])
+        i, slots = np.nonzero(missing & ~is_new[:, None])
+        values[i, slots] = self._pairs(options[i], members[slots])
+        i, slots = np.nonzero(missing)
+        self.values[lines[i], slots], self.tags[lines[i], slots] = values[i, slots], tags[i, slots]
         return values.T
 
     def changes(

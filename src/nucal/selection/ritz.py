@@ -48,7 +48,9 @@ class RitzBounds:
         """Move the vectors V to the extreme Ritz vectors of a Krylov space, and return VᵀAV's diagonal and AV."""
 
         def times(block: Array) -> Array:
-            return np.asarray(self.spectrum.variances[:, None] * block - share * (chosen.T @ (chosen @ block)))
+            return np.asarray(
+                self.spectrum.variances[:, None] * block - share * (chosen.T @ (chosen @ block))
+            )
 
         blocks = [np.column_stack([self.vectors, chosen.sum(axis=0)])]
         for _ in range(_KRYLOV_STEPS):

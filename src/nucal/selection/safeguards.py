@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 
 from nucal.arrays import Array, Indices, Matrix, slices
 from nucal.kernels.distances import squared_distances
-from nucal.kernels.neighbours import links, nearest
+from nucal.kernels.neighbours import links
 from nucal.selection.search import Problem
 
 _COMPANY = 5  # A row with fewer rows than this around it is a stray.
@@ -32,9 +32,7 @@ def reach_every_cluster(problem: Problem, picks: Indices) -> Indices:
     A cluster is a strongly connected part of the neighbour graph, which does not depend on how dense it is.
     """
     points, picks = problem.points, picks.copy()
-    lengths = points.gram.diagonal()
-    neighbours = nearest(lambda rows: lengths[rows, None] + lengths - 2 * points.gram[rows], len(points))
-    count, cluster_of = connected_components(links(neighbours), connection="strong")
+    count, cluster_of = connected_components(links(points.neighbours), connection="strong")
     masses = np.bincount(cluster_of, points.weights).round(12)
     held = np.bincount(
         cluster_of[np.concatenate([problem.labelled, problem.candidates[picks]])], minlength=count

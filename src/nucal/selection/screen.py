@@ -23,12 +23,16 @@ class Screen:
         resolvent, size = self.resolvent, len(members)
         resolvent.fill(fresh := self.table[:, self.filled : size], members[self.filled :])
         self.squares += (np.abs(fresh) ** 2).sum(axis=1)
+        blocks = resolvent.block[:, :size, :size]
+        blocks[:, self.filled :] = fresh[:, :, members]
+        blocks[:, :, self.filled :] = blocks[:, self.filled :].mT.copy()
         self.filled = size
 
         gains, doubts = resolvent.own.copy(), np.abs(resolvent.own)
-        blocks = self.table[:, :size].take(members, axis=2)
         inverses = _invert((size + 1) * np.eye(size) - blocks).astype(resolvent.dtype)
-        for node, (cross, block, inverse) in enumerate(zip(self.table[:, :size], blocks, inverses, strict=True)):
+        for node, (cross, block, inverse) in enumerate(
+            zip(self.table[:, :size], blocks, inverses, strict=True)
+        ):
             solved = inverse @ cross
             parts = solved.view(doubts.dtype)
             lengths = np.einsum("ij,ij->j", parts, parts)

@@ -1,6 +1,7 @@
 """Some rows' divergence beside that of rows drawn at random."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,12 +11,18 @@ from nucal.pools import Pool, sample_rows
 from nucal.progress import track
 from nucal.theory.covariance import CRITERIA, EXACT_ROWS, LANDMARKS, embed
 
-MOST_ROWS = 2000  # Embedding more than this many rows of a large pool takes minutes.
+MOST_ROWS = 1500  # Of a large pool. The cost grows with the cube.
+
+# More rows than this are embedded apart from the random ones, in two bases of half the size.
+APART_ROWS = 500
+_APART_SPARE = 100
+_APART_LANDMARKS = 100
+_APART_SAMPLE = 10_000
 
 # Effort is counted in arithmetic, not in seconds, so that every machine draws the same sets.
-_EFFORT_OF_RANKING = 1e11
+_EFFORT_OF_RANKING = 3e10
 _EFFORT_FOR_A_SIZE = 1e9
-_COSTLY = 2e10  # Sets that cost more than this are large, and so differ little: one will do.
+_COSTLY = 3e9  # Sets that cost more than this are large, and so differ little: one will do.
 _CURVE_POINTS = 12
 
 
@@ -38,17 +45,25 @@ class Chance:
 
     def __init__(self, bound: Bound, rows: Indices, target: Pool | None, solver: str, seed: int) -> None:
         self._seed, self._pool_size = seed, len(bound.pool)
-        wanted = max(400, len(rows) + min(len(rows), 300))
-        if target is None and solver != "approximate" and self._pool_size <= EXACT_ROWS:
-            wanted = self._pool_size  # The exact embedding holds every row anyway.
-        spare = sample_rows(self._pool_size, wanted, np.random.default_rng([seed, 2]))
-        every = np.concatenate([rows, spare])
-        landmarks = max(LANDMARKS - len(spare), 1) if target is None else LANDMARKS  # Spare rows serve too.
-        self.embedding = embed(
-            bound.pool, bound.kernel, every, target=target, solver=solver, seed=seed, landmarks=landmarks
-        )
-        self._rough = replace(self.embedding, is_estimate=True)  # Four digits are enough to compare by.
-        self._spare = np.arange(len(rows), len(every))
+        embedded = partial(embed, bound.pool, bound.kernel, target=target, solver=solver, seed=seed)
+        drawn = partial(sample_rows, self._pool_size, rng=np.random.default_rng([seed, 2]))
+        is_small = len(bound.pool if target is None else target) <= EXACT_ROWS and solver != "approximate"
+        self.is_apart = len(rows) > APART_ROWS and not is_small and solver != "exact"
+        if self.is_apart:  # The two bases are equally large, so they miss about as much.
+            spare, embedded = drawn(len(rows) + _APART_SPARE), partial(embedded, most_drawn=_APART_SAMPLE)
+            self.embedding = embedded(rows, landmarks=_APART_LANDMARKS + _APART_SPARE)
+            random = embedded(spare, landmarks=_APART_LANDMARKS)
+        else:
+            is_whole = is_small and target is None  # The exact embedding holds every row anyway.
+            spare = drawn(self._pool_size if is_whole else max(400, len(rows) + min(len(rows), 300)))
+            landmarks = (
+                max(LANDMARKS - len(spare), 1) if target is None else LANDMARKS
+            )  # Spare rows serve too.
+            self.embedding = embedded(np.concatenate([rows, spare]), landmarks=landmarks)
+            random = replace(self.embedding, features=self.embedding.features[len(rows) :])
+        # Four digits are enough to compare by.
+        self._rough, self._random = (replace(part, is_estimate=True) for part in (self.embedding, random))
+        self._spare = np.arange(len(spare))
         self._drawn: dict[int, Array] = {}
         self._own: dict[int, float] = {}
 
@@ -57,10 +72,10 @@ class Chance:
 
         `own` holds those rows' divergences, from `embedding`.
         """
-        sets = self._sets(size, _EFFORT_OF_RANKING, least=5, most=40)
+        sets = self._sets(size, _EFFORT_OF_RANKING, least=3 if self.is_apart else 5, most=40)
         values = np.array(
             [
-                list(self._rough.divergences(members).values())
+                list(self._random.divergences(members).values())
                 for members in track(sets, "Comparing with random rows")
             ]
         )
@@ -87,7 +102,7 @@ class Chance:
         own = self._first(size)
         goal = own + self._rounding(own)
         most = len(self._spare)
-        if self._cost(most) > _COSTLY:
+        if self._cost(most) > 7 * _COSTLY:
             most = min(most, max(2 * size, 400))
         enough = bool(self._nuclear(size).mean() <= goal)
         while size != (1 if enough else most):
@@ -114,7 +129,7 @@ class Chance:
     def _nuclear(self, size: int) -> Array:
         if size not in self._drawn:
             sets = self._sets(size, _EFFORT_FOR_A_SIZE, least=3 if self._cost(size) < _COSTLY else 1, most=12)
-            self._drawn[size] = np.array([self._rough.divergence("nuclear", members) for members in sets])
+            self._drawn[size] = np.array([self._random.divergence("nuclear", members) for members in sets])
         return self._drawn[size]
 
     def _sets(self, size: int, effort: float, least: int, most: int) -> list[Indices]:

@@ -156,6 +156,7 @@ def embed(
     solver: str = "auto",
     seed: int = 0,
     landmarks: int = LANDMARKS,
+    most_drawn: int = SAMPLE_ROWS,
 ) -> Embedding:
     """Embed `rows` of the pool, in the covariance of the pool or of `target`. The kernel must be bound."""
     population = pool if target is None else target
@@ -168,7 +169,7 @@ def embed(
                 f"A divergence of {len(rows):,} rows would need about {needed / 1e9:,.1f} GB of memory, even "
                 "as an estimate, which is more than is free. Use a few thousand of those rows at most."
             )
-        sample = sample_rows(len(population), SAMPLE_ROWS, rng := np.random.default_rng([seed, 1]))
+        sample = sample_rows(len(population), most_drawn, rng := np.random.default_rng([seed, 1]))
         X = population.take(rng.permutation(sample))
         return Embedding(*project(kernel, X, len(population), pool.take(rows), landmarks), is_estimate=True)
     X = population.take(np.arange(len(population)))

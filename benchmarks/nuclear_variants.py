@@ -17,9 +17,9 @@ from nucal.kernels.structure import structure_matrix
 from nucal.pools import ArrayPool
 from nucal.selection.blend import Blend
 from nucal.selection.coverage import Coverage
-from nucal.selection.rough_nuclear import RoughNuclear
 from nucal.selection.points import Points
 from nucal.selection.recipes import Multiscale
+from nucal.selection.rough_nuclear import RoughNuclear
 from nucal.selection.search import Problem, solve
 
 

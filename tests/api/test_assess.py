@@ -6,6 +6,7 @@ import nucal
 from nucal import InputError
 from nucal.api import assess as module
 from nucal.kernels import Gaussian, Linear, Precomputed
+from nucal.theory import chance
 
 rng = np.random.default_rng(0)
 X = np.vstack([rng.normal(size=(80, 2)), rng.normal(12, 0.3, size=(20, 2))])
@@ -91,7 +92,9 @@ def test_bounds_rest_on_the_rows_that_have_labels_and_are_called_vacuous():
     found = nucal.assess(X, PICKS, labels=[*AMOUNTS[PICKS[:8]], None, np.nan, "", None], regularisation=0.01)
     expected = nucal.theory.bounds(X, PICKS[:8], labels=AMOUNTS[PICKS[:8]], regularisation=0.01)
     assert [bound.value for bound in found.bounds] == pytest.approx([bound.value for bound in expected])
-    assert "All four bounds are vacuous" in " ".join(found.summary())
+    assert [line for line in found.summary() if "vacuous" in line] == [
+        "All four bounds on kernel ridge's mean squared error are vacuous."
+    ]
     assert "blank labels (4)" in " ".join(found.notes)
 
 
@@ -133,13 +136,52 @@ def test_very_many_rows_of_a_large_pool_are_sampled(monkeypatch):
     found = nucal.assess(X, range(60), labels=AMOUNTS[:60])
     assert found.is_estimate
     assert "Only a random 15 of the 60" in found.notes[0]
-    assert found.trend.with_all == nucal.predict(X, found.rows, AMOUNTS[found.rows]).leave_one_out.value
+    assert found.trend.with_all == nucal.predict(X, range(60), AMOUNTS[:60]).leave_one_out.value
+
+
+def test_it_opens_with_the_holdouts_score_and_names_a_wrong_label():
+    rows, held = np.arange(0, 100, 2), np.arange(0, 100, 10)
+    labels = np.where(rows >= 80, "far", "near")
+    labels[rows == 14] = "far"
+    found = nucal.assess(X, rows, labels=labels, holdout=held)
+    predicted = nucal.predict(X, rows, labels, holdout=held)
+    assert (found.holdout, found.leave_one_out) == (predicted.holdout, predicted.leave_one_out)
+    assert found.summary()[0] == str(predicted.holdout)
+    assert found.rows.tolist() == np.setdiff1d(rows, held).tolist()
+    assert found.suspects.tolist() == predicted.suspects.tolist()
+    assert found.suspects[0] == 14
+    assert any("worst first: row 14" in line for line in found.summary())
+    assert found.learning_curve.counts[-1] == 40
+    assert found.confidence == pytest.approx(np.delete(predicted.confidence, found.rows).mean())
+    assert found.zero_one_gap == pytest.approx(nucal.theory.zero_one_gap(X, found.rows))
+    assert found.unseen_chance == 0
+
+
+def test_classes_seen_once_give_the_chance_of_unseen_ones():
+    found = nucal.assess(X, range(10), labels=[*"aaaabbbcd", None])
+    assert found.unseen_chance == pytest.approx(2 / 9)
+    assert "not random" in " ".join(found.summary())
+    measured = nucal.assess(X, PICKS, labels=AMOUNTS[PICKS])
+    assert (measured.unseen_chance, measured.zero_one_gap, measured.confidence) == (None, None, None)
+
+
+def test_many_rows_are_compared_with_random_ones_in_a_basis_of_their_own(monkeypatch):
+    monkeypatch.setattr(chance, "APART_ROWS", 10)
+    pool = np.random.default_rng(0).normal(size=(5000, 8))
+    rows = nucal.select(pool[:300], 40, strategy="mmd", kernel=Linear()).indices
+    found = nucal.assess(pool, rows, kernel=Linear())
+    assert found.divergences["nuclear"] == pytest.approx(linear_nuclear(pool, rows), rel=1e-3)
+    random = np.mean([linear_nuclear(pool, np.arange(start, start + 40)) for start in range(0, 5000, 40)])
+    assert found.curve.random[found.curve.sizes == 40] == pytest.approx(random, rel=0.15)
+    assert "share most of their rows" in " ".join(found.notes)
 
 
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
         ([], {}, "nothing to assess"),
+        ([0], {"holdout": [0]}, "all holdout"),
+        ([0], {"holdout": [1]}, "not among `rows`"),
         ([0, 0], {}, "more than once"),
         ([0, 1], {"labels": [1]}, "1 labels for 2 rows"),
         ([0], {"regularisation": -1}, "regularisation is -1"),

@@ -45,7 +45,7 @@ def assess(
     seed: int = 0,
     progress: bool = False,
 ) -> Assessment:
-    """Judge the default model on the labels of `rows`, and how well those rows stand for the pool or `target`.
+    """Judge the default model on the labels of `rows`, and how well they stand for the pool or `target`.
 
     Parameters
     ----------

@@ -143,9 +143,9 @@ def about_gap(found: Assessment) -> list[str]:
     if found.zero_one_gap is None:
         return []
     return [
-        f"Zero-one gap{' (estimated)' * found.is_estimate}: a classifier's error on these rows typically differs "
-        f"from its error on all rows by {100 * found.zero_one_gap:.1f} points. That is a mean over random two-class "
-        "rules and labellings, and no promise for a model that was fitted to these rows."
+        f"Zero-one gap{' (estimated)' * found.is_estimate}: a classifier's error on these rows typically "
+        f"differs from its error on all rows by {100 * found.zero_one_gap:.1f} points. That is a mean over "
+        "random two-class rules and labellings, and no promise for a model that was fitted to these rows."
     ]
 
 

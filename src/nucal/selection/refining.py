@@ -8,13 +8,13 @@ from nucal.selection.rough_nuclear import RoughNuclear
 from nucal.selection.search import Picking, Problem, solve
 
 _COSTLY = 5e9  # Candidates times members cubed, to which the greedy's work is proportional.
-# Threshold accepting: a sweep for each, in which a member gives way even to a slightly worse option.
-_HANDICAPS = (0.02, 0.01)
+# Threshold accepting: for one sweep a member gives way even to a slightly worse option.
+_HANDICAP = 0.02
 
 
 def refine_nuclear(problem: Problem, sweeps: int) -> Indices:
     """Return what `solve(problem, Nuclear, sweeps)` does: picks that no swap improves, in greedy order."""
-    if len(problem.candidates) * problem.budget**3 < _COSTLY or sweeps <= len(_HANDICAPS):
+    if len(problem.candidates) * problem.budget**3 < _COSTLY or sweeps < 3:
         return solve(problem, Nuclear, sweeps)
     exact = Picking(problem, Nuclear)
     for pick in _rough_picks(problem, sweeps):
@@ -26,10 +26,11 @@ def refine_nuclear(problem: Problem, sweeps: int) -> Indices:
 
 def _rough_picks(problem: Problem, sweeps: int) -> list[int]:
     picking = Picking(problem, RoughNuclear)
-    assert isinstance(search := picking.search, RoughNuclear)
+    search = picking.search
+    assert isinstance(search, RoughNuclear)
     picking.grow()
-    for search.handicap in _HANDICAPS:
-        picking.swap(1)
+    search.handicap = _HANDICAP
+    picking.swap(1)
     search.handicap = 0.0
     picking.swap(sweeps)
     return picking.picks

@@ -45,7 +45,7 @@ class RitzBounds:
         return np.asarray(np.abs(np.linalg.eigvalsh(matrices)).max(axis=1) - slack)
 
     def _follow(self, chosen: Array, share: float) -> tuple[Array, Array]:
-        """Move the vectors V to the extreme Ritz vectors of a Krylov space, and return VᵀAV's diagonal and AV."""
+        """Move V to the extreme Ritz vectors of a Krylov space, and return their Ritz values and AV."""
 
         def times(block: Array) -> Array:
             return np.asarray(

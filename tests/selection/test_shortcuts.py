@@ -1,0 +1,77 @@
+"""The bounds and caches that spare the exact learners work, against plain eigenvalues."""
+
+import numpy as np
+import pytest
+from definitions import definition, gaussian, random_problem
+
+import nucal
+from nucal.kernels import Gaussian
+from nucal.pools import ArrayPool
+from nucal.selection import recipes, refining, resolvent
+from nucal.selection.nuclear import Nuclear
+from nucal.selection.request import Request, gather
+from nucal.selection.ritz import RitzBounds
+
+
+def problem_of(X, kernel, budget):
+    return gather(Request(ArrayPool(X), budget, np.empty(0, np.intp), given_kernel=kernel))[0]
+
+
+def eigenvalues(spectrum, members, share):
+    chosen = spectrum.features[members]
+    return np.linalg.eigvalsh(np.diag(spectrum.variances) - share * chosen.T @ chosen)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_ritz_bounds_never_exceed_the_discrepancy(seed):
+    X, kernel, _ = random_problem(seed)
+    spectrum = problem_of(X, kernel, 1).points.spectrum
+    bounds, rng, count = RitzBounds(spectrum), np.random.default_rng(seed), len(spectrum.features)
+    for size in (0, 1, 5, 4):
+        members, share = rng.integers(count, size=size).tolist(), 1 / (size + 1)
+        exact = [np.abs(eigenvalues(spectrum, [*members, s], share)).max() for s in range(count)]
+        assert np.all(bounds(members, share) <= exact)
+
+
+@pytest.mark.parametrize("bandwidth", [0.3, 1.5, 6])
+def test_the_screen_stays_within_its_errors_and_the_cache_may_overflow(bandwidth, monkeypatch):
+    monkeypatch.setattr(resolvent, "_KEPT_VALUES", 5000)
+    X = np.random.default_rng(0).normal(size=(130, 6))
+    points = problem_of(X, Gaussian(bandwidth), 41).points
+    search, members = Nuclear(points, np.arange(130), 41), list(range(40))
+    for member in members:
+        search.add(member)
+    scores = search.scores(np.arange(130) >= 40)
+    spectra = np.array([eigenvalues(points.spectrum, [*members, s], 1 / 41) for s in range(130)])
+    exact = np.abs(spectra).sum(axis=1) - np.abs(eigenvalues(points.spectrum, members, 1 / 41)).sum()
+    assert np.abs(spectra).max() <= search.reach
+    assert exact[scores.argmin()] == pytest.approx(exact[40:].min(), abs=1e-12)
+
+    changes, rounding = search.screen.changes(members)
+    assert search.screen.table.dtype == np.complex64
+    assert np.all(np.abs(changes - exact) <= search._errors(search._rule(0), 41))
+    for _ in range(2):
+        in_double = search._resolvent(0).changes(members, np.arange(130), 41)
+        assert np.all(np.abs(changes - in_double) <= rounding)
+
+
+def test_a_rough_start_still_ends_where_no_swap_helps(monkeypatch):
+    monkeypatch.setattr(refining, "_COSTLY", 0)
+    X = np.random.default_rng(1).normal(size=(40, 4))
+    value = definition("nuclear", gaussian(X, X, 1.3))
+    picks = refining.refine_nuclear(problem_of(X, Gaussian(1.3), 8), 100).tolist()
+    others = set(range(40)) - set(picks)
+    assert value(picks) <= min(value([*picks[:i], row, *picks[i + 1 :]]) for i in range(8) for row in others)
+    for step in range(8):
+        assert value(picks[: step + 1]) == min(value([*picks[:step], row]) for row in picks[step:])
+
+
+def test_a_campaign_makes_the_defaults_matrix_once(monkeypatch):
+    made, make = [], recipes.structure_matrix
+    monkeypatch.setattr(recipes, "_COSTLY_POINTS", 50)
+    monkeypatch.setattr(recipes, "structure_matrix", lambda *given: made.append(1) or make(*given))
+    X = np.random.default_rng(0).uniform(size=(150, 3))
+    campaign = nucal.Campaign(X)
+    first, second = campaign.select(5).indices, campaign.select(6).indices
+    assert len(made) == 1
+    assert second.tolist() == nucal.select(X, 6, labelled=first).indices.tolist()

@@ -14,7 +14,7 @@ from nucal.theory.chance import Curve
 from nucal.theory.regions import Region
 
 NAMES = {"nuclear": "Nuclear Discrepancy", "mmd": "MMD", "discrepancy": "Discrepancy"}
-_NAMED_SUSPECTS = 10
+_NAMED_SUSPECTS = 3, 10  # The fewest and the most.
 
 
 @dataclass(frozen=True)
@@ -120,15 +120,13 @@ def about_model(found: Assessment) -> list[str]:
             f"The chance that the next row is of a class not yet seen is {chance} (Good-Turing). "
             "That holds for random rows; chosen rows are not random, so take it as a guide."
         )
-    if doubtful := int(np.count_nonzero(found.suspicion > 0.5)):
-        count = min(doubtful, _NAMED_SUSPECTS)
+    if len(found.suspects):
+        doubtful = int(np.count_nonzero(found.suspicion > 0.5))
+        count = np.clip(doubtful, *_NAMED_SUSPECTS)
         named = zip(found.suspects[:count], found.suspicion[:count], strict=True)
-        more = f", and {doubtful - count:,} more" * (doubtful > count)
         rows = ", ".join(f"row {row} ({chance:.0%})" for row, chance in named)
-        lines.append(f"Labels that are likely to be wrong, worst first: {rows}{more}.")
-    elif len(found.suspects):
-        rows = ", ".join(map(str, found.suspects[:3]))
-        lines.append(f"No label is likely to be wrong. The most suspect are those of rows {rows}.")
+        more = f", and {doubtful - count:,} more above 50%" * bool(doubtful > count)
+        lines.append(f"The labels most likely to be wrong, worst first: {rows}{more}.")
     return lines
 
 

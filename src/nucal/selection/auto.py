@@ -57,7 +57,8 @@ def run_auto(request: Request, fetch: Gather = gather) -> Selection:
     cells = [np.arange(len(problem.points))] if exact else cut(distinct, AUTO_CELLS)
     if is_open:
         cells = _set_strays_apart(distinct, cells, _STRAY_RADIUS * median)
-    picks = fresh[solve_cells(distinct, cells, partial(recipe.solve, sweeps=sweeps))]
+    solve = partial(recipe.solve, sweeps=sweeps, kept=request.features.kept("default strategy", dict))
+    picks = fresh[solve_cells(distinct, cells, solve)]
     copies = np.setdiff1d(np.arange(len(rows)), picks)[: request.budget - len(picks)]
     picks = np.concatenate([picks, copies])
 

@@ -16,6 +16,7 @@ from nucal.selection.nuclear import Nuclear
 from nucal.selection.objective import estimated_curve, exact_curve
 from nucal.selection.partition import cut, solve_cells
 from nucal.selection.planner import cell_limits, is_exact, sample_size
+from nucal.selection.refining import refine_nuclear
 from nucal.selection.request import Request, gather
 from nucal.selection.result import Selection
 from nucal.selection.rough_nuclear import RoughNuclear
@@ -66,7 +67,8 @@ def _run_exact(request: Request, strategy: str, sweeps: int, reported: Kernel) -
     problem, rows = _priced(request)
     if strategy in BASELINES:
         return Selection(rows[BASELINES[strategy](problem, request.seed)], strategy, reported, "exact", False)
-    picks = solve(problem, SEARCHES[strategy], sweeps)
+    is_nuclear = strategy == "nuclear"
+    picks = refine_nuclear(problem, sweeps) if is_nuclear else solve(problem, SEARCHES[strategy], sweeps)
     members = np.concatenate([problem.labelled, problem.candidates[picks]])
     # A copy of the points leaves their matrices behind, so that the result stays small.
     curve = partial(exact_curve, strategy, replace(problem.points), members, len(problem.labelled))

@@ -43,11 +43,23 @@ def compare(data, strategies, repeats, budgets=BUDGETS, **options):
     )
 
 
+def splits(data, count, most_pool, most_test):
+    """Yield random rows, and how many of the first of them are the pool. Any others are the test rows."""
+    size = min(most_pool, int((0.65 if most_test else 0.8) * len(data.y)))
+    for seed in range(count):
+        yield np.random.default_rng([seed, 1]).permutation(len(data.y))[: size + most_test], size
+
+
+def error(data, predicted, truth):
+    """Return the misclassification rate, or the root mean squared error."""
+    return np.mean(predicted != truth) if data.classes else np.sqrt(np.mean((predicted - truth) ** 2))
+
+
 def remembered(name, data, folders, work):
     """Return work(), from disk unless the data or nucal's source in `folders` has changed since."""
-    key = hashlib.sha256(data.X.tobytes() + data.y.tobytes())
+    key = hashlib.sha256(data.y.tobytes() + (b"" if hasattr(data.X, "iloc") else data.X.tobytes()))
     for folder in folders:
-        for source in sorted(Path(nucal.__file__).with_name(folder).glob("*.py")):
+        for source in sorted(Path(nucal.__file__).with_name(folder).rglob("*.py")):
             key.update(source.read_bytes())
     path = CACHE / f"{data.name}-{name}-{key.hexdigest()[:16]}.pickle"
     if not path.exists():

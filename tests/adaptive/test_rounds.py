@@ -1,6 +1,7 @@
 """Rounds of selection that heed the labels so far."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.optimize import approx_fprime
@@ -9,6 +10,8 @@ from sklearn.linear_model import LogisticRegression
 import nucal
 from nucal.adaptive import Rounds
 from nucal.adaptive.relevance import column_relevance, negative_log_posterior
+from nucal.features.encoded import encode
+from nucal.features.options import EncodeOptions
 from nucal.kernels import Precomputed
 from nucal.selection import auto
 
@@ -64,12 +67,26 @@ def test_relevance_finds_the_columns_that_matter():
     assert (X * scales).var(axis=0).sum() == pytest.approx(X.var(axis=0).sum())
 
 
-def test_measurements_change_the_picks():
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_measurements_change_the_picks(form):
     X = np.random.default_rng(4).normal(size=(200, 6))
-    heeding = nucal.select(X, 10, labelled=range(40), labels=np.sin(2 * X[:40, 1]))
+    heeding = nucal.select(form(X), 10, labelled=range(40), labels=np.sin(2 * X[:40, 1]))
     blind = nucal.select(X, 10, labelled=range(40), task="regression")
     assert heeding.strategy == "variance"
     assert X[heeding.indices, 1].std() > X[blind.indices, 1].std()
+
+
+def test_measurements_change_the_picks_among_molecules():
+    pytest.importorskip("rdkit")
+    smiles = [
+        f"{'C' * length}{end}" for length in range(1, 13) for end in ("O", "N", "Cl", "C(=O)O", "c1ccccc1")
+    ]
+    pool = encode(pd.DataFrame({"smiles": smiles}), options=EncodeOptions(smiles="smiles"))
+    rows = np.arange(0, 60, 4)
+    by_length, by_end = (
+        nucal.select(pool, 8, labelled=rows, labels=labels + 0.5).indices for labels in (rows // 5, rows % 5)
+    )
+    assert set(by_length) != set(by_end)
 
 
 def test_the_gradient_of_the_posterior_is_its_slope():

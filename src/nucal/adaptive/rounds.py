@@ -1,7 +1,7 @@
 """Rounds of our own selection that use the labels so far.
 
-For classes, each row counts by the chance that the model gets it wrong. For measurements, columns count
-by how much the labels depend on them. The default strategy then runs on the pool so reweighted.
+For classes, each row counts by the model's doubt about it. For measurements, directions count by how much
+the labels depend on them. The default strategy then runs on the pool so reweighted.
 """
 
 from collections.abc import Callable
@@ -13,13 +13,18 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from nucal.adaptive.relevance import column_relevance
-from nucal.arrays import Array, Indices, Matrix, slices
+from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
 from nucal.kernels import Kernel
+from nucal.kernels.binding import as_kernel
 from nucal.models.adapters import blaming, fit_to_classes, fresh_copy, names_for_fitting, narrowed
+from nucal.models.committee.blend import Committee
+from nucal.models.committee.members import Expansion
+from nucal.models.committee.survey import Survey
+from nucal.models.committee.views import Seen, column_variances
+from nucal.models.fitting import fit_auto
 from nucal.models.ridge import KernelRidgeClassifier
 from nucal.models.targets import Targets, read_targets
-from nucal.selection.auto import Gather, run_auto
+from nucal.selection.auto import run_auto
 from nucal.selection.request import Request, gather
 from nucal.selection.result import Selection
 from nucal.selection.search import Problem
@@ -27,36 +32,46 @@ from nucal.selection.search import Problem
 _FEWEST_LABELS = 5
 _OVERSAMPLING = 8
 _MOST_SCORED = 50_000
+_FOCUS = 3
+_MOST_DISPUTED = 10
+_LEAST_PLAIN = 0.05  # The members may yet be wrong about a column that they ignore.
 _SETTLED_CLASS = 10  # With fewer labels than this for each class, the model's doubts count for less.
 
 
 def run_round(request: Request, model: Any = None) -> Selection:
-    """Run one round. `model` is a classifier whose doubts take the place of kernel ridge's."""
+    """Run one round. `model` is a classifier whose doubts take the place of the default model's."""
     targets = read_targets(request.labels, len(request.labelled), request.task)
-    fetch: Gather = gather
-    if len(targets.known) >= _FEWEST_LABELS:
-        request = replace(request, task=targets.task)
-        X = request.pool.take(request.labelled[targets.known])
-        if np.ptp(targets.values) == 0:
-            pass  # One class or one value says nothing about where to look.
-        elif targets.classes is not None:
-            kernel = request.kernel if request.has_kernel else None
-            chances = (
-                _ridge_chances(X, targets, kernel)
-                if model is None
-                else _model_chances(X, targets, fresh_copy(model, request.seed))
-            )
-            fetch = partial(_gather_doubtful, partial(_doubt, chances, targets))
-        elif not request.has_kernel and not sparse.issparse(X):
-            fetch = partial(_gather_rescaled, X, targets.values)
-    return run_auto(request, fetch)
+    if len(targets.known) < _FEWEST_LABELS:
+        return run_auto(request)
+    request = replace(request, task=targets.task)
+    X = request.pool.take(request.labelled[targets.known])
+    if np.ptp(targets.values) == 0 or len(distinct_rows(X)[0]) == 1:
+        return run_auto(request)  # Such labels say nothing about where to look.
+    if model is not None:
+        doubt = partial(_chance_of_error, _model_chances(X, targets, fresh_copy(model, request.seed)))
+    elif request.given_kernel is not None:
+        if targets.classes is None:
+            return run_auto(request)  # Under a settled kernel, a variance does not depend on the labels.
+        doubt = partial(_chance_of_error, _ridge_chances(X, targets, request.kernel))
+    else:
+        survey, kernel = Survey.of(request.features, request.seed), as_kernel(request.own_kernel)
+        committee = fit_auto(survey, kernel, X, targets.values, targets.classes).model.committee_
+        if targets.classes is None:
+            return run_auto(replace(request, own_kernel=None), partial(_gather_as_seen, committee))
+        doubt = partial(_closeness, committee)
+    trust = min(1.0, len(targets.values) / len(np.unique(targets.values)) / _SETTLED_CLASS)
+    return run_auto(request, partial(_gather_doubtful, lambda rows: doubt(rows) ** trust))
 
 
-def _doubt(chances: Callable[[Matrix], Array], targets: Targets, rows: Matrix) -> Array:
-    """Weigh rows by their chance of being misclassified."""
+def _closeness(committee: Committee, rows: Matrix) -> Array:
+    """Weigh rows by how close their two likeliest classes are."""
+    second, first = np.sort(np.asarray(committee(rows).probabilities), axis=1)[:, -2:].T
+    return np.asarray((1 + 1e-3 - first + second).round(9) ** _FOCUS)
+
+
+def _chance_of_error(chances: Callable[[Matrix], Array], rows: Matrix) -> Array:
     sure = np.concatenate([chances(rows[part]).max(axis=1) for part in slices(rows.shape[0], 4096)])
-    power = min(1.0, len(targets.values) / len(np.unique(targets.values)) / _SETTLED_CLASS)
-    return np.asarray((1 + 1e-6 - sure) ** power)
+    return np.asarray(1 + 1e-6 - sure)
 
 
 def _model_chances(X: Matrix, targets: Targets, model: Any) -> Callable[[Matrix], Array]:
@@ -72,7 +87,7 @@ def _model_chances(X: Matrix, targets: Targets, model: Any) -> Callable[[Matrix]
     return chances
 
 
-def _ridge_chances(X: Matrix, targets: Targets, kernel: Kernel | None) -> Callable[[Matrix], Array]:
+def _ridge_chances(X: Matrix, targets: Targets, kernel: Kernel) -> Callable[[Matrix], Array]:
     """Return a function that gives each class's chance, from scores calibrated on the left-out ones."""
     model = KernelRidgeClassifier(kernel=kernel).fit(X, targets.values)
     counts = np.bincount(targets.values)[targets.values]
@@ -114,11 +129,23 @@ def _gather_doubtful(
     return Problem(points, labelled, candidates, problem.budget), rows[open_]
 
 
-def _gather_rescaled(
-    X: Matrix, values: Array, request: Request, size: int | None, extra: Indices | None
+def _gather_as_seen(
+    committee: Committee, request: Request, size: int | None, extra: Indices | None
 ) -> tuple[Problem, Indices]:
-    """Stretch the columns that the labels depend on, and shrink the others."""
+    """Give the rows the mean of the members' squared distances, and more weight where the members differ."""
     problem, rows = gather(request, size, extra)
     points = problem.points
-    scales = column_relevance(X, values, points.rows)
-    return replace(problem, points=replace(points, rows=points.rows * scales)), rows
+    seen = Seen(committee.views, points.rows.astype(np.float64))
+    total, plain, parts = column_variances(seen.features).sum(), 1.0, []
+    for seat in committee.seats:
+        basis = seat.member.bases[0]
+        if isinstance(basis, Expansion) and basis.stretch is not None:
+            placed = basis.place(seen)
+            parts.append(placed * np.sqrt(seat.share * total / (column_variances(placed).sum() or 1)))
+            plain -= seat.share
+    parts.append(seen.features * np.sqrt(max(plain, _LEAST_PLAIN)))
+    is_sparse = sparse.issparse(seen.features)
+    moved = sparse.hstack(list(map(sparse.csr_array, parts)), format="csr") if is_sparse else np.hstack(parts)
+    disputes = committee.outputs(seen)[:, :, 0].var(axis=0)
+    weights = points.weights * np.minimum(1 + disputes / (points.weights @ disputes or 1), _MOST_DISPUTED)
+    return replace(problem, points=replace(points, rows=moved, weights=weights / weights.sum())), rows

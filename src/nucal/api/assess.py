@@ -7,7 +7,7 @@ import numpy as np
 
 from nucal.api.assessment import Assessment, Gain
 from nucal.api.inputs import bind_with_target, check_positions
-from nucal.api.predict import _check_holdout
+from nucal.api.predict import check_holdout
 from nucal.api.standing import model_fields
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
@@ -61,7 +61,7 @@ def assess(
     with showing_progress(progress):
         encoded = encode(pool, kernel=kernel)
         given = check_positions("rows", rows, encoded.table, labels)
-        held = np.isin(given, _check_holdout(holdout, given, len(encoded.pool)))
+        held = np.isin(given, check_holdout(holdout, given, len(encoded.pool)))
         if held.all():
             cause = "is all holdout" if len(given) else "is empty"
             raise InputError(

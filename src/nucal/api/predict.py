@@ -9,11 +9,12 @@ from sklearn.base import is_classifier, is_regressor
 
 from nucal.api.explaining import importance_of, words_of
 from nucal.api.inputs import check_positions
-from nucal.api.prediction import Prediction, row_fields, row_notes
+from nucal.api.prediction import Prediction, row_fields
 from nucal.api.predictor import Predictor
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded, encode, read_noting
+from nucal.features.leaks import leaks
 from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import as_kernel, bind
 from nucal.memory import fits
@@ -29,6 +30,7 @@ from nucal.pools import Pool, sample_rows
 from nucal.progress import showing_progress
 from nucal.tables.framing import cells_of
 from nucal.validation import check_count, check_name, check_rows
+from nucal.wording import announce
 
 MODELS = ("auto", "ridge", "svm")
 FEWEST_LABELS = 3
@@ -73,7 +75,8 @@ def predict(
         given = check_positions("rows", rows, encoded.table, labels)
         targets = read_targets(labels, len(given), _task_of(model, task))
         labelled = given[targets.known]
-        held = np.isin(labelled, _check_holdout(holdout, given, len(encoded.pool)))
+        announce(leaks(encoded, labelled, targets.labels))
+        held = np.isin(labelled, check_holdout(holdout, given, len(encoded.pool)))
         training = _training_targets(targets, held)
         model, chosen = _settled(model, encoded), as_kernel(encoded.kernel)
         table = encoded.table if on is None else read_noting(on)
@@ -99,7 +102,7 @@ def predict(
         asked = view.pool if other is None else other
         answers = answer_pool(answer, asked)
     on_holdout = answer(features[np.flatnonzero(held)]).values if held.any() else None
-    score, class_scores = _scores(fitted, on_holdout, targets, held)
+    score, class_scores = holdout_scores(fitted, on_holdout, targets, held)
     notes = tuple(_notes(training, len(given) - len(labelled), fitted))
     worst_first = np.argsort(-fitted.suspicion, kind="stable")
     classes, model = training.classes, fitted.model
@@ -108,7 +111,7 @@ def predict(
         model = KernelRidge(chosen, regularisation=model.regularisation_).fit(matrix, training.values)
     used = getattr(model, "kernel_", None)
     return Prediction(
-        **row_fields(answers, classes, answer, asked),
+        **row_fields(answers, classes, answer, asked, notes),
         is_of_pool=other is None,
         task=training.task,
         classes=classes,
@@ -119,8 +122,6 @@ def predict(
         left_out=fitted.left_out if classes is None else classes[fitted.left_out],
         leave_one_out=fitted.score,
         holdout=score,
-        notes=(*notes, *row_notes(answers, classes)),
-        _fit_notes=notes,
         suspects=labelled[~held][worst_first],
         suspicion=fitted.suspicion[worst_first],
         class_scores=class_scores,
@@ -159,7 +160,7 @@ def _task_of(model: Any, task: str | None) -> str | None:
     return own
 
 
-def _check_holdout(holdout: Any, given: Indices, pool_size: int) -> Indices:
+def check_holdout(holdout: Any, given: Indices, pool_size: int) -> Indices:
     rows = check_rows("holdout", holdout, pool_size)
     if (strays := np.setdiff1d(rows, given)).size:
         raise InputError(
@@ -242,7 +243,7 @@ def _fit(model: Any, view: _View, X: Matrix, targets: Targets, seed: int) -> Fit
     return fit_classifier(model, X, targets.values, targets.classes, seed)
 
 
-def _scores(
+def holdout_scores(
     fitted: Fitted, on_holdout: Array | None, targets: Targets, held: Array
 ) -> tuple[Score | None, ClassScores | None]:
     """Return the holdout's score, and each class's scores on the holdout or else when left out."""

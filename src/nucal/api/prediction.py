@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from nucal.results import Framer, as_frame, short_repr
 from nucal.tables.framing import cells_of
 from nucal.wording import worded
 
+_UNFAMILIAR = "nucal_unfamiliar"
 _MANY_ROWS = 20  # Fewer may well be all of one class.
 
 
@@ -50,6 +52,8 @@ class Prediction:
     suspects: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # `rows`, likeliest wrong first.
     suspicion: Array = field(default_factory=lambda: np.empty(0))  # The chance that each of those is wrong.
     class_scores: ClassScores | None = None  # Recall, precision and confusion: on the holdout, or left out.
+    # Rows that could not be encoded. Their predictions mean nothing, and are blank in frames and files.
+    skipped: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     _predictor: Predictor | None = None  # None for a Gram matrix.
     _fit_notes: tuple[str, ...] = ()  # Those of `notes` that hold for any rows.
     _probabilities: Array | Callable[[], Array] | None = None
@@ -101,14 +105,23 @@ class Prediction:
                 return ["yes" if marked else "no" for marked in values.tolist()]
             return list((values if self.classes is None else values.astype(float).round(6)).tolist())
 
-        return {heading: written(heading, values) for heading, values in self.columns(probabilities).items()}
+        cells = {heading: written(heading, values) for heading, values in self.columns(probabilities).items()}
+        for heading, row in product(cells.keys() - {_UNFAMILIAR}, self.skipped):
+            cells[heading][row] = ""
+        return cells
 
     def to_frame(self, probabilities: bool = False) -> Any:
         """Return the predictions as a pandas frame, with the rows' own index and columns.
 
         `probabilities` adds the runner-up, and a column for each class.
         """
-        return as_frame(self._cells, np.arange(len(self)), self.columns(probabilities))
+        columns = self.columns(probabilities)
+        for heading in columns.keys() - {_UNFAMILIAR} if self.skipped.size else ():
+            columns[heading] = columns[heading].astype(
+                float if columns[heading].dtype.kind == "f" else object
+            )
+            columns[heading][self.skipped] = None
+        return as_frame(self._cells, np.arange(len(self)), columns)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model and the encoding to one file, which `nucal.load` opens."""
@@ -125,9 +138,8 @@ class Prediction:
         reports = predictor.plan.columns if predictor.plan else ()
         return replace(
             self,
-            **row_fields(answers, self.classes, predictor, pool),
+            **row_fields(answers, self.classes, predictor, pool, self._fit_notes),
             is_of_pool=False,
-            notes=(*self._fit_notes, *row_notes(answers, self.classes)),
             _cells=cells_of(table),
             _words=words_of(table, reports, answers.values, self.classes),
         )
@@ -155,9 +167,20 @@ class Prediction:
         ]
 
 
-def row_fields(answers: Answers, classes: Array | None, predictor: Predictor, pool: Pool) -> dict[str, Any]:
-    """Return the fields of a `Prediction` that have an entry for each row."""
-    fields = {"unfamiliar": answers.unfamiliar, "interval": answers.interval}
+def row_fields(
+    answers: Answers, classes: Array | None, predictor: Predictor, pool: Pool, notes: tuple[str, ...]
+) -> dict[str, Any]:
+    """Return the fields of a `Prediction` that depend on the rows predicted. `notes` are about the fit."""
+    skipped = predictor.plan.skipped(pool) if predictor.plan else np.empty(0, np.intp)
+    if answers.unfamiliar is not None:
+        answers.unfamiliar[skipped] = True
+    fields = {
+        "unfamiliar": answers.unfamiliar,
+        "interval": answers.interval,
+        "skipped": skipped,
+        "notes": (*notes, *_row_notes(answers, classes, skipped)),
+        "_fit_notes": notes,
+    }
     if classes is None:
         return fields | {"predictions": answers.values, "confidence": None, "std": answers.spread}
     is_put_off = answers.runner_up is not None and answers.probabilities is None
@@ -176,7 +199,7 @@ def _all_probabilities(predictor: Predictor, pool: Pool) -> Array | None:
     return answer_pool(predictor, pool, in_full=True).probabilities
 
 
-def row_notes(answers: Answers, classes: Array | None) -> list[str]:
+def _row_notes(answers: Answers, classes: Array | None, skipped: Indices) -> list[str]:
     """Return what to beware of in a model's answers."""
     notes, values = [], answers.values
     if classes is not None and len(values) >= _MANY_ROWS and (values == values[0]).all():
@@ -184,6 +207,8 @@ def row_notes(answers: Answers, classes: Array | None) -> list[str]:
             f"The model answers {listing(classes[values[:1]].tolist())} for every row, so it has not learned "
             "to tell the classes apart. Label more rows of the other classes."
         )
-    if answers.unfamiliar is not None and (count := np.count_nonzero(answers.unfamiliar)):
+    if answers.unfamiliar is not None and (count := answers.unfamiliar.sum() - len(skipped)):
         notes.append(f"Rows unlike any labelled one, whose predictions are guesses: {count:,} (unfamiliar).")
+    if skipped.size:
+        notes.append(f"Rows that could not be encoded have no prediction: {listing(skipped.tolist())}.")
     return notes

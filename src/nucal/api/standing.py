@@ -6,7 +6,7 @@ import numpy as np
 
 from nucal.api.assessment import Trend
 from nucal.api.curve import learning_curve
-from nucal.api.predict import FEWEST_LABELS, _scores, fit_default
+from nucal.api.predict import FEWEST_LABELS, fit_default, holdout_scores
 from nucal.arrays import Array, Indices, distinct_rows
 from nucal.features.encoded import Encoded
 from nucal.models.targets import Targets
@@ -44,7 +44,9 @@ def model_fields(
     if held.any():
         scored = np.union1d(used, np.flatnonzero(held))
         answers = predictor(encoded.pool.take(labelled[held])).values
-        fields["holdout"] = _scores(fitted, answers, targets.among(targets.known[scored]), held[scored])[0]
+        fields["holdout"] = holdout_scores(
+            fitted, answers, targets.among(targets.known[scored]), held[scored]
+        )[0]
     if targets.classes is not None:
         population = encoded.pool if target is None else target
         drawn = sample_rows(len(population), _CONFIDENCE_ROWS, rng)

@@ -10,6 +10,7 @@ from nucal.arrays import Array, Indices, Matrix
 from nucal.pools import Pool
 from nucal.progress import track
 
+NORMAL_95 = 1.959964
 _MOST_EXACT = 2**23  # More probabilities than this are kept in single precision,
 _MOST_KEPT = 2**26  # and more than this only on request.
 
@@ -31,6 +32,14 @@ class Answers:
         best = rounded.argmax(axis=1)
         rounded[rows, best] = -1
         return cls(best, probabilities[rows, best], unfamiliar, rounded.argmax(axis=1), probabilities)
+
+    def widened(self, extra: Array, least: float) -> "Answers":
+        """Return measurements with a further, independent deviation. No interval reaches below `least`."""
+        assert self.interval is not None
+        values = self.values[:, None]
+        reaches = np.hypot(self.interval - values, NORMAL_95 * extra[:, None])
+        interval = np.maximum(values + reaches * [-1, 1], least)
+        return replace(self, spread=np.hypot(self.spread, extra), interval=interval)
 
     @classmethod
     def joined(cls, parts: Iterable["Answers"], count: int) -> "Answers":

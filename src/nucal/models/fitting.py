@@ -20,7 +20,7 @@ from nucal.models.adapters import (
     narrowed,
     verdicts,
 )
-from nucal.models.answers import Answers
+from nucal.models.answers import NORMAL_95, Answers
 from nucal.models.auto import AutoClassifier, AutoRegressor
 from nucal.models.committee.survey import Survey
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
@@ -99,7 +99,9 @@ class Measuring:
         else:
             values = np.ravel(self.model.predict(narrowed(X))).astype(float)
             deviations = np.full(X.shape[0], self.typical_error)
-        return Answers(values, deviations, interval=values[:, None] + np.outer(deviations, [-1.96, 1.96]))
+        return Answers(
+            values, deviations, interval=values[:, None] + np.outer(deviations, [-NORMAL_95, NORMAL_95])
+        )
 
 
 def fit_classifier(model: Any, X: Matrix, codes: Indices, classes: Array, seed: int) -> Fitted:

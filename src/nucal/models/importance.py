@@ -35,10 +35,16 @@ def column_shares(
 
 
 def _change(before: Answers, after: Answers) -> float:
+    """Leave out unfamiliar rows, or any column with a few extreme values would seem to matter."""
     if before.probabilities is not None:
-        return float(np.sum((before.probabilities - after.probabilities) ** 2))
-    differences = before.values - after.values
-    return float(np.count_nonzero(differences) if before.interval is None else differences @ differences)
+        changes = np.sum((before.probabilities - after.probabilities) ** 2, axis=1)
+    elif before.interval is not None:
+        changes = (before.values - after.values) ** 2
+    else:
+        changes = before.values != after.values
+    if before.unfamiliar is not None and after.unfamiliar is not None:
+        changes = changes[~(before.unfamiliar | after.unfamiliar)]
+    return float(changes.sum())
 
 
 def telling_words(texts: Sequence[str], groups: Array) -> list[list[str]]:

@@ -6,13 +6,12 @@ import numpy as np
 from scipy.special import softmax
 
 from nucal.arrays import Array, Matrix, slices
-from nucal.models.answers import Answers
-from nucal.models.committee.members import Basis, Member
+from nucal.models.answers import NORMAL_95, Answers
+from nucal.models.committee.members import Member
 from nucal.models.committee.views import Seen, Views
 from nucal.models.familiarity import Familiarity
 
 _BLOCK_ROWS = 2048
-_NORMAL_95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -55,16 +54,14 @@ class Errors:
     spread: float  # The labels' own standard deviation, which is added for unfamiliar rows,
     slope: float  # and how fast values could change with distance beyond the labelled rows.
 
-    def around(self, values: Array, gaps: Array, doubt: Array, beyond: Array) -> tuple[Array, Array]:
+    def around(self, values: Array, gaps: Array) -> tuple[Array, Array]:
         """Return standard deviations and 95% intervals."""
         deviations = self.deviation * np.sqrt(1 + self.growth * gaps**2)
         centres = self.warp(values) + self.bias
-        ends = self.warp.undone(centres[:, None] + _NORMAL_95 * np.outer(deviations, [-1, 1]))
+        ends = self.warp.undone(centres[:, None] + NORMAL_95 * np.outer(deviations, [-1, 1]))
         if self.warp.shift is not None:
             deviations = (values + self.warp.shift) * np.sqrt(np.expm1(np.minimum(deviations**2, 4)))
-        extra = self.spread * doubt + self.slope * beyond
-        reaches = np.hypot((ends - values[:, None]) * [-1, 1], _NORMAL_95 * extra[:, None])
-        return np.hypot(deviations, extra), values[:, None] + reaches * [-1, 1]
+        return deviations, ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,24 +80,23 @@ class Committee:
         parts = (X[part].astype(np.float64, copy=False) for part in slices(X.shape[0], size))
         return Answers.joined((self._answer(Seen(self.views, part)) for part in parts), X.shape[0])
 
+    def outputs(self, rows: Seen) -> Array:
+        """Return each member's (rows, classes) probabilities or (rows, 1) values."""
+        return np.array([seat.output(seat.member.scores(rows)) for seat in self.seats])
+
     def _answer(self, rows: Seen) -> Answers:
-        made: dict[Basis, Matrix] = {}  # Members share some bases.
-
-        def values_of(basis: Basis) -> Matrix:
-            return made[basis] if basis in made else made.setdefault(basis, basis(rows))
-
-        outputs = [seat.output(seat.member.scores(values_of)) for seat in self.seats]
-        blend = np.tensordot([seat.share for seat in self.seats], outputs, 1)
+        blend = np.tensordot([seat.share for seat in self.seats], self.outputs(rows), 1)
         places, gaps, distances = self.familiarity.nearest(rows.features)
         reach, trust = self.familiarity.reach, self.familiarity.trust(gaps)
         if self.errors is None:
             assert self.true_classes is not None
+            trust *= 1 - 0.5 / len(self.true_classes)  # Few labels are never grounds for certainty.
             blend = trust[:, None] * blend + (1 - trust[:, None]) / blend.shape[1]
             # The members have learned a labelled row's label by heart, whether or not it is right.
             known = distances <= 1e-6 * reach
             blend[known] = (blend[known] + self.true_classes[places[known]]) / 2
             return Answers.of_probabilities(blend, gaps > reach)
         values = np.maximum(blend[:, 0], self.floor)
-        beyond = np.maximum(distances - reach, 0)
-        std, interval = self.errors.around(values, np.minimum(gaps, reach), 1 - trust, beyond)
-        return Answers(values, std, gaps > reach, interval=np.maximum(interval, self.floor / 2))
+        std, interval = self.errors.around(values, np.minimum(gaps, reach))
+        extra = self.errors.spread * (1 - trust) + self.errors.slope * np.maximum(distances - reach, 0)
+        return Answers(values, std, gaps > reach, interval=interval).widened(extra, self.floor / 2)

@@ -11,6 +11,7 @@ from nucal.models.committee.views import Seen
 
 _TREES = 60
 _FOLDS = 10
+_COSTLY = 6000  # Columns times classes. Beyond it trees are slow, and seldom of use.
 _MOST_TRIED = 64  # Columns tried at a split.
 
 
@@ -52,8 +53,9 @@ def grow_forest(rows: Seen, targets: Array, rng: np.random.Generator) -> tuple[F
 
     ranks, count = np.ascontiguousarray(rows.ranks, np.float32), len(targets)
     folds = min(_FOLDS, count)
+    wanted = _TREES if ranks.shape[1] * targets.shape[1] <= _COSTLY else _TREES // 3
     unseen = np.column_stack(
-        [rng.permutation(count)[:, None] % folds == np.arange(folds) for _ in range(_TREES // folds)]
+        [rng.permutation(count)[:, None] % folds == np.arange(folds) for _ in range(wanted // folds)]
     )
     is_measured = targets.shape[1] == 1
     kind, y = (ExtraTreeRegressor, targets[:, 0]) if is_measured else (ExtraTreeClassifier, targets.argmax(1))

@@ -11,7 +11,7 @@ from nucal.models.committee.views import COMPONENTS, Seen
 
 _NEIGHBOURS = 12
 _MODES = 192
-_SHIFT = 0.03
+_SHIFT = 0.003
 _FALL = 4.0
 
 
@@ -30,8 +30,11 @@ class Graph:
         return cls(scales, _placed(sample.components[distinct], scales))
 
     def __call__(self, rows: Seen) -> sparse.csr_array:
-        links = self.links(_placed(rows.components, self.scales))
+        links = self.links(self.place(rows))
         return sparse.csr_array(links / (links.sum(axis=1) + 1e-6)[:, None])
+
+    def place(self, rows: Seen) -> Array:
+        return _placed(rows.components, self.scales)
 
     def links(self, points: Array) -> sparse.csr_array:
         """Return weights that fall to zero at the last neighbour, so that no tie there matters."""
@@ -50,7 +53,7 @@ class Graph:
         return sparse.csr_array((weights.clip(0).ravel(), places.ravel(), starts), shape=shape)
 
     def modes(self, rng: np.random.Generator) -> Array:
-        """Return a unit row for each node. Their products approximate the kernel (L + 0.03 I)⁻², centred.
+        """Return a unit row for each node. Their products approximate the kernel (L + 0.003 I)⁻², centred.
 
         L is the normalised Laplacian, whose slowest modes come from Chebyshev-filtered subspace iteration.
         """

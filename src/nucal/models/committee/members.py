@@ -1,6 +1,6 @@
 """The candidates for a committee, each fitted to the labels with its answers for rows left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,7 +36,10 @@ class Expansion:
         return cls(view, kernel, _stretched(getattr(rows, view), stretch), stretch)
 
     def __call__(self, rows: Seen) -> Array:
-        return gram(self.kernel, _stretched(getattr(rows, self.view), self.stretch), self.centres)
+        return gram(self.kernel, self.place(rows), self.centres)
+
+    def place(self, rows: Seen) -> Matrix:
+        return _stretched(getattr(rows, self.view), self.stretch)
 
 
 def _stretched(X: Matrix, stretch: Array | None) -> Matrix:
@@ -55,9 +58,9 @@ class Member:
     coefficients: tuple[Array, ...]  # For each basis, (its width, outputs).
     intercept: Array  # (outputs,)
 
-    def scores(self, values_of: Callable[[Basis], Matrix]) -> Array:
+    def scores(self, rows: Seen) -> Array:
         terms = zip(self.bases, self.coefficients, strict=True)
-        return np.asarray(sum(values_of(basis) @ weights for basis, weights in terms) + self.intercept)
+        return np.asarray(sum(rows.through(basis) @ weights for basis, weights in terms) + self.intercept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,18 +89,19 @@ def for_classes(survey: Survey, rows: Seen, targets: Array, kernel: Kernel) -> I
     is_default = kernel == Gaussian()
     own = Matern(0, survey.median_distance) if is_default else resolve(kernel, survey.few.features)
     plain = Expansion.at(rows, "features", own)
-    clusters = shares @ shares.T
+    along, clusters = modes @ modes.T, shares @ shares.T
 
-    dual, intercept, left_out = fit_process(0.6 * modes @ modes.T + 0.4 * clusters, targets)
+    dual, intercept, left_out = fit_process(0.6 * along + 0.4 * clusters, targets)
     coefficients = 0.6 * survey.modes @ (modes.T @ dual), 0.4 * shares.T @ dual
-    yield Candidate(Member("graph", (survey.graph, survey.mixtures), coefficients, intercept), left_out)
+    member = Member("graph", (survey.graph, survey.mixtures), coefficients, intercept)
+    yield Candidate(member, left_out)
 
     dual, intercept, left_out = fit_process(plain(rows) + 0.5 * clusters, targets)
     coefficients = dual, 0.5 * shares.T @ dual
     yield Candidate(Member("clusters", (plain, survey.mixtures), coefficients, intercept), left_out)
 
     if len(targets) >= _TREES_FROM * targets.shape[1]:
-        yield replace(_trees(survey, rows, targets), prior=2)  # The other three err alike.
+        yield replace(_trees(survey, rows, targets), prior=2)  # The others err alike.
 
 
 def for_measurements(survey: Survey, rows: Seen, targets: Array) -> Iterator[Candidate]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nucal.arrays import Array, distinct_rows
+from nucal.arrays import Array, Indices, distinct_rows
 from nucal.kernels.distances import median_of_pairs, squared_distances
 from nucal.models.committee.graph import Graph
 from nucal.models.committee.mixtures import Mixtures
@@ -40,6 +40,14 @@ class Survey:
         """A smaller sample, for means and quantiles."""
         X = self.sample.features
         return Seen(self.sample.views, X[sample_rows(X.shape[0], FEW_ROWS, np.random.default_rng(self.seed))])
+
+    @cached_property
+    def few_neighbours(self) -> Indices:
+        """(rows, neighbours) places in the smaller sample."""
+        points = self.graph.place(self.few)
+        squared = squared_distances(points, points)
+        np.fill_diagonal(squared, np.inf)
+        return np.argsort(squared.astype(np.float32), axis=1, kind="stable")[:, : min(5, len(points) - 1)]
 
     @cached_property
     def median_distance(self) -> float:

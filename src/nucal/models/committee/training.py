@@ -1,6 +1,7 @@
 """Fitting a committee: each member's share and calibration come from its answers for rows left out."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import log_softmax, softmax, stdtrit
@@ -9,6 +10,7 @@ from scipy.stats import skew
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError
 from nucal.kernels.base import Kernel
+from nucal.models.answers import NORMAL_95
 from nucal.models.committee import members
 from nucal.models.committee.blend import Committee, Errors, Seat, Warp
 from nucal.models.committee.members import Candidate
@@ -19,6 +21,7 @@ from nucal.models.suspects import true_classes, wild_chances
 from nucal.models.tuning import Grid
 
 _OPTIMISM = 2.5  # Each fitted parameter flatters the log of the left-out error by this much over n.
+_BLENDING_FREEDOM = 2  # The shares are fitted to the left-out errors too.
 _LEAST_SHARE = 0.02  # Of the largest. A member with less is not worth its time.
 _SKEWED = 0.4
 _SHARPNESSES = 2 ** np.arange(-1, 5.6, 0.25)
@@ -51,6 +54,8 @@ def train(survey: Survey, X: Matrix, targets: Array, kernel: Kernel, grid: Grid)
     if targets.shape[1] > 1:
         candidates = [ridge, *members.for_classes(survey, rows, merged, kernel)]
         seats = [Seat(c.member, 0, _sharpness(c.left_out, merged)) for c in candidates]
+        few = Seen(rows.views, survey.few.features)  # A fresh one, so that the survey keeps no basis.
+        candidates = list(map(partial(_judged_on_pool, few, survey.few_neighbours), seats, candidates))
         kept, left_out, _ = _blended(seats, candidates, merged)
         codes = targets.argmax(axis=1)
         chances = true_classes(left_out[group], codes)
@@ -88,12 +93,23 @@ def _blended(
     outputs = np.array([seat.output(c.left_out) for seat, c in zip(seats, candidates, strict=True)])
     freedoms = np.array([c.freedom for c in candidates])
     errors = (((outputs - targets)[:, judged] / unit) ** 2).mean(axis=2).sum(axis=1) / count
-    losses = np.log(errors + (1e-3 if targets.shape[1] > 1 else 1e-20)) + _OPTIMISM * freedoms / count
+    # Getting a few classes right is often luck, so every member starts with half a mistake.
+    losses = np.log(errors + (2 / count if targets.shape[1] > 1 else 1e-20)) + _OPTIMISM * freedoms / count
     shares = softmax(np.log([c.prior for c in candidates]) - np.sqrt(count) / 2 * losses)
     shares[shares < _LEAST_SHARE * shares.max()] = 0
     shares /= shares.sum()
     kept = (replace(seat, share=float(share)) for seat, share in zip(seats, shares, strict=True) if share)
     return tuple(kept), np.tensordot(shares, outputs, 1), float(shares @ freedoms)
+
+
+def _judged_on_pool(few: Seen, neighbours: Indices, seat: Seat, candidate: Candidate) -> Candidate:
+    """Favour a member that is sure of the unlabelled rows and seldom parts neighbours among them."""
+    chances = seat.output(seat.member.scores(few))
+    impurity = 1 - float(np.mean(np.sum(chances**2, axis=1)))
+    answers = chances.round(9).argmax(axis=1)
+    by_chance = 1 - float(np.sum((np.bincount(answers) / len(answers)) ** 2))
+    cut = (np.mean(answers[neighbours] != answers[:, None]) + 0.001) / (by_chance + 0.001)
+    return replace(candidate, prior=candidate.prior / np.sqrt(impurity + 0.003) / (cut + 0.005))
 
 
 def _judged(targets: Array) -> Array:
@@ -129,12 +145,14 @@ def _errors(y: Array, left_out: Array, gaps: Array, warp: Warp, freedom: float) 
         residuals = scale(y) - scale(left_out)
         bias = 0.0 if scale.shift is None else float(residuals.mean())
         jacobian = 0.0 if scale.shift is None else float(scale(y).mean())
-        for growth in (0.3, 1, 3):
+        for growth in (0, 0.3, 1, 3):
             widths = np.sqrt(1 + growth * gaps**2 / typical)
             scores = (residuals - bias) / widths
             size = float(np.linalg.norm(scores)) / np.sqrt(count) + 1e-300
-            loss = np.log(size) + np.log(widths).mean() + jacobian
+            loss = np.log(size) + np.log(widths).mean() + jacobian + np.log1p(growth) / count
             trials.append((loss, Errors(scale, bias, size, growth / typical, float(y.std()), 0), scores))
     _, errors, scores = min(trials, key=lambda trial: trial[0])
-    widening = np.exp(min(_OPTIMISM * freedom / count / 2, 0.5)) * stdtrit(count, 0.975) / 1.96
-    return replace(errors, deviation=float(errors.deviation * widening)), scores
+    deviation = max(errors.deviation, np.quantile(np.abs(scores), 0.95) / NORMAL_95)
+    optimism = min(_OPTIMISM * (freedom + _BLENDING_FREEDOM) / count / 2, 0.5)
+    widening = np.exp(optimism) * stdtrit(count, 0.975) / NORMAL_95
+    return replace(errors, deviation=float(deviation * widening)), scores

@@ -1,7 +1,9 @@
 """The forms in which members see a row: as it is, as dense columns, as ranks, or as principal components."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -42,6 +44,13 @@ class Seen:
 
     views: Views
     features: Matrix
+    _made: dict[Any, Matrix] = field(default_factory=dict, repr=False)
+
+    def through(self, basis: Callable[["Seen"], Matrix]) -> Matrix:
+        """Return basis(self), made once, since members share some bases."""
+        if basis not in self._made:
+            self._made[basis] = basis(self)
+        return self._made[basis]
 
     @cached_property
     def columns(self) -> Array:

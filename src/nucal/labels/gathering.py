@@ -114,7 +114,11 @@ def gather_labels(
     notes += [*(note for file in files for note in file.notes), *remarks]
     said += [(place, _in_file(file, rows, names, only)) for (place, _), file in zip(read, files, strict=True)]
     said.sort(key=lambda source: source[0])
-    votes = [replace(vote, source=number) for number, (_, own) in enumerate(said) for vote in own]
+    votes = [
+        replace(vote, source=number) if number else vote
+        for number, (_, own) in enumerate(said)
+        for vote in own
+    ]
     if names and (
         stray := next((vote for vote in votes if not vote.name and vote.label.text != CANNOT_LABEL), None)
     ):

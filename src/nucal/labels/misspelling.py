@@ -107,7 +107,7 @@ def _shared_start(one: str, other: str) -> int:
 
 
 def _is_slip(typed: str, meant: str) -> bool:
-    """Short words, first letters and digits differ on purpose: cat and car, type 1 and type 2."""
+    """Short names, codes and opposites differ on purpose: cat and car, type 1 and 2, (a)typical."""
     if re.findall(r"\d+", typed) != re.findall(r"\d+", meant):
         return False
     if typed.replace(" ", "") == meant.replace(" ", ""):
@@ -117,13 +117,12 @@ def _is_slip(typed: str, meant: str) -> bool:
     wrong, right = typed[start : len(typed) - end], meant[start : len(meant) - end]
     before, after = re.split(r"[\W_]", meant[:start])[-1], re.split(r"[\W_]", meant[len(meant) - end :])[0]
     word = before + right + after
-    if not (word + wrong).isalpha() or re.fullmatch("[ivx]+", word):
+    is_swap = len(wrong) == 2 and wrong == right[::-1]
+    is_code = not (word + wrong).replace(" ", "").isalpha() or re.fullmatch("[ivx]*[a-d]?|.", word)
+    if is_code or not (is_swap or max(len(wrong), len(right)) == 1) or (not before and wrong + right == "a"):
         return False
-    if len(wrong) == 2:
-        return wrong == right[::-1] and len(word) >= 3
+    if is_swap or before[-1:] == wrong + right:
+        return len(meant) >= 3
     if wrong and right:
-        return len(wrong + right) == 2 and bool(before) and len(word) >= (6 if word == meant else 4)
-    if not before:  # As in typical and atypical.
-        return wrong + right != "a" and len(word) >= 6
-    is_doubled = before[-1] == wrong + right
-    return len(wrong + right) == 1 and len(word) >= (3 if is_doubled else 5 if word == meant else 4)
+        return len(meant) >= 15 or (bool(before) and len(word) >= (6 if word == meant else 4))
+    return len(meant) >= 10 or len(word) >= (6 if not before else 5 if word == meant else 4)

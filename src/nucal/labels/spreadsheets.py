@@ -30,6 +30,7 @@ _MONTHS = {name[:end]: n for n, name in enumerate(_NAMES.split(), 1) for end in 
 _MONTHS |= {"mrz": 3, "mär": 3, "mai": 5, "okt": 10, "dez": 12}
 _DATE_LIKE = re.compile(r"(\d\d?|[^\W\d_]{3,9})(?:[-/. ]|\. |)(\d{1,4}|[^\W\d_]{3,9})(?:[-/.](\d\d?))?")
 _SHORT_DATE = re.compile(r"\d\d?(?:[-/ ]|\. ?)[^\W\d_]{3}|[^\W\d_]{3}[-/ ]\d\d?")
+_PLAIN = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{5,20})?")  # Fewer decimals could be thousands or a date.
 _DIGITS = re.compile(r"[-+]?[0-9]{1,300}")
 _DAY, _SERIAL_1970, _KEPT_DIGITS, _LONGEST_CELL = 86_400, 25_569, 15, 32_000
 
@@ -100,6 +101,8 @@ class Lookup:
 @lru_cache(1024)
 def _forms(original: str, of_ids: bool) -> tuple[set[str], set[float]]:
     text = original.strip()
+    if _PLAIN.fullmatch(text):  # A short cut for the commonest cells.
+        return set(), {float(text) if "." in text else int(text)}
     return _words(text, of_ids) | _date_parts(text), _numbers(text) or _days(text)
 
 
@@ -109,7 +112,7 @@ def _origins(shown: str, of_ids: bool) -> tuple[set[str], list[Span]]:
     words = _words(text, of_ids) | _words(unescape(shown).strip(), of_ids)
     if _SHORT_DATE.fullmatch(text):
         words |= _date_parts(text)
-    numbers = _numbers(text)
+    numbers = _numbers(text.removeprefix("'"))  # The apostrophe that keeps a number as text.
     days = set() if numbers else _days(text)
     for serial in days if is_written_date(text) else numbers:
         if serial % 1 == 0 and (serial in SERIAL_DATES or (days and 0 < serial < SERIAL_DATES.stop)):
@@ -141,7 +144,9 @@ def _numbers(text: str) -> set[float]:
 
 
 def _days(text: str) -> set[float]:
-    found = {read_date(text, order) for order in ("day-first", "month-first")} if len(text) < 60 else set()
+    if len(text) >= 60 or not re.search(r"\d\D+\d|\d{4}", text) or (first := read_date(text)) is None:
+        return set()
+    found = (first, read_date(text, "month-first"))
     start = 0 if re.match(r"\d\d?:", text) else _SERIAL_1970
     return {start + seconds / _DAY for seconds in found if seconds is not None}
 

@@ -34,6 +34,12 @@ def test_picks_with_properties_need_no_flag_and_their_columns_are_no_features(po
     assert run(again).out == run(f"{again} --properties a,b").out
 
 
+def test_a_mistyped_property_is_pointed_out(gather):
+    write("pool.csv", [{"x": x, "solubility": x / 2} for x in range(5)])
+    gather(properties="solubilty")
+    assert "Did you mean 'solubility'?" in gather.notes[0]
+
+
 def test_a_label_that_names_no_property_is_refused_unless_there_is_only_one(gather):
     write("mine.csv", [{"id": "p001", "nucal_label": "x"}])
     assert gather("mine.csv", id="id", properties=["a"]).values == {1: {"a": "x"}}

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -143,6 +144,7 @@ def gather_labels(
     labels, merged = settle(blank, votes, task, categorical)
     announce([*notes, *remarks, *corrections, *merged], Note)
     doubts += chain.from_iterable(evidence.passed_over(file, rows, votes) for file in files)
+    doubts += _near_misses(pool, labels, held)
     announce([*doubts, *renaming.unused(), *doubtful_classes(labels)])
     return labels
 
@@ -165,6 +167,18 @@ def _all_properties(expected: Expected, files: list[LabelFile], task: str | None
     if expected.id and loosely(expected.id) in names:
         raise InputError(f"{expected.id!r} cannot be both the id and a property. Drop it from --properties.")
     return names
+
+
+def _near_misses(pool: Table, labels: Labels, held: Mapping[str, str]) -> list[str]:
+    """A property that is mistyped would leave its column among the features."""
+    others = [column for column in pool.columns if column not in held]
+    return [
+        f"The property {name!r} has no labels, and the pool has no such column. Did you mean {near[0]!r}?"
+        for name, part in (labels.split() if labels.properties else {}).items()
+        if not part.values
+        and name not in held.values()
+        and (near := get_close_matches(name, others, 1, 0.75))
+    ]
 
 
 def _respelt(file: LabelFile, renaming: Renaming) -> LabelFile:

@@ -51,11 +51,15 @@ def refuse_words_among_measurements(votes: list[Vote], task: str | None) -> None
     distinct = len(set(numbers))
     is_varied = distinct > 2 * len(words) and (bool(bounds) or distinct > max(len(numbers) / 2, 4))
     if is_varied and (task or detect_task(numbers)[0]) == "regression":
+        columns = {vote.column for vote in votes} - {""}
+        several = " If the columns are different properties, name them with --properties." * (
+            len(columns) > 1
+        )
         what = "only bounds" if not words else "no numbers"
         raise InputError(
             f"The labels are measurements, but {len(others):,} of them are {what}: {_cells(others)}. Put a "
             "number in their place, there or with --rename; or leave them out, with blanks or --unlabelled. "
-            "If all the labels name classes, add --task classification."
+            f"If all the labels name classes, add --task classification.{several}"
         )
 
 

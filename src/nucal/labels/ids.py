@@ -44,8 +44,8 @@ def match_by_id(
                 + (
                     "Give each row an id of its own, or name another column with --id."
                     if rows == same
-                    else "A spreadsheet may have changed it. Put the ids back, as text, or add some of the "
-                    "pool's other columns to that file, to tell the rows apart."
+                    else "A spreadsheet may have changed it, and the file's other cells do not single out a "
+                    "row. Put the ids back, as text, or add the rows' own cells as the pool has them."
                 )
             )
         found[entry] = chosen[0]

@@ -286,12 +286,13 @@ class Campaign:
         target, (lead, _) = self._read(target), leading_labels(labels, None)
         warn_of_leaks(self._encoded, lead.known, lead.of(lead.known))
         # The curve follows the rows' order, and the first rows of a sorted pool are unlike the rest.
-        rows = np.random.default_rng(self._seed).permutation(labels.covered)
+        rows = np.concatenate([np.random.default_rng(self._seed).permutation(labels.covered), labels.holdout])
         assessment = nucal.assess(
             self._encoded,
             rows,
             labels=lead.of(rows) if lead.values else None,
             task=lead.task,
+            holdout=labels.holdout,
             regularisation=regularisation,
             target=target,
             solver=solver,

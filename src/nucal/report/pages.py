@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nucal.api.assessment import NAMES, Assessment, outlook
+from nucal.api.assessment import NAMES, Assessment, about_gap, about_model, outlook
 from nucal.api.inputs import bind_with_target
 from nucal.api.prediction import Prediction
 from nucal.arrays import Indices
 from nucal.features.encoded import Encoded
 from nucal.kernels import Kernel
 from nucal.kernels.binding import Bound, bind
-from nucal.models.scores import shown
+from nucal.models.scores import Score, shown
 from nucal.pools import Pool, sample_rows
 from nucal.report import pool_figures as draw
 from nucal.report.figures import Picture
@@ -73,13 +73,16 @@ def selection_page(
 
 
 def assessment_page(encoded: Encoded, assessment: Assessment, *, source: str = "", seed: int = 0) -> str:
-    """Return the page that shows how well the labelled rows stand for the pool."""
+    """Return the page that shows how good the model is, and how well the labelled rows stand for the pool."""
     found, centres = assessment, np.array([region.row for region in assessment.regions], np.intp)
     groups = {"labelled": found.rows[:_MOST_ROWS], "least covered": centres}
     flat = flatten(bind(encoded.kernel, encoded.pool), np.concatenate(list(groups.values())), seed)
     caption = _curve_caption(found.kernel, found.is_estimate)
     pictures = [draw.pool_map(flat, groups), draw.divergence_curve(found.curve, len(found.rows), caption)]
+    if found.learning_curve is not None:
+        pictures.insert(0, draw.learning_curve(found.learning_curve, found.holdout))
     tiles = [
+        *_score_tiles(found.holdout or found.leave_one_out),
         (f"{len(found.rows):,}", f"chosen rows, of {len(encoded.pool):,}"),
         (
             f"{found.random_equivalent:,}",
@@ -103,7 +106,11 @@ def assessment_page(encoded: Encoded, assessment: Assessment, *, source: str = "
     bounds = [(b.name, f"{b.value:.4g}", "vacuous" if b.is_vacuous else "not vacuous") for b in found.bounds]
     value = "Estimate" if found.is_estimate else "Value"
     sections = [
-        Section("Divergences", (), ["Divergence", value, "Random sets that do better"], divergences),
+        Section("How good the model is", about_model(found)),
+        suspects(found, encoded.table),
+        Section(
+            "Divergences", about_gap(found), ["Divergence", value, "Random sets that do better"], divergences
+        ),
         Section("What more labels would gain", outlook(found)),
         listed_rows("Least covered regions", centres, encoded.table, regions, about_regions),
         Section(
@@ -112,7 +119,7 @@ def assessment_page(encoded: Encoded, assessment: Assessment, *, source: str = "
         Section("Notes", found.notes),
         listed_rows("Chosen rows", np.sort(found.rows), encoded.table, {}),
     ]
-    return _page("How well the labels cover the pool", source, encoded, tiles, pictures, sections)
+    return _page("Are more labels worth it?", source, encoded, tiles, pictures, sections)
 
 
 def prediction_page(encoded: Encoded, prediction: Prediction, *, source: str = "", seed: int = 0) -> str:
@@ -128,9 +135,7 @@ def prediction_page(encoded: Encoded, prediction: Prediction, *, source: str = "
         else draw.class_shares(found),
     ]
     tiles = [(f"{len(found):,}", "rows predicted"), (f"{len(found.rows):,}", "labels trained on")]
-    for score in filter(None, (found.leave_one_out, found.holdout)):
-        metric = "RMSE" if score.metric == "rmse" else score.metric
-        tiles.append((shown(score.metric, score.value), f"{score.method} {metric}"))
+    tiles += _score_tiles(found.leave_one_out, found.holdout)
     labels = {"Label": as_cells(found.labels, "15g"), "Predicted when left out": as_cells(found.left_out)}
     sections = [
         Section("How far to trust it", found.summary()),
@@ -149,15 +154,26 @@ def several_page(encoded: Encoded, results: Any, *, source: str = "") -> str:
     for name, found in results.items():
         sections.append(Section(shortened(name, 60), found.summary()))
         if isinstance(found, Prediction):
-            score = found.holdout or found.leave_one_out
-            tiles.append(
-                (shown(score.metric, score.value), f"{shortened(name, 40)}: {score.method} {score.metric}")
-            )
+            tiles += [
+                (value, f"{shortened(name, 40)}: {what}")
+                for value, what in _score_tiles(found.holdout or found.leave_one_out)
+            ]
             details = [*class_scores(found)[:1], suspects(found, encoded.table), *what_matters(found)]
             sections += [
                 replace(part, heading=f"{shortened(name, 60)}: {part.heading.lower()}") for part in details
             ]
     return _page(type(results).__name__, source, encoded, tiles[:_MOST_TILES], [], sections)
+
+
+def _score_tiles(*scores: Score | None) -> list[tuple[str, str]]:
+    return [
+        (
+            shown(score.metric, score.value),
+            f"{score.method} {'RMSE' if score.metric == 'rmse' else score.metric}",
+        )
+        for score in scores
+        if score is not None
+    ]
 
 
 def _shuffled(rows: Indices, seed: int) -> Indices:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from nucal.api.curve import LearningCurve
 from nucal.api.prediction import Prediction
 from nucal.arrays import Array, Indices
+from nucal.models.scores import Score
 from nucal.report.figures import COLOURS, GREY, Picture, new_figure, picture, plain
 from nucal.report.maps import Map
 from nucal.theory.chance import Curve
@@ -97,6 +99,23 @@ def divergence_curve(curve: Curve, chosen: int, caption: str, labelled: int = 0)
     axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
     axes.legend(frameon=False, fontsize=9)
     return picture(figure, caption)
+
+
+def learning_curve(curve: LearningCurve, holdout: Score | None) -> Picture:
+    """Draw the score against the number of labels, with the forecast for twice as many."""
+    figure, (axes,) = new_figure()
+    count, scale = curve.counts[-1], 100 if curve.metric == "accuracy" else 1
+    axes.plot(curve.counts, scale * curve.scores, "o-", color=COLOURS[0], label="on labels left out")
+    ahead = scale * np.array([curve.scores[-1], curve.doubled])
+    axes.plot([count, 2 * count], ahead, "--", color=COLOURS[0], label="forecast")
+    if holdout is not None and holdout.interval is not None:
+        axes.plot([count, count], scale * np.array(holdout.interval), color=COLOURS[2])
+        axes.plot(count, scale * holdout.value, "s", color=COLOURS[2], label="holdout, with its 95% interval")
+    axes.set(
+        xlabel="Labels", ylabel="Accuracy (%)" if scale == 100 else "RMSE (lower is better)", xlim=(0, None)
+    )
+    axes.legend(frameon=False, fontsize=9)
+    return picture(figure, "How the model has gained from its labels, and what twice as many should bring.")
 
 
 def certainty(result: Prediction) -> Picture:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nucal.api.assessment import Assessment
 from nucal.api.prediction import Prediction
 from nucal.arrays import Indices
 from nucal.errors import InputError
@@ -122,15 +123,14 @@ def class_scores(found: Prediction) -> list[Section]:
     ]
 
 
-def suspects(found: Prediction, table: Table) -> Section:
+def suspects(found: Prediction | Assessment, table: Table) -> Section:
     rows = found.suspects[: np.clip(np.count_nonzero(found.suspicion > 0.2), _FEWEST_SUSPECTS, _MOST_ROWS)]
-    order = np.argsort(found.rows)
-    places = order[np.searchsorted(found.rows, rows, sorter=order)]
-    extra = {
-        "Label": as_cells(found.labels[places], "15g"),
-        "Predicted when left out": as_cells(found.left_out[places]),
-        "Chance that it is wrong": [f"{chance:.0%}" for chance in found.suspicion[: len(rows)]],
-    }
+    extra = {"Chance that it is wrong": [f"{chance:.0%}" for chance in found.suspicion[: len(rows)]]}
+    if isinstance(found, Prediction):
+        order = np.argsort(found.rows)
+        places = order[np.searchsorted(found.rows, rows, sorter=order)]
+        extra["Label"] = as_cells(found.labels[places], "15g")
+        extra["Predicted when left out"] = as_cells(found.left_out[places])
     return listed_rows(
         "Labels to check", rows, table, extra, "The labels that are most likely to be wrong, worst first."
     )

@@ -17,7 +17,7 @@ from nucal.models.committee.survey import Survey
 from nucal.models.committee.views import Seen
 from nucal.models.tuning import Grid
 
-_MOST_MANHATTAN = 32
+_MOST_MANHATTAN = 64  # Columns. With more, that member is slow and overfits.
 _MOST_WHITENED = 30
 _TREES_FROM = 3  # Labels for each class.
 
@@ -79,7 +79,10 @@ def ridge(rows: Seen, targets: Array, kernel: Kernel, grid: Grid) -> tuple[Candi
     basis = Expansion.at(rows, "features", tuned.kernel)
     noise = count * max(tuned.penalty, 1e-12 * (1 + tuned.path.size))
     dual, intercept, left_out = fit_process(basis(rows), targets, noise)
-    return Candidate(Member("ridge", (basis,), (dual,), intercept), left_out), noise / len(targets)
+    prior = 1 if kernel == Gaussian() else 3  # An encoding's own kernel knows its field.
+    return Candidate(Member("ridge", (basis,), (dual,), intercept), left_out, prior=prior), noise / len(
+        targets
+    )
 
 
 def for_classes(survey: Survey, rows: Seen, targets: Array, kernel: Kernel) -> Iterator[Candidate]:
@@ -108,7 +111,8 @@ def for_measurements(survey: Survey, rows: Seen, targets: Array) -> Iterator[Can
     """Yield the members, besides ridge, for (labels, 1) `targets`."""
     yield from smooth(survey, rows, targets)
     yield (ranked := _learned(survey, rows, targets, "ranks", Matern(1), 1.0))
-    yield _rough(rows, targets, ranked)
+    if len(rows.views.columns) <= _MOST_MANHATTAN:
+        yield _rough(rows, targets, ranked)
     yield _trees(survey, rows, targets)
 
 
@@ -147,11 +151,10 @@ def _rough(rows: Seen, targets: Array, ranked: Candidate) -> Candidate:
     assert isinstance(learned, Expansion)
     assert learned.stretch is not None
     scales = np.sqrt(learned.stretch)
-    kept = np.argsort(-scales, kind="stable")[:_MOST_MANHATTAN]
-    basis = Expansion.at(rows, "ranks", Laplacian(2.3 * scales[kept].sum()), np.diag(scales)[:, kept])
+    basis = Expansion.at(rows, "ranks", Laplacian(2.3 * float(scales.sum())), scales)
     dual, intercept, left_out = fit_process(3 * basis(rows), targets)
     member = Member("steps", (basis,), (3 * dual,), intercept)
-    return replace(ranked, member=member, left_out=left_out, freedom=ranked.freedom / 2)
+    return replace(ranked, member=member, left_out=left_out)
 
 
 def _trees(survey: Survey, rows: Seen, targets: Array) -> Candidate:

@@ -20,7 +20,6 @@ from nucal.models.familiarity import Familiarity
 from nucal.models.suspects import true_classes, wild_chances
 from nucal.models.tuning import Grid
 
-_OPTIMISM = 2.5  # Each fitted parameter flatters the log of the left-out error by this much over n.
 _BLENDING_FREEDOM = 2  # The shares are fitted to the left-out errors too.
 _LEAST_SHARE = 0.02  # Of the largest. A member with less is not worth its time.
 _SKEWED = 0.4
@@ -94,12 +93,17 @@ def _blended(
     freedoms = np.array([c.freedom for c in candidates])
     errors = (((outputs - targets)[:, judged] / unit) ** 2).mean(axis=2).sum(axis=1) / count
     # Getting a few classes right is often luck, so every member starts with half a mistake.
-    losses = np.log(errors + (2 / count if targets.shape[1] > 1 else 1e-20)) + _OPTIMISM * freedoms / count
+    losses = np.log(errors + (2 / count if targets.shape[1] > 1 else 1e-20)) + _optimism(freedoms, count)
     shares = softmax(np.log([c.prior for c in candidates]) - np.sqrt(count) / 2 * losses)
     shares[shares < _LEAST_SHARE * shares.max()] = 0
     shares /= shares.sum()
     kept = (replace(seat, share=float(share)) for seat, share in zip(seats, shares, strict=True) if share)
     return tuple(kept), np.tensordot(shares, outputs, 1), float(shares @ freedoms)
+
+
+def _optimism(freedom: Array | float, count: int) -> Array:
+    """Return by how much fitted parameters flatter the log of the left-out squared error."""
+    return np.asarray(2.5 * freedom / count * (1 + freedom / count))
 
 
 def _judged_on_pool(few: Seen, neighbours: Indices, seat: Seat, candidate: Candidate) -> Candidate:
@@ -153,6 +157,6 @@ def _errors(y: Array, left_out: Array, gaps: Array, warp: Warp, freedom: float) 
             trials.append((loss, Errors(scale, bias, size, growth / typical, float(y.std()), 0), scores))
     _, errors, scores = min(trials, key=lambda trial: trial[0])
     deviation = max(errors.deviation, np.quantile(np.abs(scores), 0.95) / NORMAL_95)
-    optimism = min(_OPTIMISM * (freedom + _BLENDING_FREEDOM) / count / 2, 0.5)
+    optimism = min(float(_optimism(freedom + _BLENDING_FREEDOM, count)) / 2, 0.5)
     widening = np.exp(optimism) * stdtrit(count, 0.975) / NORMAL_95
     return replace(errors, deviation=float(deviation * widening)), scores

@@ -23,7 +23,7 @@ class Views:
 
     columns: Indices  # (c,) those of greatest variance, for members that judge each column.
     knots: Array  # (c, knots) their quantiles.
-    levels: Array  # (c, knots) the standardised mid-rank of each quantile.
+    levels: Array  # (c, knots) each quantile's mid-rank, of unit variance for a column without ties.
     projected: Indices  # (p,) the columns that the principal components use.
     axes: Array  # (p, components)
     offset: Array  # (components,) the mean row's projection.
@@ -87,7 +87,7 @@ def _quantiles(X: Array) -> tuple[Array, Array]:
             for values, at in zip(ordered, knots, strict=True)
         ]
     )
-    return knots, (ranks - len(X)) / np.maximum(ranks.std(axis=1, keepdims=True), 1)
+    return knots, ranks / len(X) * np.sqrt(3)
 
 
 def _principal_axes(X: Matrix, rng: np.random.Generator) -> tuple[Array, Array, Array]:

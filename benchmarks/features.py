@@ -25,7 +25,11 @@ from nucal.pools import ArrayPool
 BUDGETS = (50, 100, 300)
 POOL_ROWS = 1000
 PROPERTIES = [*(("adme", name) for name in ("hlm", "mdr1", "solubility", "rlm")), ("chembl234", "pki")]
-TEXTS = ["embeddings/banking77_text.csv", "screening/adhd.csv.gz", "screening/calciumchannelblockers.csv.gz"]
+TEXTS = [
+    "embeddings/banking77_text.csv",
+    "screening/atypicalantipsychotics.csv.gz",
+    "screening/calciumchannelblockers.csv.gz",
+]
 
 
 def splits(rows, count):
@@ -36,12 +40,12 @@ def splits(rows, count):
         yield order[:size], order[size:][:POOL_ROWS]
 
 
-def nucal_predictions(encoded, X, y, pool, test, task):
+def nucal_predictions(encoded, X, y, pool, test):
     """Yield the predictions from nucal's picks and model at each budget, on the features X."""
     own = replace(encoded, pool=ArrayPool(X[pool]))
     for budget in BUDGETS:
-        picks = nucal.select(own, budget, task=task).indices
-        yield nucal.predict(own, picks, y[pool[picks]], task=task, on=ArrayPool(X[test]))
+        picks = nucal.select(own, budget, task="regression").indices
+        yield nucal.predict(own, picks, y[pool[picks]], task="regression", on=ArrayPool(X[test])).predictions
 
 
 def forest_predictions(X, y, pool, test):
@@ -63,7 +67,7 @@ def molecules(folder, count):
         X, y, errors = sparse.csr_matrix(encoded.pool.take(np.arange(len(frame)))), frame[name].to_numpy(), {}
         for pool, test in splits(np.flatnonzero(~np.isnan(y)), count):
             ways = {
-                "nucal": (p.predictions for p in nucal_predictions(encoded, X, y, pool, test, "regression")),
+                "nucal": nucal_predictions(encoded, X, y, pool, test),
                 "Forest on bits": forest_predictions(bits, y, pool, test),
                 "Forest on nucal's features": forest_predictions(X, y, pool, test),
             }
@@ -82,18 +86,20 @@ def text(folder, count):
         X, y, errors = encoded.pool.take(np.arange(len(frame))), frame.label.to_numpy(), {}
         is_piece = np.arange(X.shape[1]) < len(encoded.plan.treatments[0].pieces)
         pieces = sparse.csr_array(normalize(X @ sparse.diags_array(is_piece.astype(float))))
-        for pool, test in splits(np.arange(len(y)), count):
+        for pool, _ in splits(np.arange(len(y)), count):
             for way, features in {"nucal": X, "Pieces alone": pieces}.items():
-                found = nucal_predictions(encoded, features, y, pool, test, "classification")
-                errors.setdefault(way, []).append([class_error(p, y[test]) for p in found])
+                own = ArrayPool(features[pool])
+                errors.setdefault(way, []).append([class_error(own, y[pool], budget) for budget in BUDGETS])
         sets[Path(file).name.split(".")[0]] = errors
     report("Error (1 - AUC for two classes) with words and pairs, over that with pieces alone", sets)
 
 
-def class_error(prediction, truth):
-    if len(np.unique(truth)) > 2:
-        return np.mean(prediction.predictions != truth)
-    return 1 - roc_auc_score(truth, prediction.probabilities[:, -1])
+def class_error(pool, y, budget):
+    """Label the first rows of a shuffled pool, the same for all features, and score the rest."""
+    prediction = nucal.predict(pool, np.arange(budget), y[:budget], task="classification")
+    if len(np.unique(y)) > 2:
+        return np.mean(prediction.predictions[budget:] != y[budget:])
+    return 1 - roc_auc_score(y[budget:], prediction.probabilities[budget:, -1])
 
 
 def report(title, sets):
@@ -107,4 +113,4 @@ def report(title, sets):
 
 
 if __name__ == "__main__":
-    {"molecules": molecules, "text": text}[sys.argv[2]](Path(sys.argv[1]), int((sys.argv[3:] or [5])[0]))
+    {"molecules": molecules, "text": text}[sys.argv[2]](Path(sys.argv[1]), int((sys.argv[3:] or [4])[0]))

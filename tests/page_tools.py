@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from urllib.parse import urlencode
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-PATIENCE = 120  # Seconds. Only a failing test waits so long.
+PATIENCE = 60  # Seconds. Only a failing test waits so long.
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

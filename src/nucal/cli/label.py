@@ -13,6 +13,7 @@ from nucal.cli.terminal import print_lines, say
 from nucal.errors import InputError
 from nucal.tables.export import check_format
 from nucal.tables.writing import check_outputs, is_same_file
+from nucal.wording import announce
 
 PORT = 8642
 HOLDOUT_SHARE = 0.05
@@ -61,6 +62,7 @@ def label(
         raise InputError("--describe says what a search seeks. Name its class with --find, or leave it out.")
     earlier = [source for source in labels or [] if not is_same_file(Path(source), output)]
 
+    from nucal.labels.flags import differences
     from nucal.web.labels_file import locked
     from nucal.web.picking import Picking
     from nucal.web.server import serve
@@ -71,14 +73,15 @@ def label(
         campaign._encodings[None] = campaign._features(cost)  # The picks and the model share one encoding.
         session = Session(campaign, output, names, Picking(share, find, describe, cost, group, per_group))
         if output.exists():
+            announce(differences(session.labels, campaign._stated, campaign._roles.unkeyed))
             say(f"Carrying on with {output}: {session.labels.tally()}.")
 
-        def announce(address: str) -> None:
+        def on_ready(address: str) -> None:
             say(f"Each label is saved to {output} at once. Ctrl-C stops. The page is at")
             print_lines([f"{address}\n"])
 
         with suppress(KeyboardInterrupt):
-            serve(session, port=port, browser=not no_browser, announce=announce)
+            serve(session, port=port, browser=not no_browser, on_ready=on_ready)
         say(f"Stopped, with {len(session.labels.values):,} label(s). The same command carries on.")
 
 

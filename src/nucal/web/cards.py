@@ -25,6 +25,14 @@ _FEW_NUMBERS = 40
 _PROSE_CHARACTERS = 80
 _PIXEL = re.compile(r"(?i)(?:pixel|pix|px)[_ ]?(?:([0-9]+)[_ x])?([0-9]+)")
 _MOST_CARDS = 2000
+# By atomic number: middle tones, which can be read on a light page and, inverted, on a dark one.
+_ATOM_COLOURS = {
+    7: (0.1, 0.4, 0.9),
+    8: (0.85, 0.2, 0.15),
+    9: (0, 0.55, 0.55),
+    16: (0.65, 0.5, 0),
+    17: (0, 0.55, 0.2),
+}
 
 
 class Cards:
@@ -56,7 +64,7 @@ class Cards:
 
             return thumbnail(self._table, row, size), "image/jpeg"
         cell = self._table.cells([row])[0][self._table.columns.index(self._drawn)]
-        return _molecule(cell), "image/svg+xml"
+        return _molecule(cell, min(size, 640)), "image/svg+xml"
 
     def search(self, query: str) -> Indices:
         """Return the rows that hold every word of the query, in any column. #12 stands for row 12."""
@@ -123,16 +131,17 @@ def _matches(words: list[str], block: "Block", first_row: int) -> Indices:
     return first_row + np.flatnonzero(np.any(hits, axis=1).all(axis=0))
 
 
-def _molecule(smiles: str) -> bytes:
+def _molecule(smiles: str, width: int) -> bytes:
     from rdkit import Chem
     from rdkit.Chem.Draw import rdMolDraw2D
 
     molecule = Chem.MolFromSmiles(smiles.strip())
     if molecule is None:
         raise InputError(f"{smiles[:60]!r} is no valid SMILES, so it cannot be drawn.")
-    drawer = rdMolDraw2D.MolDraw2DSVG(640, 420)
+    drawer = rdMolDraw2D.MolDraw2DSVG(width, width * 2 // 3)
     style: Any = drawer.drawOptions()
     style.clearBackground, style.fixedBondLength = False, 42
+    style.updateAtomPalette(_ATOM_COLOURS)
     rdMolDraw2D.PrepareAndDrawMolecule(drawer, molecule)
     drawer.FinishDrawing()
     return str(drawer.GetDrawingText()).encode()

@@ -37,6 +37,14 @@ def answer_of(labels: Labels, row: int) -> Answer:
     return CANNOT_LABEL if row in labels.refused else None if label is None else as_text(label)
 
 
+def in_words(answer: Answer) -> str:
+    if isinstance(answer, dict):
+        return ", ".join(f"{name} {value}" for name, value in answer.items())
+    if isinstance(answer, list):
+        return "; ".join(answer) or "no tags"
+    return "no label" if answer is None else "cannot be labelled" if answer == CANNOT_LABEL else answer
+
+
 def entries_of(labels: Labels, rows: Iterable[int]) -> dict[int, Entry | None]:
     asked = labels.asked
     return {row: Entry(asked[row], answer_of(labels, row)) if row in asked else None for row in rows}

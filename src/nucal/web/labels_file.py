@@ -2,7 +2,8 @@
 
 import copy
 import os
-import warnings
+import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,9 @@ from nucal.labels.keys import keys_in
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import Outputs
 from nucal.labels.picks import laid_out, own_columns
+from nucal.tables.export import Columns, write_table
+
+_SETTLING_SECONDS = 0.1  # Half of a file could pass for an earlier version of it.
 
 
 @contextmanager
@@ -43,7 +47,7 @@ class LabelsFile:
         self._headings = list(own_columns(self._table, [], self._roles.id))
         self._copied: dict[int, tuple[str, list[str]]] = {}
         self._known: bytes | None = None  # What the file held when it was last read or written.
-        self._is_foreign = False  # Whether another program wrote that.
+        self._is_foreign = False  # Whether that is not just what would be written here.
 
     def fetch(self, rows: Iterable[int]) -> None:
         """Fetch ahead what the lines of these rows will need. On a large pool it may take a pass."""
@@ -59,42 +63,54 @@ class LabelsFile:
         held, campaign = self._bytes(), copy.copy(campaign)
         campaign._label_options = campaign._label_options | {"correct": True}  # Over the pool's own columns.
         labels = campaign._gather({}, [self.path]) if held else Labels()
-        self._known, self._is_foreign = held, True
+        self._known, self._is_foreign = held, bool(labels.asked) and held != self._as_written(labels)
         return labels
 
-    def read_if_edited(self, campaign: Campaign) -> Labels | None:
-        """Return the labels if another program has changed the file. One that is gone is written anew."""
-        held = self._bytes()
-        if held is None or held == self._known:
-            return None
+    @contextmanager
+    def edited(self, campaign: Campaign) -> Iterator[Labels | None]:
+        """Yield the labels if another program has changed the file. One that is gone is written anew.
+
+        Unless the block ends well, the changes count as unread, and nothing is written over them.
+        """
+        former, held = self._known, self._bytes()
+        if held is None or held == former:
+            yield None
+            return
+        time.sleep(_SETTLING_SECONDS)
         try:
-            if not held:
-                raise InputError("It is empty.")
-            with warnings.catch_warnings(action="ignore"):
-                return self.read(campaign)
+            if not held or held != self._bytes():
+                raise InputError("It is empty, or is still being written.")
+            yield self.read(campaign)
         except InputError as error:
+            self._known = former
             raise InputError(
-                f"Another program has changed {self.path}, and nothing is saved until it can be read again. "
-                f"{error} If you move it away, the page writes all its labels to a new one."
+                f"Another program has changed {self.path}, and nothing is saved until that is taken in. "
+                f"{error} If you move the file away, the page writes all its labels to a new one."
             ) from error
 
     def write(self, labels: Labels) -> None:
-        """Return once the labels are on disk. Another program's version is kept as a copy if it differs."""
-        asked = labels.asked
-        rows = sorted(asked, key=lambda row: (asked[row].order is None, asked[row].order))
-        if not rows:  # A table with no rows could not be read again.
-            if not self._is_foreign:
-                self.path.unlink(missing_ok=True)
-            return
-        self.fetch(rows)
-        own = {
-            name: [self._copied[row][1][place] for row in rows] for place, name in enumerate(self._headings)
-        }
-        columns = laid_out(labels, rows, own, [self._copied[row][0] for row in rows])
+        """Return once the labels are on disk. Another program's version of the file is kept as a copy."""
+        columns = self._columns(labels) if labels.asked else None
         if self._bytes() not in (None, self._known):
             raise InputError(f"Another program is changing {self.path}. Try again when it has finished.")
-        Outputs([], force=True, keep_old=self._is_foreign).table(self.path, columns)
-        self._known, self._is_foreign = self._bytes(), False
+        if columns:
+            Outputs([], force=True, keep_old=self._is_foreign).table(self.path, columns)
+        elif not self._is_foreign:  # A table with no rows could not be read again.
+            self.path.unlink(missing_ok=True)
+        self._known, self._is_foreign = self._bytes(), self._is_foreign and not columns
+
+    def _columns(self, labels: Labels) -> Columns:
+        asked = labels.asked
+        rows = sorted(asked, key=lambda row: (asked[row].order is None, asked[row].order))
+        self.fetch(rows)
+        keys, lines = zip(*map(self._copied.__getitem__, rows), strict=True)
+        own = dict(zip(self._headings, map(list, zip(*lines, strict=True)), strict=True))
+        return laid_out(labels, rows, own, list(keys))
+
+    def _as_written(self, labels: Labels) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            write_table(path := Path(folder, self.path.name), self._columns(labels), force=False)
+            return path.read_bytes()
 
     def _bytes(self) -> bytes | None:
         try:

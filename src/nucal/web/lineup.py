@@ -28,7 +28,7 @@ class Lineup:
         self.is_last = False  # Whether the pool has no more to pick.
         self._share = share
         self._holdout_turns, self._decoy_turns = _turns(share, rng), _turns(share / (1 - share), rng)
-        self._owed = 0  # Holdout rows whose turn has come.
+        self.owed = 0  # Holdout rows whose turn has come.
 
     def __contains__(self, row: int) -> bool:
         return row in self.askings
@@ -43,8 +43,9 @@ class Lineup:
             if row not in self:
                 self.askings[row] = asking
                 self.spare.pop(row, None)
-                # With no share to go by, a holdout from an earlier file is asked as it comes.
-                (self.holdout if asking.is_holdout and self._share else self.picks).append(row)
+                (self.holdout if asking.is_holdout else self.picks).append(row)
+        if not self._share:  # Then a holdout from an earlier file would never have its turn.
+            self.owed = max(self.owed, len(self.holdout))
         self._fill()
 
     def put_first(self, row: int, asking: Asking) -> None:
@@ -66,10 +67,10 @@ class Lineup:
             row = next(iter(self.spare))
             self.askings[row] = replace(self.spare.pop(row), round=self.round)
             self.picks.append(row)
-        while len(self.next) < AHEAD and (self.picks or (self.holdout and self.is_last)):
-            self._owed += next(self._holdout_turns)
-            if self.holdout and (self._owed or not self.picks):
-                self._owed = max(self._owed - 1, 0)
+        while len(self.next) < AHEAD and (self.picks or (self.holdout and (self.is_last or self.owed))):
+            self.owed += next(self._holdout_turns)
+            if self.holdout and (self.owed or not self.picks):
+                self.owed = max(self.owed - 1, 0)
                 self.next.append(self.holdout.popleft())
             else:
                 self.next.append(self.picks.popleft())

@@ -53,8 +53,9 @@ class Picking:
         )
         return dict.fromkeys(rows[picks.indices].tolist(), Asking(flags=flags.recorded(campaign._stated)))
 
-    def holdout(self, campaign: Campaign) -> Round:
-        count = math.ceil(self.share * min(_HOLDOUT_SPAN, _open(campaign).remaining))
+    def holdout(self, campaign: Campaign, fewest: int) -> Round:
+        remaining = _open(campaign).remaining
+        count = min(max(math.ceil(self.share * min(_HOLDOUT_SPAN, remaining)), fewest), remaining)
         rows = campaign.select(0, holdout=count).holdout.tolist() if count else []
         return {row: campaign.labels.asked[row] for row in rows}
 

@@ -1,14 +1,13 @@
 """The panels of the progress view, each made when it is asked for, and the downloads."""
 
 import copy
+import math
 import tempfile
-import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 Panel = dict[str, Any]
 
 FEWEST_LABELS = 5
-_BINS = 12
+_BINS = 15
 _SURVEYED = 1000
 _MOST_ESTIMATES = 300
 _MOST_MARKED = 2000
@@ -40,7 +39,6 @@ _MOST_MARKED = 2000
 class Progress:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._lock = threading.RLock()  # One slow panel at a time, so that the worker keeps its core.
         self._labels: Labels | None = None
         self._made: dict[Any, Any] = {}  # From those labels.
 
@@ -63,7 +61,7 @@ class Progress:
             "score": lambda: _score(campaign, model(), self._session),
             "curve": lambda: _curve(campaign, model()),
             "map": lambda: _map(campaign, model),
-            "estimate": lambda: _estimate(campaign, by),
+            "estimate": lambda: _estimate(campaign, by, self._session.picking.find),
         }
         if name not in makers:
             raise unknown_name("panel", name, makers)
@@ -81,7 +79,7 @@ class Progress:
             return path.read_bytes()
 
     def _kept(self, campaign: Campaign, key: Any, make: Callable[[], Any]) -> Any:
-        with self._lock:
+        with self._session.computing:
             if campaign.labels is not self._labels:
                 self._labels, self._made = campaign.labels, {}
             if key not in self._made:
@@ -94,14 +92,22 @@ def _counts(labels: Labels) -> Panel:
     values = [labels.values[row] for row in labels.asked if row in labels.values]
     is_measured = labels.task == "regression"
     if is_measured and values:
-        sizes, edges = np.histogram(values, min(_BINS, len(set(values))))
-        names = (f"{low:.4g} to {high:.4g}" for low, high in pairwise(edges))
-        counts = list(zip(names, sizes.tolist(), strict=True))
+        counts = _binned(values)
     else:
         each = (tag for tags in values for tag in sorted(tags)) if labels.has_tags else map(as_text, values)
         counts = list(Counter(each).items())
     bars = [{"name": name, "count": count} for name, count in counts]
     return {"bars": bars, "isMeasured": is_measured, "remarks": doubtful_classes(labels)}
+
+
+def _binned(values: list[float]) -> list[tuple[str, int]]:
+    """Count in bins whose edges are round numbers."""
+    rough = (max(values) - min(values) or abs(values[0]) or 1) / _BINS
+    step = next(s for factor in (1, 2, 5, 10) if (s := factor * 10 ** math.floor(math.log10(rough))) >= rough)
+    sizes = Counter(math.floor(round(value / step, 9)) for value in values)
+    return [
+        (f"{n * step:.10g} to {(n + 1) * step:.10g}", sizes[n]) for n in range(min(sizes), max(sizes) + 1)
+    ]
 
 
 def _search(campaign: Campaign, find: str | None) -> Panel:
@@ -167,8 +173,10 @@ def _map(campaign: Campaign, model: Callable[[], "Prediction"]) -> Panel:
     }
 
 
-def _estimate(campaign: Campaign, by: str) -> Panel:
+def _estimate(campaign: Campaign, by: str, find: str | None) -> Panel:
     whole = campaign.estimate(by=by or None)
+    if find is not None and whole.interval is None:
+        raise InputError("The rows that a search picks are unlike the rest. Label some random rows first.")
     is_measured = whole.task == "regression"
     rows = []
     for group, found in (whole.groups or {"": whole}).items():
@@ -181,6 +189,7 @@ def _estimate(campaign: Campaign, by: str) -> Panel:
     return {
         "rows": rows[:_MOST_ESTIMATES],
         "isMeasured": is_measured,
+        "total": whole.total if is_measured else None,
         "holdout": whole.holdout,
         "isExact": whole.labelled == whole.rows,
     }

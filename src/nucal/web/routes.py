@@ -21,7 +21,7 @@ from nucal.web.worker import Worker
 
 Given = Mapping[str, Any]
 
-_SMALL, _LARGE = 400, 1600  # Pixels a side, for a photo in a list and alone.
+_SMALL, _LARGE = 320, 1600  # Pixels a side, for a photo in a list and alone.
 _STATIC = Path(__file__).with_name("static")
 # Stated here, since on Windows the registry's types are often wrong, and a browser then runs no module.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -65,6 +65,7 @@ def application(session: Session, worker: Worker, cards: Cards, token: str) -> S
         "undo": lambda _: session.undo(),
         "rename": lambda given: session.rename(*_texts(given, "old", "new")),
         "switch": lambda given: session.switch(check_name("task", given.get("task"), TASKS)),
+        "ask-random": lambda _: session.ask_random(),
         "ask-skipped": lambda _: session.ask_skipped(),
     }
 

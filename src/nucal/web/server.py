@@ -9,6 +9,7 @@ import warnings
 import webbrowser
 from collections.abc import Callable
 
+import pandas  # noqa: F401  Labels are checked against it if it is loaded, so no thread may be halfway there.
 import uvicorn
 
 from nucal.web.cards import Cards
@@ -21,8 +22,8 @@ HOST = "127.0.0.1"
 _SWITCH_SECONDS = 0.001  # A request waits this long for the interpreter, each time that the worker has it.
 
 
-def serve(session: Session, *, port: int, browser: bool, announce: Callable[[str], None]) -> None:
-    """Listen on `port`, or on any free one if that is taken, and pass the page's address to `announce`."""
+def serve(session: Session, *, port: int, browser: bool, on_ready: Callable[[str], None]) -> None:
+    """Listen on `port`, or on any free one if that is taken, and pass the page's address to `on_ready`."""
     cards = Cards(session.campaign)
     worker = Worker(session, cards)
     worker.pick_first_rows()
@@ -33,7 +34,7 @@ def serve(session: Session, *, port: int, browser: bool, announce: Callable[[str
     )
     with _listening(port) as listener:
         address = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
-        announce(address)
+        on_ready(address)
         # Every round would repeat what has been said of the pool and the labels.
         logging.getLogger("nucal").setLevel(logging.WARNING)
         warnings.simplefilter("ignore")

@@ -14,11 +14,22 @@ from nucal.campaign import Campaign
 from nucal.errors import InputError
 from nucal.labels.labels import UNASKED, Asking, Labels
 from nucal.labels.values import CANNOT_LABEL, trimmed
-from nucal.web.entries import Answer, Entries, Entry, answer_of, entries_of, outside_edits, with_entries
+from nucal.web.entries import (
+    Answer,
+    Entries,
+    Entry,
+    answer_of,
+    entries_of,
+    in_words,
+    outside_edits,
+    with_entries,
+)
 from nucal.web.form import Form, names_in
 from nucal.web.labels_file import LabelsFile
 from nucal.web.lineup import Lineup
 from nucal.web.picking import Picking, Round
+
+RANDOM_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,7 @@ class Session:
 
     def __init__(self, campaign: Campaign, path: Path, classes: tuple[str, ...], picking: Picking) -> None:
         self.lock = threading.Condition()  # Notified of each change.
+        self.computing = threading.RLock()  # Held for slow work, of which there is a core for one piece.
         self.version = 0  # Of all that the page shows.
         self.picking = picking
         self.file = LabelsFile(path, campaign)
@@ -97,7 +109,7 @@ class Session:
             if now != was:
                 raise InputError(
                     f"Row {row} was changed meanwhile, in another tab or in the file, and now has "
-                    f"{_in_words(now)}. That was kept. You can change it under Labels."
+                    f"{in_words(now)}. That was kept. You can change it under Labels."
                 )
             turn = (row, self.lineup.askings[row]) if in_turn and row in self.lineup else None
             asking = self.labels.asked.get(row, turn[1] if turn else UNASKED)
@@ -106,7 +118,7 @@ class Session:
             elif now is None and asking.round is not None:  # A row that was looked up has no place in order.
                 last = max((other.order or 0 for other in self.labels.asked.values()), default=0)
                 asking = replace(asking, order=last + 1)
-            words = f"row {row}: {_in_words(answer)}"
+            words = f"row {row}: {in_words(answer)}"
             self._commit({row: Entry(asking, answer)}, self.form.settled_by(answer), words, turn)
             self.lineup.remove(row)
             self.withdrawn.pop(row, None)
@@ -166,6 +178,12 @@ class Session:
             skipped = set(self.skipped)
             self.lineup.add((row, asking) for row, asking in self.labels.asked.items() if row in skipped)
 
+    def ask_random(self) -> None:
+        """Give the holdout the next turns, to narrow the intervals of the score and the estimates."""
+        with self.changing():
+            self.lineup.owed = RANDOM_ROWS
+            self._say(f"After the next {len(self.lineup.next)}, {RANDOM_ROWS} rows will be random ones.")
+
     def line_up(self, askings: Round, wanted: int) -> None:
         """Add a round. Picks enter the file only when they are answered, but a draw is recorded whole."""
         with self.changing():
@@ -184,23 +202,19 @@ class Session:
             lineup.add(fresh)
 
     def take_in_edits(self) -> None:
-        """Merge what another program has changed in the file. The file is written with the next change."""
-        with self.lock:
-            edited = self.file.read_if_edited(self.campaign)
+        """Merge what another program has changed in the file, and put back any labels that it lacks."""
+        with self.lock, self.file.edited(self.campaign) as edited:
             if edited is None:
                 return
             ours, theirs = (entries_of(labels, labels.asked) for labels in (self.labels, edited))
-            edits = outside_edits(ours, theirs, self._journal)
-            is_behind = {row: entry for row, entry in {**ours, **edits}.items() if entry} != theirs
+            edits, name = outside_edits(ours, theirs, self._journal), self.file.path.name
+            is_behind = {row: entry for row, entry in (ours | edits).items() if entry} != theirs
             with self.changing():
-                words = f"the edits to {self.file.path.name}" if edits else ""
-                self._commit(edits, self.form, words, write=False)
+                self._commit(edits, self.form, f"the edits to {name}" if edits else "", write=is_behind)
                 for row, entry in edits.items():
                     if entry is None or entry.answer is not None:
                         self.lineup.remove(row)
-                self._say(f"Took in the changes to {len(edits):,} row(s) of {self.file.path.name}.")
-                if is_behind:
-                    self.file.write(self.labels)
+                self._say(f"Took in the changes to {len(edits):,} row(s) of {name}.")
 
     def _say(self, notice: str) -> None:
         self.notice = self.notice[0] + 1, notice
@@ -241,13 +255,5 @@ class Session:
             raise InputError("There is nothing left to undo.")
         row = max(read, key=lambda row: labels.asked[row].order or 0)
         asking = replace(labels.asked[row], order=None)
-        words = f"row {row}: {_in_words(answer_of(labels, row))}"
+        words = f"row {row}: {in_words(answer_of(labels, row))}"
         return Step(words, {row: Entry(asking)}, self.form, (row, asking))
-
-
-def _in_words(answer: Answer) -> str:
-    if isinstance(answer, dict):
-        return ", ".join(f"{name} {value}" for name, value in answer.items())
-    if isinstance(answer, list):
-        return "; ".join(answer) or "no tags"
-    return "no label" if answer is None else "cannot be labelled" if answer == CANNOT_LABEL else answer

@@ -18,20 +18,20 @@ def state(session: Session, worker: Worker, cards: Cards) -> dict[str, Any]:
     """Return all that the labelling view shows."""
     with session.lock:
         labels, lineup, table = session.labels, session.lineup, session.campaign._table
+        suggests = bool(worker.suggestions.models) and session.picking.find is None
         upcoming = [
             {
                 **card,
                 "answer": None,
                 "withdrawn": session.withdrawn.get(row),
-                "isBlind": bool(worker.suggestions.models) and lineup.is_blind(row),
-                "hint": None if lineup.is_blind(row) else worker.hints.get(row),
+                "isBlind": suggests and lineup.is_blind(row),
+                "hint": worker.hints.get(row) if suggests and not lineup.is_blind(row) else None,
             }
             for row, card in zip(lineup.next, cards.of(lineup.next), strict=True)
         ]
         return {
             "version": session.version,
             "changes": session.changes,
-            "share": session.picking.share,
             "groupings": cards.groupings,
             "pool": table.path.name if table.path else "",
             "file": session.file.path.name,
@@ -54,6 +54,7 @@ def listed_labels(
     session: Session, worker: Worker, cards: Cards, group: str, name: str, query: str, *, start: int
 ) -> dict[str, Any]:
     """Return a page of the rows that have come up, latest first, or of the suspects, worst first."""
+    worker.want_model()
     with session.lock:
         labels, doubts = session.labels, worker.suggestions.doubts()
         latest = {row: number for number, step in enumerate(session.steps) for row in list(step.former)[:1]}
@@ -78,7 +79,7 @@ def listed_labels(
     page = _page(session, cards, rows, start)
     for card in page["cards"] if group == "suspects" else ():
         card["doubt"] = doubts[card["row"]]
-    return page | {"sizes": sizes}
+    return page | {"sizes": sizes, "isFitted": bool(worker.suggestions.models)}
 
 
 def listed_pool(session: Session, cards: Cards, query: str, *, start: int) -> dict[str, Any]:

@@ -5,8 +5,10 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+
+from threadpoolctl import threadpool_info
 
 from nucal.campaign import Campaign
 from nucal.errors import InputError
@@ -37,7 +39,18 @@ class Worker(threading.Thread):
         # How long the last few jobs took, or are guessed to.
         self._seconds = {"pick": deque([3.0], 2), "fit": deque([0.0 if self._picking.find else 3.0], 2)}
         self._beats: deque[tuple[float, int]] = deque(maxlen=10)  # Times, with the answers until then.
+        self._is_model_wanted = self._picking.find is None  # A search suggests nothing.
         self._is_stopped = False
+
+    @property
+    def is_stale(self) -> bool:
+        old, new = self.suggestions.labels, self._session.labels
+        return old.values != new.values or (bool(new.values) and old.task != new.task)
+
+    def want_model(self) -> None:
+        with self._session.lock:
+            self._is_model_wanted = self._is_model_wanted or self.is_stale
+            self._session.lock.notify_all()
 
     def pick_first_rows(self) -> None:
         if not self._session.lineup.waiting and (
@@ -51,18 +64,22 @@ class Worker(threading.Thread):
 
     def run(self) -> None:
         session = self._session
+        # One core is left to the server and the browser.
+        threads = max((library["num_threads"] - 1 for library in threadpool_info()), default=0) or 1
         while True:
             with session.lock:
                 job = session.lock.wait_for(lambda: self._is_stopped or self._next_job())
             if not callable(job):
                 return
             try:
-                with thread_limit(-2):  # One core is left to the server and the browser.
+                with session.computing, thread_limit(threads):
                     job()
                 trouble = ""
             except InputError as error:
                 trouble = str(error)
             except Exception as error:
+                if self._is_stopped:  # The interpreter is being taken down around this thread.
+                    return
                 traceback.print_exc()
                 trouble = f"This is a fault in nucal, which the terminal shows in full: {error!r}"
             if trouble != self.trouble:
@@ -75,13 +92,15 @@ class Worker(threading.Thread):
         session, lineup = self._session, self._session.lineup
         if not self._beats or self._beats[-1][1] != session.answered:
             self._beats.append((time.monotonic(), session.answered))
+        is_fit_due = self.is_stale and self._is_model_wanted
+        if is_fit_due and lineup.spare and not self.suggestions.models:
+            return self._fit  # The first suggestions matter more than the next round.
         if not lineup.is_last:
-            if self._picking.share and not lineup.holdout:
+            if (self._picking.share or lineup.owed) and not lineup.holdout:
                 return self._draw
             if lineup.waiting < AHEAD + self._lead():
                 return self._pick
-        is_stale = self.suggestions.labels.values != session.labels.values
-        return self._fit if is_stale and self._picking.find is None else None
+        return self._fit if is_fit_due else None
 
     def _lead(self) -> int:
         """Return how many rows the user may get through before another round can be ready."""
@@ -98,7 +117,7 @@ class Worker(threading.Thread):
         return campaign
 
     def _draw(self) -> None:
-        rows = self._picking.holdout(self._campaign())
+        rows = self._picking.holdout(self._campaign(), self._session.lineup.owed)
         self._hand_over(rows, len(rows))
 
     def _pick(self) -> None:
@@ -110,7 +129,7 @@ class Worker(threading.Thread):
             self._hand_over(dict(list(rows.items())[: wanted + spare]), wanted)
 
     def _fit(self) -> None:
-        with self._timing("fit"):
+        with self._timing("fit") if self._picking.find is None else nullcontext():
             campaign, lineup = self._session.snapshot(), self._session.lineup
             suggestions = Suggestions.of(campaign)
             with self._session.lock:
@@ -118,6 +137,7 @@ class Worker(threading.Thread):
             hints = suggestions.hints(campaign._encoded.pool, rows)
         with self._session.changing():
             self.suggestions, self.hints = suggestions, hints
+            self._is_model_wanted = self._picking.find is None
 
     def _hand_over(self, rows: Round, wanted: int) -> None:
         """Fetch all that showing and saving these rows will need, and then line them up."""

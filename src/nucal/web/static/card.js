@@ -24,7 +24,7 @@ export function drawCard(card) {
 
 export function drawSummary(card) {
   const text = card.prose.map(([, text]) => text.slice(0, 400)).join(" · ");
-  const fields = card.fields.slice(0, 12).map(([name, value]) => [el("span.quiet", name), ` ${value.slice(0, 80)}  `]);
+  const fields = card.fields.slice(0, 12).map(([name, value]) => [el("span.pair", el("span.quiet", name), ` ${value.slice(0, 80)}`), " "]);
   return [card.picture && picture(card, true), el("span.excerpt", { dir: "auto" }, text || fields)];
 }
 

@@ -90,9 +90,10 @@ export function choicePad({ kind }, submit) {
       return [["", names().sort(inOrder).map((name) => ({ name, key: keys.get(name) }))]];
     }
     const commonest = form.classes.toSorted((a, b) => b.count - a.count).map(({ name }) => name);
-    shortlist ??= (hint ? [...chances().keys()] : commonest).slice(0, SHORTLIST);
+    const atIssue = [card?.answer, card?.doubt].flat().filter((name) => keys.has(name));
+    shortlist ??= [...new Set([...atIssue, ...(hint ? chances().keys() : commonest)])].slice(0, SHORTLIST);
     const keyed = shortlist.filter((name) => keys.has(name)).map((name, place) => ({ name, key: !form.digitsAreText && String(place + 1) }));
-    return [[hint ? "Likeliest" : "Most used", keyed], ["A to Z", names().sort(byName).map((name) => ({ name, isPlain: true }))]];
+    return [[hint ? "Likeliest" : atIssue.length ? "Shortlist" : "Most used", keyed], ["A to Z", names().sort(byName).map((name) => ({ name, isPlain: true }))]];
   }
 
   function draw() {
@@ -102,6 +103,8 @@ export function choicePad({ kind }, submit) {
     const look = JSON.stringify([card?.row, sections, cursor, hint, [...chosen], chosen.isTouched, card?.isBlind]);
     if (look === drawn) return; // Redrawing would lose a click that has begun.
     drawn = look;
+    list.classList.toggle("few", form.classes.length <= SHORTLIST);
+    list.style.setProperty("--count", form.classes.length);
     const [likely, best] = [chances(), suggested()];
     fill(list, sections.map(([title, members]) => [title && el("p.group", { role: "presentation" }, title), members.map((option) => drawOption(option, likely, best))]));
     if (!options.length) fill(list, el("p.first", `Type a name and press Enter. Each ${noun} then gets a key of its own.`));
@@ -120,7 +123,7 @@ export function choicePad({ kind }, submit) {
     return el(`div.option${place === cursor ? ".cursor" : ""}${isBest ? ".best" : ""}`,
       { id: `option-${place}`, role: "option", "aria-selected": isOn, "aria-keyshortcuts": key || null, "--chance": chance ?? 0, onclick: () => choose(name) },
       key && el("kbd", key),
-      el("span.name", isNew && !(form.isOpen && /^[-+.\d]+$/.test(name)) && el("span.quiet", `New ${noun} `), el("bdi", name)),
+      el("span.name", isNew && !(form.isOpen && /^[-+.\d]+$/.test(name)) && el("span.quiet", `New ${noun} `), el("bdi", name.split(/(?<=_)/).map((part) => [part, el("wbr")]))),
       isOn && el("span.tick", "✓"),
       enterKey && el("kbd", enterKey),
       chance >= 0.005 && el("span.chance", percent(Math.min(chance, 0.99))));

@@ -16,7 +16,7 @@ export function fieldPad(form, submit) {
   const isSingle = form.kind === "numbers";
   const specsOf = ({ properties }) => (isSingle ? [{ name: "Value", isNumber: true, classes: [] }] : properties);
   const fields = specsOf(form).map(({ name }, place) => {
-    const box = el("input", { id: place ? `box-${place}` : "box", list: `names-${place}`, "aria-describedby": "note", autocomplete: "off", spellcheck: "false", oninput: () => complain(null) });
+    const box = el("input", { id: place ? `box-${place}` : "box", list: `names-${place}`, "aria-describedby": "note", autocomplete: "off", spellcheck: "false", oninput: touch, onpointerdown: touch });
     const guess = el("button.guess", { tabindex: -1, onclick: () => takeGuess(fields[place]) });
     const names = el("datalist", { id: `names-${place}` });
     return { name, box, guess, names, node: el("div.field", el("label", { for: box.id }, name), box, guess, names) };
@@ -24,15 +24,21 @@ export function fieldPad(form, submit) {
   const note = el("p.note", { id: "note", role: "status" });
   let card;
 
+  /** Until a former answer is touched, the arrow keys go on undoing and skipping. */
+  function touch({ target }) {
+    target.defaultValue = "";
+    complain(null);
+  }
+
   function start(newCard, newForm) {
     const former = newCard?.answer ?? newCard?.withdrawn;
     for (const field of fields) {
-      field.box.value = former && former !== "?" ? (isSingle ? former : (former[field.name] ?? "")) : "";
+      field.box.value = field.box.defaultValue = former && former !== "?" ? (isSingle ? former : (former[field.name] ?? "")) : "";
       field.hint = null;
     }
     update(newCard, newForm);
     complain(null);
-    fields[0].box.select();
+    fields[0].box.setSelectionRange(0, fields[0].box.value.length);
   }
 
   function update(newCard, newForm) {
@@ -41,6 +47,7 @@ export function fieldPad(form, submit) {
       const field = fields[place];
       const hint = (field.hint ??= isSingle ? card?.hint : card?.hint?.properties[field.name]);
       field.isNumber = isNumber;
+      field.box.placeholder = isSingle ? "Type a number" : "";
       field.box.inputMode = isNumber ? "decimal" : "text";
       if (field.names.children.length !== classes.length) fill(field.names, classes.map((value) => el("option", { value })));
       field.suggestion = hint && (hint.ranked ? hint.ranked[0][0] : rounded(hint.value, 4));
@@ -57,7 +64,7 @@ export function fieldPad(form, submit) {
   function complain(field, words) {
     for (const other of fields) other.box.ariaInvalid = other === field;
     note.classList.toggle("bad", Boolean(field));
-    const usual = isSingle ? "" : "Enter moves on, and saves at the last. A value may stay blank.";
+    const usual = isSingle ? "" : "Enter moves on. A value may stay blank.";
     fill(note, words ?? (card && (history(card) ?? (card.isBlind ? BLIND : usual))));
     field?.box.focus();
   }

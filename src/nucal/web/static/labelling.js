@@ -37,7 +37,7 @@ export function leave() {
 
 function nextCard() {
   const { outbox, state } = store;
-  if (outbox.some(({ route }) => route !== "answer")) return null;
+  if (outbox.some(({ route }) => route !== "answer" || state.form.isOpen)) return null; // The controls may change.
   if (visit) return visit.cards[visit.place] ?? null;
   return state.upcoming.find(({ row }) => !outbox.some(({ body }) => body.row === row)) ?? null;
 }

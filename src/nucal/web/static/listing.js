@@ -57,6 +57,7 @@ export function listing(section, { route, given, describe, onOpen }) {
   }
 
   box.addEventListener("input", () => {
+    box.defaultValue = "";
     clearTimeout(timer);
     timer = setTimeout(restart, TYPING_MS);
   });
@@ -80,8 +81,9 @@ export function listing(section, { route, given, describe, onOpen }) {
     all: (most) => load(most),
     enter() {
       load(cards.length, []);
+      box.defaultValue = box.value; // Until the words change, keys that switch the view still do.
       offerTyping(box);
-      box.select();
+      if (document.activeElement === box) box.select();
     },
     draw() {
       if (version !== store.state.version) load(cards.length, []);

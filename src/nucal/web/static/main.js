@@ -70,7 +70,8 @@ dialog.addEventListener("close", () => {
 
 document.addEventListener("keydown", (event) => {
   if (!store.state || event.isComposing || $("dialog[open]")) return;
-  const isTyping = event.target.matches("input") && (event.target.value !== "" || "isLiteral" in event.target.dataset);
+  const boxes = event.target.matches("input") ? (event.target.closest("#pad")?.querySelectorAll("input") ?? [event.target]) : [];
+  const isTyping = [...boxes].some((box) => (box.value !== "" && box.value !== box.defaultValue) || "isLiteral" in box.dataset);
   const names = Object.keys(views);
   const step = { "[": -1, "]": 1 }[event.key];
   const isShortcut = event.metaKey || (event.ctrlKey && !event.altKey); // AltGr arrives as Ctrl and Alt.

@@ -3,7 +3,7 @@
 import { barList, coloursOf, lineChart, poolMap } from "./charts.js";
 import { $, counted, el, fill, percent, rounded, toast, whole } from "./dom.js";
 import { open } from "./labelling.js";
-import { ask, request, store } from "./store.js";
+import { ask, change, request, store } from "./store.js";
 
 const section = $("#view-progress");
 const choice = { of: "", by: "" }; // The property or tag to show, and the column to estimate by.
@@ -22,6 +22,10 @@ function picker(name, words, values) {
   };
   return el("label.quiet", `${words} `, el("select", { name, onchange }, values.map((value) => el("option", { value, selected: value === choice[name] ? "" : null }, value || "nothing"))));
 }
+
+const askRandom = el("button",
+  { title: "Random rows narrow the intervals of the score and the estimates", onclick: async () => (await change("ask-random")) && (location.hash = "label") },
+  "Label 20 random rows");
 
 export function draw() {
   if (drawnFor !== store.state.changes) enter();
@@ -45,7 +49,7 @@ export async function enter() {
     estimate: panel("estimate", "What is in the whole pool?", groupings.length > 0 && picker("by", "by", ["", ...groupings])),
   };
   fill(section,
-    el("div.heading.top", el("h2", "Progress"), parts.length > 0 && picker("of", "of", parts), download("predictions.csv", "Download predictions"), download("model.nucal", "Download the model")),
+    el("div.heading.top", el("h2", "Progress"), parts.length > 0 && picker("of", "Showing", parts), askRandom, download("predictions.csv", "Download predictions"), download("model.nucal", "Download the model")),
     el("div.panels", Object.values(panels)));
   for (const part of ["counts", "search", "score", "map", "estimate", "curve"].filter((name) => name in panels)) {
     const nodes = await ask("progress", { part, ...choice }).then(DRAWERS[part]).catch(({ message }) => el("p.empty", message));
@@ -76,8 +80,7 @@ function score({ curve, leftOut, confidence, skipped }) {
   const [shown, name, holdout] = [formatOf(metric), metric === "accuracy" ? "accuracy" : "typical error (RMSE)", curve.at(-1)];
   const words = holdout
     ? `${name} on ${counted(holdout.count, "random row")} kept from the model, with a 95% interval of ${holdout.interval.map((end) => shown(end)).join(" to ")}`
-    : store.state.share ? "No honest score yet. It comes from the random rows that are mixed in with the picks, so keep labelling."
-    : "There is no honest score without random rows. Start again with --holdout-share 0.1 to mix some in.";
+    : "There is no honest score until some random rows are labelled.";
   const lines = [{ kind: "measured", name: "On the random rows, with its 95% interval", points: curve.map(({ labels, value }) => [labels, value]), band: curve.map(({ interval }) => interval) }];
   return [
     figure(holdout && shown(holdout.value), words),
@@ -109,7 +112,7 @@ function search({ canStop, found, curve, sentences: [first, ...rest] }) {
   const steps = curve.flatMap((value, place) => (place && value === curve[place - 1] && place < curve.length - 1 ? [] : [[place + 1, curve[place - 1] ?? (found === null ? value : 0)], [place + 1, value]]));
   const lines = [{ kind: "measured", name: found === null ? "Best so far" : "Found", points: steps }];
   return el("div.columns",
-    el("div", found === null ? sentences([first, ...rest]) : [el(canStop ? "p.verdict.good" : "p.verdict", rest[0]), sentences([first, ...rest.slice(1)])]),
+    el("div", found === null ? sentences([first, ...rest]) : [sentences([first]), el(canStop ? "p.verdict.good" : "p.verdict", rest[0]), sentences(rest.slice(1))]),
     el("div", curve.length > 0 && lineChart({ lines, across: "Rows read", describe: first, leastStep: found === null ? 0 : 1 })));
 }
 
@@ -127,16 +130,16 @@ function map(found) {
   return [poolMap(found, found.isMeasured ? null : coloursOf(found.bars), onOpen), el("p.legend", `Large dots are labelled and small ones predicted; click one to open it. ${key} ${found.caption}`)];
 }
 
-function estimate({ rows, isMeasured, holdout, isExact }) {
+function estimate({ rows, total, isMeasured, holdout, isExact }) {
   const shown = isMeasured ? (value) => rounded(value, 4) : (value) => percent(value, 1);
   const range = (interval) => interval && interval.map((end) => shown(end)).join(" to ");
   const what = isMeasured ? "The mean over all rows" : "Each class's share of all rows";
-  const how = isExact ? "counted exactly" : holdout ? `from the model, corrected by ${counted(holdout, "random row")}, with 95% intervals` : "as the model guesses. No random row is labelled, so there is no interval";
+  const how = isExact ? "counted exactly" : holdout ? `from the model, corrected by ${counted(holdout, "random row")}, at 95% confidence` : "as the model guesses. No random row is labelled, so there is no interval";
   const [{ value, interval, name }] = rows;
   return [
-    sentences([`${what}, ${how}.`]),
+    sentences([`${what}, ${how}.${isExact ? "" : " More random rows make it surer."}`]),
     isMeasured && !name
-      ? figure(shown(value), range(interval))
+      ? figure(shown(value), `${interval && !isExact ? `with an interval of ${range(interval)}; ` : ""}the total is ${isExact ? "" : "about "}${shown(total)}`)
       : barList(rows.map((row) => ({ ...row, colour: "var(--wash-strong)", words: [el("b", shown(row.value)), !isExact && range(row.interval)] }))),
   ];
 }

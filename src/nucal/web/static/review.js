@@ -28,6 +28,7 @@ const list = listing($("#view-labels"), {
     drawGroups();
     $("#go-through").disabled = !result.total;
     const [, some, none] = GROUPS[group] ?? [name, GROUPS.all[1], "No row has this label."];
+    if (group === "suspects" && !result.isFitted) return "There is no model yet to doubt any label.";
     if (!result.total) return query ? "None of these rows has all of those words." : none;
     return `${counted(result.total, "row")}${some.startsWith("latest") ? "," : ""} ${some}`;
   },

@@ -1,0 +1,306 @@
+"""From key presses in Chromium, through the real server, to the labels file."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli_tools import TOPICS, flats, messages, read, write
+from page_tools import Server
+
+import nucal
+
+HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+FORMULA = "=1+1 <b>bold</b>"
+
+
+def saved(path="labels.csv", column="nucal_label"):
+    return {int(line["nucal_row"]): line[column] for line in read(path) if line[column]}
+
+
+def give_many(tab, truth, count):
+    rows = []
+    for _ in range(count):
+        rows.append(tab.row())
+        tab.give(truth[rows[-1]])
+    tab.saved()
+    return rows
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """One server for the tests that need no start of their own, with its file and the true labels."""
+    folder, (rows, truth) = tmp_path_factory.mktemp("shared"), messages(200)
+    rows[7]["text"] = f"{HOSTILE} unusual"
+    write(folder / "pool.csv", [{**row, HOSTILE: "a"} for row in rows])
+    arguments = f"pool.csv -o labels.csv --classes {','.join(TOPICS)} --holdout-share 0.2"
+    with Server(arguments, cwd=folder) as server:
+        server.labels, server.pool, server.truth = folder / "labels.csv", folder / "pool.csv", truth
+        for _ in range(15):
+            server.answer_next(truth)
+        server.until(lambda state: any(card["hint"] for card in state["upcoming"]))
+        yield server
+
+
+def test_keys_put_each_label_on_the_row_that_was_shown(shared, open_tab):
+    tab = open_tab(shared)
+    shown = []
+    tab.page.expose_function("record", lambda *pair: shown.append(pair))
+    tab.page.evaluate("addEventListener('keydown', (e) => record(card.dataset.row, e.key), true)")
+    tab.row()
+    tab.press(*"123321" * 3)  # As fast as they come. A key with no row on show must do nothing.
+    tab.saved()
+    wanted = {int(row): list(TOPICS)[int(key) - 1] for row, key in shown if row is not None}
+    in_order = sorted(filter(lambda line: line["nucal_order"], read(shared.labels)), key=order_of)
+    assert len(wanted) >= 3
+    assert [(int(line["nucal_row"]), line["nucal_label"]) for line in in_order[-len(wanted) :]] == [
+        *wanted.items()
+    ]
+
+    tab.press(*["Control+z"] * len(wanted))
+    tab.saved()
+    assert saved(shared.labels).keys().isdisjoint(wanted)
+    assert tab.row() == next(iter(wanted))
+
+
+def order_of(line):
+    return int(line["nucal_order"])
+
+
+def test_a_held_key_labels_one_row(shared, open_tab):
+    tab, before = open_tab(shared), saved(shared.labels)
+    row = tab.row()
+    key = str(list(TOPICS).index(shared.truth[row]) + 1)
+    for _ in range(5):
+        tab.page.keyboard.down(key)
+    tab.page.keyboard.up(key)
+    tab.saved()
+    assert saved(shared.labels) == before | {row: shared.truth[row]}
+
+
+def test_skip_cannot_label_type_ahead_and_the_mouse(shared, open_tab):
+    tab, rows = open_tab(shared), []
+    for act in (
+        lambda: tab.press("ArrowRight"),
+        lambda: tab.press("?"),
+        lambda: tab.enter("DELI"),
+        lambda: tab.page.get_by_role("option", name="login").click(),
+    ):
+        rows.append(tab.row())
+        act()
+    tab.saved()
+    lines = {int(line["nucal_row"]): line for line in read(shared.labels)}
+    assert [lines[row]["nucal_label"] for row in rows] == ["", "?", "delivery", "login"]
+    assert lines[rows[0]]["nucal_order"] == ""
+    tab.press(*["ArrowLeft"] * 4)
+    tab.saved()
+    assert tab.row() == rows[0]
+
+
+def test_enter_accepts_a_suggestion_and_no_holdout_row_has_one(shared, open_tab):
+    tab, suggested = open_tab(shared), {}
+    for _ in range(20):
+        row, best = tab.row(), tab.page.locator(".option.best bdi").all_inner_texts()
+        suggested[row] = best
+        if best == [shared.truth[row]]:
+            tab.page.wait_for_timeout(260)  # An Enter right after another key is ignored.
+            tab.press("Enter")
+        else:
+            tab.give(shared.truth[row])
+    tab.saved()
+    held = saved(shared.labels, "nucal_holdout").keys() & suggested.keys()
+    blind = {row for row, best in suggested.items() if not best}
+    assert set() < held < blind < suggested.keys()
+    assert all(saved(shared.labels)[row] == shared.truth[row] for row in suggested)
+
+
+def test_two_tabs_agree_and_a_stale_one_overwrites_nothing(shared, open_tab):
+    one, other = open_tab(shared), open_tab(shared)
+    row = one.row()
+    assert other.row() == row
+    other.page.route("**/api/state*", lambda route: route.fulfill(body="null"))  # It hears no news.
+    give_many(one, shared.truth, 1)
+    other.give(next(topic for topic in TOPICS if topic != shared.truth[row]))
+    other.shows("was changed meanwhile")
+    assert saved(shared.labels)[row] == shared.truth[row]
+    other.page.unroute("**/api/state*")
+    other.press("Escape")
+    other.page.locator(f"#card[data-row='{one.row()}']").wait_for()
+    assert other.page.inner_text("#count") == one.page.inner_text("#count")
+
+
+def test_search_review_rename_and_hostile_text(shared, open_tab):
+    tab = open_tab(shared)
+    tab.row()
+    tab.press("/")
+    tab.enter("UNUSUAL script")
+    tab.shows("1 row with these words")
+    tab.page.locator("#view-search .row").click()
+    assert tab.row() == 7
+    tab.shows(f"{HOSTILE} unusual", "#card")
+    tab.give(FORMULA)
+    tab.shows(FORMULA, "#view-search")
+    assert saved(shared.labels)[7] == f"'{FORMULA}"
+    assert nucal.Campaign(shared.pool, shared.labels).labels.values[7] == FORMULA
+
+    tab.page.get_by_role("link", name="Review").click()
+    tab.page.locator("#groups").get_by_text(FORMULA).click()
+    tab.page.get_by_role("button", name="Rename or merge").click()
+    tab.enter("Login")
+    tab.page.locator("#groups [aria-pressed=true]", has_text="login").wait_for()
+    assert saved(shared.labels)[7] == "login"
+
+    tab.page.get_by_label("Search your labels").fill("unusual")
+    tab.shows("1 row, latest first")
+    tab.page.locator("#view-labels .row").click()
+    tab.shows("You said login")
+    tab.give(shared.truth[7])
+    tab.saved()
+    assert saved(shared.labels)[7] == shared.truth[7]
+    assert tab.page.locator("main img, main script").count() == 0
+
+
+def test_progress_and_downloads(shared, open_tab):
+    tab = open_tab(shared)
+    tab.row()
+    tab.press("[")
+    for words in ("kept from the model", "Forecast", "Large dots", "at 95% confidence"):
+        tab.shows(words)
+    for name, path in (("Download predictions", "predictions.csv"), ("Download the model", "model")):
+        with tab.page.expect_download() as download:
+            tab.page.get_by_role("button", name=name).click()
+        download.value.save_as(path)
+    predicted = [line["nucal_prediction"] for line in read("predictions.csv")]
+    assert np.mean(np.array(predicted) == shared.truth) > 0.8
+    assert nucal.load("model").predict(shared.pool).predictions.tolist() == predicted
+
+
+def test_a_spreadsheet_that_was_open_all_along_loses_nothing_and_is_not_overwritten(shared, open_tab):
+    tab, lines = open_tab(shared), read(shared.labels)
+    later = give_many(tab, shared.truth, 2)
+    lines = [{**line, "note": ""} for line in lines]
+    lines[0] |= {"nucal_label": "?", "note": "ask Ann"}
+    os.replace(write("edited.csv", lines, delimiter=";"), shared.labels)
+    later += give_many(tab, shared.truth, 1)
+    first = int(lines[0]["nucal_row"])
+    assert saved(shared.labels, "note") == {first: "ask Ann"}
+    assert saved(shared.labels).items() >= {(first, "?"), *((row, shared.truth[row]) for row in later)}
+
+
+def test_a_full_disk_is_shown_and_saves_nothing(shared, open_tab):
+    resource = pytest.importorskip("resource")
+    if not hasattr(resource, "prlimit"):
+        pytest.skip("Only Linux can limit another process.")
+    tab, before = open_tab(shared), shared.labels.read_bytes()
+    row, limit = tab.row(), (shared.process.pid, resource.RLIMIT_FSIZE)
+    soft, hard = resource.prlimit(*limit)
+    resource.prlimit(*limit, (1000, hard))
+    try:
+        tab.give(shared.truth[row])
+        tab.shows("That was not saved")
+    finally:
+        resource.prlimit(*limit, (soft, hard))
+    assert (tab.page.inner_text("#saved"), shared.labels.read_bytes()) == ("Not saved", before)
+    tab.press("Escape")
+    tab.page.wait_for_timeout(550)  # Keys are ignored for a moment after the row has changed unasked.
+    assert give_many(tab, shared.truth, 1) == [row]
+    assert saved(shared.labels)[row] == shared.truth[row]
+
+
+def test_the_server_refuses_all_but_its_own_page(shared):
+    origin, token = shared.address.rstrip("/").rsplit("/", 1)
+    before, undo = shared.labels.read_bytes(), f"{shared.address}api/undo"
+    for address, body, headers in [
+        (f"{origin}/", None, {}),
+        (f"{origin}/api/state", None, {}),
+        (f"{origin}/{token[:-1]}/api/undo", b"{}", {}),
+        (f"{origin}/%C3%A9/", None, {}),
+        (undo, b"{}", {"Host": "example.test"}),
+        (undo, b"{}", {"Host": "localhost.example.test"}),
+        (undo, b"{}", {"Origin": "http://example.test"}),
+        (undo, b"{}", {"Origin": "http://127.0.0.1:1"}),
+        (undo, b"{}", {"Origin": "null"}),
+    ]:
+        assert shared.fetch(address, body, **headers)[0] == 403, (address, headers)
+    for path in ("labels.csv", "../labels.csv", "%2e%2e/routes.py", "api/undo", "api/picture?row=0"):
+        assert shared.fetch(shared.address + path)[0] in (400, 404, 405), path
+    for body in (b"[1]", b"\xff", b'{"row": -1}', b'{"row": 200}', b'{"row": 1, "answer": {"a": 1}}'):
+        assert shared.fetch(f"{shared.address}api/answer", body)[0] == 400, body
+    assert shared.labels.read_bytes() == before
+    status, headers, _ = shared.fetch(shared.address, Host="localhost:9000")  # As through a tunnel.
+    assert (status, headers["Content-Security-Policy"][:18]) == (200, "default-src 'none'")
+
+
+def test_a_second_process_is_refused_and_a_crash_loses_nothing(shared, open_tab, refused):
+    rows, rents = flats(60)
+    write("pool.csv", rows)
+    busy = shared.address.split(":")[2].split("/")[0]
+    with Server(f"pool.csv -o labels.csv --id ref --port {busy}") as server:
+        tab, given = open_tab(server), {}
+        for _ in range(4):
+            row = tab.row()
+            tab.enter(f"{rents[row]:.1f}".replace(".", "," if given else "."))
+            tab.saved()
+            given[row] = float(f"{rents[row]:.1f}")
+        tab.row()
+        tab.enter("1,234")
+        tab.shows("Write a plain number")
+        assert "Another nucal label" in refused("label pool.csv -o labels.csv --no-browser")
+        server.kill()
+        tab.shows("The server has stopped")
+    assert nucal.Campaign("pool.csv", "labels.csv", id="ref").labels.values == given
+
+    with Server("pool.csv -o labels.csv --id ref") as server:
+        tab = open_tab(server)
+        tab.shows("4 of 60 labelled")
+        tab.press("ArrowLeft")
+        tab.shows("3 of 60 labelled")
+        assert tab.row() == list(given)[-1]
+    assert [path.name for path in Path().glob("labels*")] == ["labels.csv"]
+
+
+def test_tags_to_the_end_of_the_pool(open_tab):
+    write("pool.csv", messages(4)[0])
+    with Server("pool.csv -o labels.csv --tags --classes late,rude") as server:
+        tab, rows = open_tab(server), []
+        for keys in (["1", "2", "Enter"], ["ArrowRight"], ["-"], [*"new", "Enter", "1", "1", "Enter"]):
+            rows.append(tab.row())
+            tab.press(*keys)
+        tab.shows("Only skipped rows are left")
+        tab.press("Enter")
+        assert tab.row() == rows[1]
+        tab.press("2", "Enter")
+        tab.shows("Every row is labelled")
+    values = nucal.Campaign("pool.csv", "labels.csv", tags=True).labels.of(rows)
+    assert values == [{"late", "rude"}, {"rude"}, set(), {"new"}]
+
+
+def test_properties_of_molecules(open_tab):
+    pytest.importorskip("rdkit")
+    write("pool.csv", [{"smiles": "C" * length + "O"} for length in range(1, 9)])
+    with Server("pool.csv -o labels.csv --smiles smiles --properties yield,colour") as server:
+        tab = open_tab(server)
+        first = tab.row()
+        tab.page.wait_for_function("document.querySelector('#card img').naturalWidth > 0")
+        tab.enter("0.5")
+        tab.enter("red")
+        second = tab.row()
+        tab.press("Enter")
+        tab.enter("blue")
+        tab.saved()
+    values = nucal.Campaign("pool.csv", "labels.csv", encoder=nucal.Encoder(smiles="smiles")).labels.values
+    assert values == {first: {"yield": 0.5, "colour": "red"}, second: {"colour": "blue"}}
+
+
+def test_a_search_says_when_to_stop(open_tab, run):
+    rows, topics = messages(60)
+    truth = [topic if topic == "login" else "other" for topic in topics]
+    write("pool.csv", rows)
+    with Server("pool.csv -o labels.csv --find login --describe password") as server:
+        tab = open_tab(server)
+        assert truth[give_many(tab, truth, 1)[0]] == "login"
+        while not server.get("progress", part="search")["canStop"]:
+            server.answer_next(truth)
+        tab.shows("You can stop", "#strip")
+        tab.shows(f"{truth.count('login')} found")
+    assert "You can stop" in run("assess pool.csv --labels labels.csv --find login").out

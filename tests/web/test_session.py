@@ -1,0 +1,241 @@
+"""The page's state, without a server: what goes in the file, undoing, and edits made meanwhile."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli_tools import fill, messages, read, write
+
+import nucal
+from nucal.errors import InputError
+from nucal.labels.labels import Asking, Labels
+from nucal.labels.picks import picks_columns
+from nucal.tables.export import csv_lines
+from nucal.web.cards import Cards
+from nucal.web.entries import answer_of
+from nucal.web.form import Form
+from nucal.web.lineup import Lineup
+from nucal.web.picking import Picking
+from nucal.web.session import Session
+
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+
+DRAWN = Asking(is_holdout=True, chance=0.1)
+
+
+@pytest.fixture(autouse=True)
+def _pool():
+    write("pool.csv", [{"n": n, **row} for n, row in enumerate(messages(60)[0])])
+
+
+def sitting(*labels, output="labels.csv", share=0.0, picks=range(40), **options):
+    session = Session(nucal.Campaign("pool.csv", list(labels), **options), Path(output), (), Picking(share))
+    session.line_up(dict.fromkeys(picks, Asking()), 40)
+    return session
+
+
+def answer(session, *answers):
+    rows = []
+    for given in answers:
+        rows.append(session.lineup.next[0])
+        session.answer(rows[-1], given, None, in_turn=True)
+    return rows
+
+
+def change(session, row, given):
+    session.answer(row, given, answer_of(session.labels, row), in_turn=False)
+
+
+def column(name, path="labels.csv"):
+    return {int(line["nucal_row"]): line.get(name, "") for line in read(path)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_any_changes_the_file_is_the_plain_one_and_undo_retraces_them(seed):
+    rng, session, versions = np.random.default_rng(seed), sitting(), []
+    for _ in range(15):
+        versions.append(dict(session.labels.values))
+        label, known = str(rng.choice(["a", "b", "7", "=c", "?"])), list(session.form.counts)
+        if known and rng.random() < 0.2:
+            session.rename(known[0], f"{known[0]}x")
+        elif rng.random() < 0.3 and answer_of(session.labels, row := int(rng.integers(60))) != label:
+            change(session, row, label)
+        else:
+            answer(session, label if rng.random() < 0.9 else None)
+        table, roles = session.campaign._table, session.campaign._roles
+        plain = picks_columns(table, session.labels, list(column("nucal_row")), roles.key_form, None)
+        assert Path("labels.csv").read_text() == "".join(csv_lines(plain))
+        assert column("nucal_row").keys() == session.labels.asked.keys()
+    assert nucal.Campaign("pool.csv", "labels.csv").labels.values == session.labels.values
+    for version in reversed(versions):
+        session.undo()
+        assert session.labels.values == version
+    assert not Path("labels.csv").exists()
+
+
+def test_the_order_is_that_of_reading_and_rows_not_shown_stay_out():
+    session = sitting()
+    answer(session, "a", None, "b")
+    change(session, 50, "a")  # Looked up.
+    change(session, 0, "b")
+    session.ask_skipped()
+    change(session, 1, "a")
+    assert column("nucal_order") == {0: "1", 2: "2", 1: "3", 50: ""}
+    assert column("nucal_round")[50] == ""
+
+
+def test_the_holdout_is_asked_in_drawn_order_and_a_skipped_row_stays_in_it():
+    drawn, session = [55, 51, 58, 50, 53], sitting(share=0.25)
+    session.line_up(dict.fromkeys(drawn, DRAWN), 5)
+    asked = []
+    while 58 not in asked:
+        asked += answer(session, None if session.lineup.next[0] == 51 else "a")
+    assert [row for row in asked if row in drawn] == drawn[:3]
+    assert (session.skipped, session.labels.holdout.tolist()) == ([51], sorted(drawn))
+    again = sitting(share=0.25)
+    assert [row for row in answer(again, *"a" * 20) if row in drawn] == [51, 50, 53]
+
+
+def test_a_blind_row_is_as_likely_a_pick_as_a_holdout_row():
+    lineup, rows, blind = Lineup(0.1, 0, np.random.default_rng(0)), [], []
+    lineup.add((row, DRAWN if row >= 2000 else Asking()) for row in range(2200))
+    for _ in range(1000):
+        rows.append(lineup.next[0])
+        blind.append(lineup.is_blind(rows[-1]))
+        lineup.remove(rows[-1])
+    is_held = np.array(rows) >= 2000
+    assert is_held.sum() == pytest.approx(100, abs=1)
+    assert is_held[blind].mean() == pytest.approx(0.5, abs=0.01)
+    assert len(set(np.diff(np.flatnonzero(is_held)))) > 10  # They keep no beat.
+
+
+def test_spare_rows_bridge_a_late_round_and_give_way_to_it():
+    session = sitting(picks=())
+    session.line_up(dict.fromkeys(range(10), Asking()), 3)
+    assert answer(session, *"abab") == [0, 1, 2, 3]
+    session.line_up(dict.fromkeys([5, 20, 21], Asking()), 3)
+    assert answer(session, *"ababa") == [4, 5, 6, 20, 21]
+
+
+def test_earlier_picks_are_finished_first_and_this_file_has_the_last_word(run):
+    run("select pool.csv --budget 4 -o first.csv")
+    picks = list(column("nucal_row", "first.csv"))
+    fill("first.csv", dict(zip(picks, ["a", "b", "", ""], strict=True)))
+    session = sitting("first.csv")
+    assert answer(session, "a", "b") == picks[2:]
+    change(session, picks[0], "c")
+    assert column("nucal_order") == dict(zip(picks, "1234", strict=True))
+    assert sitting("first.csv").labels.of(picks) == ["c", "b", "a", "b"]
+
+
+@pytest.mark.parametrize("output", ["labels.tsv", "labels.xlsx", "labels.parquet"])
+def test_every_format_carries_on(output):
+    answer(sitting(output=output), "1.5", "?", "-2", None)
+    again = sitting(output=output)
+    assert (again.labels.values, again.form.task, again.lineup.next[0]) == ({0: 1.5, 2: -2}, "regression", 3)
+
+
+def test_edits_from_an_old_copy_are_merged():
+    session = sitting()
+    answer(session, "a", "a", "a", "a", None)
+    old = [{**line, "note": ""} for line in read("labels.csv")]
+    answer(session, "b", "b")
+    change(session, 4, "b")
+    change(session, 3, "b")
+    old[0]["nucal_label"], old[1]["nucal_label"], old[3]["note"] = "c", "", "unsure"
+    del old[2]
+    edited = Path(write("labels.csv", old)).read_bytes()
+    answer(session, "a")
+    assert column("nucal_label") == {0: "c", 1: "", 3: "b", 4: "b", 5: "b", 6: "b", 7: "a"}
+    assert column("note")[3] == "unsure"
+    assert Path("labels.csv.bak").read_bytes() == edited
+
+
+def test_undo_keeps_a_note():
+    session = sitting()
+    answer(session, "a", "b")
+    write("labels.csv", [{**line, "note": "mine"} for line in read("labels.csv")])
+    for _ in range(2):
+        session.undo()
+    assert (column("nucal_label"), column("note")) == ({0: "a", 1: ""}, {0: "mine", 1: "mine"})
+
+
+@pytest.mark.parametrize("spoilt", [b"", b"nucal_label,nucal_key\na,oops\n"])
+def test_a_file_that_cannot_be_read_is_left_alone_until_it_is_moved(spoilt):
+    session = sitting()
+    answer(session, "a")
+    Path("labels.csv").write_bytes(spoilt)
+    with pytest.raises(InputError, match="Another program has changed"):
+        answer(session, "b")
+    assert Path("labels.csv").read_bytes() == spoilt
+    Path("labels.csv").rename("spoilt.csv")
+    answer(session, "b")
+    assert column("nucal_label") == {0: "a", 1: "b"}
+
+
+def test_whole_numbers_can_be_switched_between_classes_and_measurements():
+    session = sitting()
+    answer(session, "7", "9")
+    session.switch("regression")
+    with pytest.raises(InputError, match="is not a number"):
+        answer(session, "nan")
+    answer(session, "7.5")
+    assert (session.labels.task, session.labels.values) == ("regression", {0: 7, 1: 9, 2: 7.5})
+
+
+def test_a_class_keeps_its_key():
+    def keys(form, *names):
+        form = form.updated(Labels().with_values(dict(enumerate(names))))
+        return form, dict(form.keys)
+
+    form, first = keys(Form("classification", True, ("cat",)), "dog", "owl")
+    assert first == {"cat": "1", "dog": "2", "owl": "3"}
+    assert keys(form, "owl")[1] == {"cat": "1", "owl": "3"}
+    assert keys(form.renamed("owl", "bat"), "bat")[1] == {"cat": "1", "bat": "3"}
+    assert keys(Form(None, False), 7, 0, "2 stars")[1] == {"7": "7", "0": "0", "2 stars": "2"}
+    assert keys(Form(None, False), 1, 12)[1] == {}
+
+
+def test_rounds_keep_to_the_cap_and_favour_cheap_rows():
+    rows = [{"x": n % 20, "site": n % 4, "price": 1 + 99 * (n >= 20)} for n in range(40)]
+    campaign = nucal.Campaign(write("priced.csv", rows))
+    capped = Picking(0, group="site", per_group=2)
+    assert np.bincount([row % 4 for row in capped.picks(campaign, 20)]).tolist() == [2] * 4
+    assert capped.picks(campaign, 20) == {}
+    assert max(Picking(0, cost="price").picks(campaign, 5)) < 20
+
+
+def test_what_a_row_looks_like():
+    def card(pool):
+        return Cards(nucal.Campaign(pool)).of([1])[0]
+
+    grid = [{f"pixel_{y}_{x}": n * (4 * y + x) for x in range(4) for y in range(5)} for n in range(3)]
+    assert card(write("grid.csv", grid))["picture"] == {"kind": "pixels", "width": 4, "values": [*range(20)]}
+    rng = np.random.default_rng(0)
+    assert card(rng.random((3, 784)))["picture"]["width"] == 28
+    assert card(rng.normal(size=(3, 1024)))["picture"]["kind"] == "bars"
+    assert card(np.eye(2))["fields"] == [["column 0", "0"], ["column 1", "1"]]
+    assert [name for name, _ in card("pool.csv")["prose"]] == ["text"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("-o pool.csv", "is the pool"),
+        ("-o -", "keeps its labels in a file"),
+        ("-o labels.json", "End its name in"),
+        ("-o absent/labels.csv", "no folder"),
+        ("-o labels.csv --holdout-share 0.9", "from 0 to 0.5"),
+        ("-o labels.csv --port 70000", "no port"),
+        ("-o labels.csv --classes a,b --task regression", "no classes"),
+        ("-o labels.csv --classes a,?", "cannot be labelled"),
+        ("-o labels.csv --describe words", "--find"),
+        ("-o labels.csv --cost n", "above zero"),
+        ("-o labels.csv --group n", "go together"),
+        ("-o other.csv", "cannot be matched"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_the_page_opens(refused, arguments, cause):
+    write("other.csv", [{"a": 1, "b": 2}])
+    assert cause in refused(f"label pool.csv {arguments} --no-browser")
+    assert read("other.csv") == [{"a": "1", "b": "2"}]

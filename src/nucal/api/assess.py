@@ -1,6 +1,8 @@
 """How good the labels so far are, and whether more are worth having."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,9 @@ from nucal.kernels import Kernel
 from nucal.kernels.base import gram
 from nucal.kernels.binding import Bound
 from nucal.models.targets import Targets, read_targets
+from nucal.parallel import in_threads
 from nucal.pools import Pool, sample_rows
-from nucal.progress import showing_progress
+from nucal.progress import showing_progress, track
 from nucal.theory import regions
 from nucal.theory.bound_results import Bounds
 from nucal.theory.chance import APART_ROWS, MOST_ROWS, Chance, Curve
@@ -69,57 +72,71 @@ def assess(
             )
         targets = read_targets([None] * len(given) if labels is None else labels, len(given), task)
         bound, target = bind_with_target(encoded, target)
-        about_model = model_fields(encoded, given, targets, held, target, seed)
+        chosen = given[~held], targets.among(np.flatnonzero(~held))
+        tasks: list[Callable[[], dict[str, Any]]] = [
+            partial(model_fields, encoded, given, targets, held, target, seed),
+            partial(_coverage_fields, bound, *chosen, target, regularisation, solver, seed),
+        ]
+        # The halves take about as long as each other, unless an exact factorisation wants every thread.
+        is_shared = targets.known.size and len(bound.pool) > EXACT_ROWS and solver != "exact"
+        done = in_threads(lambda task: task(), tasks) if is_shared else (task() for task in tasks)
+        model, coverage = track(done, "Assessing", len(tasks)) if is_shared else done
+    notes = *model.pop("notes", ()), *coverage.pop("notes")
+    return Assessment(**model, **coverage, notes=notes)
 
-        given, targets = given[~held], targets.among(np.flatnonzero(~held))
-        rows, notes = given, list(about_model.pop("notes", ()))
-        if len(given) > MOST_ROWS and len(bound.pool) > EXACT_ROWS and solver != "exact":
-            kept = sample_rows(len(given), MOST_ROWS, np.random.default_rng([seed, 5]))
-            rows, targets = given[kept], targets.among(kept)
-            notes.append(
-                f"Only a random {MOST_ROWS:,} of the {len(given):,} rows count in the divergences and bounds."
-            )
-        uncovered = regions.least_covered(bound, given, target, seed)
-        further = (
-            _further_rows(bound, rows, target, seed)
-            if uncovered and rows is given and len(rows) < len(bound.pool)
-            else rows[:0]
-        )
-        chance = Chance(bound, np.concatenate([rows, further]), target, solver, seed)
-        divergences = chance.embedding.divergences(np.arange(len(rows)))
-        percentiles, sets = chance.percentiles(len(rows), divergences)
-        equivalent, measured = chance.equivalent(len(rows))
-        if chance.is_apart:
-            notes.append("The random sets share most of their rows, so a narrow lead over them means little.")
-        curve, gains = _forecast(chance, len(rows), len(further))
 
-        X = bound.pool.take(rows[targets.known] if targets.known.size else rows)
-        # A model is fitted to the rows that have labels, so its bounds rest on those rows' divergences.
-        fitted = chance.embedding.divergences(targets.known) if X.shape[0] < len(rows) else divergences
-        bounds = _bounds(fitted, bound.kernel, X, targets, regularisation)
-        gap = None
-        if targets.classes is not None and targets.known.size:
-            most = (
-                _GAP_ROWS if chance.embedding.is_estimate else len(bound.pool if target is None else target)
-            )
-            gap = sampled_gap(bound, rows[targets.known], target, most, seed)
-        return Assessment(
-            rows=rows,
-            divergences=divergences,
-            percentiles=percentiles,
-            random_sets=sets,
-            random_equivalent=equivalent,
-            is_extrapolated=not measured,
-            regions=uncovered,
-            gains=gains,
-            bounds=replace(bounds, is_estimate=chance.embedding.is_estimate),
-            curve=curve,
-            kernel=bound.reported,
-            is_estimate=chance.embedding.is_estimate or rows is not given,
-            notes=(*notes, *_notes(targets, len(rows), bound, target)),
-            zero_one_gap=gap,
-            **about_model,
+def _coverage_fields(
+    bound: Bound,
+    given: Indices,
+    targets: Targets,
+    target: Pool | None,
+    regularisation: float | None,
+    solver: str,
+    seed: int,
+) -> dict[str, Any]:
+    """Return the fields of an `Assessment` on how well the `given` rows stand for the pool."""
+    rows, notes = given, []
+    if len(given) > MOST_ROWS and len(bound.pool) > EXACT_ROWS and solver != "exact":
+        kept = sample_rows(len(given), MOST_ROWS, np.random.default_rng([seed, 5]))
+        rows, targets = given[kept], targets.among(kept)
+        notes.append(
+            f"Only a random {MOST_ROWS:,} of the {len(given):,} rows count in the divergences and bounds."
         )
+    uncovered = regions.least_covered(bound, given, target, seed)
+    can_grow = uncovered and rows is given and len(rows) < len(bound.pool)
+    further = _further_rows(bound, rows, target, seed) if can_grow else rows[:0]
+    chance = Chance(bound, np.concatenate([rows, further]), target, solver, seed)
+    divergences = chance.embedding.divergences(np.arange(len(rows)))
+    percentiles, sets = chance.percentiles(len(rows), divergences)
+    equivalent, measured = chance.equivalent(len(rows))
+    if chance.is_apart:
+        notes.append("The random sets share most of their rows, so a narrow lead over them means little.")
+    curve, gains = _forecast(chance, len(rows), len(further))
+
+    X = bound.pool.take(rows[targets.known] if targets.known.size else rows)
+    # A model is fitted to the rows that have labels, so its bounds rest on those rows' divergences.
+    fitted = chance.embedding.divergences(targets.known) if X.shape[0] < len(rows) else divergences
+    bounds = _bounds(fitted, bound.kernel, X, targets, regularisation)
+    gap = None
+    if targets.classes is not None and targets.known.size:
+        most = _GAP_ROWS if chance.embedding.is_estimate else len(bound.pool if target is None else target)
+        gap = sampled_gap(bound, rows[targets.known], target, most, seed)
+    return {
+        "rows": rows,
+        "divergences": divergences,
+        "percentiles": percentiles,
+        "random_sets": sets,
+        "random_equivalent": equivalent,
+        "is_extrapolated": not measured,
+        "regions": uncovered,
+        "gains": gains,
+        "bounds": replace(bounds, is_estimate=chance.embedding.is_estimate),
+        "curve": curve,
+        "kernel": bound.reported,
+        "is_estimate": chance.embedding.is_estimate or rows is not given,
+        "notes": (*notes, *_notes(targets, len(rows), bound, target)),
+        "zero_one_gap": gap,
+    }
 
 
 def _further_rows(bound: Bound, rows: Indices, target: Pool | None, seed: int) -> Indices:
@@ -137,8 +154,9 @@ def _further_rows(bound: Bound, rows: Indices, target: Pool | None, seed: int) -
         others = (len(bound.pool) - len(rows) - 1) / max(len(options) - 1, 1)
         means = (sums + others * squares.sum(axis=1) + (1 - others) * squares.diagonal()) / len(bound.pool)
     sums += squares.diagonal() / 2
+    budget = _MOST_FURTHER // 2 if len(rows) > APART_ROWS else np.clip(len(rows), 10, _MOST_FURTHER)
     picks = []
-    for count in len(rows) + 1 + np.arange(min(max(len(rows), 10), _MOST_FURTHER, len(options))):
+    for count in len(rows) + 1 + np.arange(min(budget, len(options))):
         scores = sums / count - means
         picks.append(int(np.argmax(scores <= scores.min() + 1e-12 * means.max())))
         sums += squares[picks[-1]]

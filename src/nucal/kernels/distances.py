@@ -70,14 +70,14 @@ def manhattan_distances(X: Matrix, Y: Matrix) -> Array:
     return np.asarray(pairwise.manhattan_distances(left, right))
 
 
-def median_distance(pool: Pool, *, manhattan: bool = False) -> float:
+def median_distance(pool: Pool, *, manhattan: bool = False, most: int = BANDWIDTH_ROWS) -> float:
     """Return the median non-zero distance between rows, or 1 if all rows are equal.
 
     A large pool is judged by a sample that depends on its size alone, so that every call agrees.
     """
-    X = pool.take(sample_rows(len(pool), BANDWIDTH_ROWS, np.random.default_rng(0)))
+    X = pool.take(sample_rows(len(pool), most, np.random.default_rng(0)))
     first, group = distinct_rows(X)
-    if len(first) == 1 and len(pool) > BANDWIDTH_ROWS:
+    if len(first) == 1 and len(pool) > most:
         X = stack([X, stack(list(pool.map(partial(_rows_unlike, X[:1]))))[:BANDWIDTH_ROWS]])
         first, group = distinct_rows(X)
     if len(first) == 1:

@@ -9,6 +9,7 @@ import numpy as np
 from nucal.arrays import Array, Indices, Matrix, fingerprints
 from nucal.kernels import Gaussian
 from nucal.kernels.base import resolve
+from nucal.kernels.distances import median_distance
 from nucal.pools import sample_rows
 from nucal.progress import track
 from nucal.selection.objective import estimated_curve, exact_curve
@@ -22,6 +23,7 @@ from nucal.selection.safeguards import strays
 from nucal.selection.search import Problem
 
 _STRAY_RADIUS = 1.2  # In median distances.
+_MEDIAN_ROWS = 500
 
 # Fetches the problem as `gather` does; the adaptive rounds pass one that heeds the labels.
 Gather = Callable[[Request, int | None, Indices | None], tuple[Problem, Indices]]
@@ -30,6 +32,9 @@ Gather = Callable[[Request, int | None, Indices | None], tuple[Problem, Indices]
 def run_auto(request: Request, fetch: Gather = gather) -> Selection:
     """Run the default strategy."""
     is_open, sweeps = not request.has_kernel, request.sweeps
+    if is_open and len(request.features) > AUTO_ROWS:  # A smaller sample than usual sets the scale as well.
+        rough = median_distance(request.features, most=_MEDIAN_ROWS)
+        request = replace(request, own_kernel=Gaussian(rough / 2))
     median = 2 * (request.kernel.bandwidth or 0) if isinstance(request.kernel, Gaussian) else 0
     recipe = recipe_for(request.task, None if is_open else request.kernel, median)
     kernel = recipe.kernel if is_open else request.bound.reported
@@ -37,7 +42,7 @@ def run_auto(request: Request, fetch: Gather = gather) -> Selection:
         return Selection(np.empty(0, np.intp), recipe.name, kernel, "exact", False, partial(np.empty, 0))
 
     exact = is_exact(request, "variance", AUTO_ROWS)
-    size = None if exact else sample_size(request, AUTO_ROWS)
+    size = None if exact else sample_size(request, AUTO_CELLS.rows)
     problem, rows = fetch(request, size, None)
     if size and len(_first_copies(problem)) < 2 * request.budget and len(rows) < request.remaining:
         problem, rows = fetch(request, size, _distinct_free_rows(request, size))

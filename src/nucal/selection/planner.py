@@ -12,7 +12,7 @@ from nucal.selection.request import Request
 from nucal.theory.covariance import EXACT_ROWS, exact_bytes
 
 SAMPLE_ROWS = 4000
-AUTO_ROWS = 3000  # The default strategy is exact up to here, and draws at least so many rows beyond.
+AUTO_ROWS = 3000  # The default strategy is exact up to here. Beyond, it draws at least a cell's rows.
 ROWS_PER_PICK = 20
 RANK = 1024
 
@@ -46,7 +46,7 @@ class CellLimits:
     rank: int | None = None
 
 
-AUTO_CELLS = CellLimits(AUTO_ROWS, 400)
+AUTO_CELLS = CellLimits(2000, 400)
 
 
 def cell_limits(strategy: str, points: Points, members: int, refined: bool) -> CellLimits:

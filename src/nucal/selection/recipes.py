@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any, cast
 
 import numpy as np
 
-from nucal.arrays import Array, Indices, Matrix, fingerprints, slices
+from nucal.arrays import Array, Indices, Matrix, slices
 from nucal.kernels import Kernel
 from nucal.kernels.distances import squared_distances
 from nucal.kernels.standard import decay
@@ -61,17 +60,24 @@ class Term:
         own = replace(points, kernel=self.kernel)
         return own.given(structure_matrix(own.rows, own.weights) if self.kernel == Structure() else own.gram)
 
-    def on_again(self, points: Points, kept: dict[str, Any]) -> Points:
+    def on_again(self, points: Points, kept: dict[str, Points]) -> Points:
         """Return `on(points)`, from `kept` if these are the rows that it last had, as in the next round."""
         if len(points) <= _COSTLY_POINTS:
             return self.on(points)
-        key = self.kernel, fingerprints(points.rows).tobytes(), points.weights.tobytes()
-        last_key, made = kept.pop(self.criterion, (None, points))
-        if key != last_key:
+        made = kept.pop(self.criterion, None)
+        if made is None or made.kernel != self.kernel or not _are_same(made, points):
             del made  # So that two matrices are never held at once.
             made = self.on(points)
-        kept[self.criterion] = key, made
-        return cast(Points, made)
+        kept[self.criterion] = made
+        return made
+
+
+def _are_same(left: Points, right: Points) -> bool:
+    return (
+        np.array_equal(left.weights, right.weights)
+        and left.rows.shape == right.rows.shape
+        and not (left.rows != right.rows).sum()
+    )
 
 
 @dataclass(frozen=True)
@@ -86,7 +92,7 @@ class Recipe:
     def kernel(self) -> Kernel:
         return reduce(add, (term.kernel for term in self.terms))
 
-    def solve(self, problem: Problem, sweeps: int, kept: dict[str, Any] | None = None) -> Indices:
+    def solve(self, problem: Problem, sweeps: int, kept: dict[str, Points] | None = None) -> Indices:
         """Return positions among the candidates. `kept` carries matrices over from one call to the next."""
         each = in_threads if len(problem.points) > _COSTLY_POINTS else map
         store = {} if kept is None else kept

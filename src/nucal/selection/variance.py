@@ -9,6 +9,7 @@ from nucal.selection.points import Points
 from nucal.selection.search import TIE, Search
 
 NOISE = 0.1
+_PRODUCT_POINTS = 25  # For each member.
 
 
 class Variance(Search):
@@ -28,6 +29,11 @@ class Variance(Search):
         self.columns = np.zeros((size, len(options)))  # K(Q, ·)
         self.images = np.zeros((size, len(options)))  # K(Q, ·) W K
         self.inverse = np.zeros((size, size))  # T⁻¹, with zeros for an empty slot
+        # K W K in one product, once that is cheaper than a pass over K for each member.
+        self.product = None
+        if self.gram is points.gram and len(points) < _PRODUCT_POINTS * size:
+            halves = self.gram * np.sqrt(points.weights)
+            self.product = halves @ halves.T
         self.removal: tuple[Array, Array] = self.spread, self.doubt  # Without the member last put to trial.
 
     def scores(self, allowed: Array) -> Array:
@@ -54,7 +60,10 @@ class Variance(Search):
         used, weighted = len(self.members), self.points.weights * self.gram[option]
         whole = self.gram is self.points.gram
         self.columns[slot] = self.gram[option, self.options]
-        self.images[slot] = dsymv(1.0, self.gram.T, weighted) if whole else self.gram @ weighted
+        if self.product is not None:
+            self.images[slot] = self.product[option]
+        else:
+            self.images[slot] = dsymv(1.0, self.gram.T, weighted) if whole else self.gram @ weighted
         mixture = -(self.inverse[:used, :used] @ self.columns[:used, option])
         mixture[slot] = 1
         mixture /= np.sqrt(self.doubt[option])

@@ -72,7 +72,7 @@ class Chance:
 
         `own` holds those rows' divergences, from `embedding`.
         """
-        sets = self._sets(size, _EFFORT_OF_RANKING, least=3 if self.is_apart else 5, most=40)
+        sets = self._sets(size, _EFFORT_OF_RANKING, least=2 if self.is_apart else 5, most=40)
         values = np.array(
             [
                 list(self._random.divergences(members).values())
@@ -88,7 +88,8 @@ class Chance:
 
     def curve(self, last: int, marks: tuple[int, ...] = ()) -> Curve:
         """Return the curve for up to `last` rows, with a point at each of `marks`."""
-        sizes = np.unique([*np.geomspace(1, last, _CURVE_POINTS).round(), *marks]).astype(np.intp)
+        steps = np.geomspace(1, last // 4 if self.is_apart else last, _CURVE_POINTS)  # Large sets are costly.
+        sizes = np.unique([*steps.round(), *marks, last]).astype(np.intp)
         drawn = [self._nuclear(size) for size in track(sizes.tolist(), "Drawing the curve")]
         low, high = np.transpose([np.percentile(values, [10, 90]) for values in drawn])
         values = np.array([self._first(size) for size in sizes.tolist()])

@@ -14,7 +14,7 @@ from nucal.pools import sample_rows
 from nucal.progress import track
 from nucal.selection.objective import estimated_curve, exact_curve
 from nucal.selection.partition import cut, solve_cells
-from nucal.selection.planner import AUTO_CELLS, AUTO_ROWS, is_exact, sample_size
+from nucal.selection.planner import AUTO_CELLS, AUTO_ROWS, auto_sample_size, is_exact
 from nucal.selection.points import Points
 from nucal.selection.recipes import Recipe, recipe_for
 from nucal.selection.request import Request, gather
@@ -42,7 +42,7 @@ def run_auto(request: Request, fetch: Gather = gather) -> Selection:
         return Selection(np.empty(0, np.intp), recipe.name, kernel, "exact", False, partial(np.empty, 0))
 
     exact = is_exact(request, "variance", AUTO_ROWS)
-    size = None if exact else sample_size(request, AUTO_CELLS.rows)
+    size = None if exact else auto_sample_size(request)
     problem, rows = fetch(request, size, None)
     if size and len(_first_copies(problem)) < 2 * request.budget and len(rows) < request.remaining:
         problem, rows = fetch(request, size, _distinct_free_rows(request, size))

@@ -12,7 +12,7 @@ from nucal.selection.request import Request
 from nucal.theory.covariance import EXACT_ROWS, exact_bytes
 
 SAMPLE_ROWS = 4000
-AUTO_ROWS = 3000  # The default strategy is exact up to here. Beyond, it draws at least a cell's rows.
+AUTO_ROWS = 3000  # The default strategy is exact up to here.
 ROWS_PER_PICK = 20
 RANK = 1024
 
@@ -39,6 +39,12 @@ def sample_size(request: Request, least: int = SAMPLE_ROWS) -> int:
     return max(least, ROWS_PER_PICK * request.budget + min(4 * len(request.labelled), 50_000))
 
 
+def auto_sample_size(request: Request) -> int:
+    """Return the default strategy's. Its time goes with the square, and for up to 100 picks 1,600 rows do."""
+    size = sample_size(request, 0)
+    return 1600 if size <= 100 * ROWS_PER_PICK else size
+
+
 @dataclass(frozen=True)
 class CellLimits:
     rows: int
@@ -46,7 +52,7 @@ class CellLimits:
     rank: int | None = None
 
 
-AUTO_CELLS = CellLimits(2000, 400)
+AUTO_CELLS = CellLimits(AUTO_ROWS, 400)
 
 
 def cell_limits(strategy: str, points: Points, members: int, refined: bool) -> CellLimits:

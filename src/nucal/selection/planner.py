@@ -40,9 +40,9 @@ def sample_size(request: Request, least: int = SAMPLE_ROWS) -> int:
 
 
 def auto_sample_size(request: Request) -> int:
-    """Return the default strategy's. Its time goes with the square, and for up to 100 picks 1,600 rows do."""
+    """Return the default strategy's. Its time goes with the square, and for up to 100 picks 1,800 rows do."""
     size = sample_size(request, 0)
-    return 1600 if size <= 100 * ROWS_PER_PICK else size
+    return 1800 if size <= 100 * ROWS_PER_PICK else size
 
 
 @dataclass(frozen=True)

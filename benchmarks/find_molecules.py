@@ -2,10 +2,11 @@
 
 python benchmarks/find_molecules.py DATA_FOLDER [REPEATS]
 
-Both start from the same random plate. The last column starts from nucal's own first plate instead.
+Both start from the same random plate. The last column is one run from nucal's own first plate.
 """
 
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 
-import nucal
+from nucal.adaptive.find import run_find
 from nucal.features.encoded import encode
 from nucal.features.options import EncodeOptions
 
@@ -28,41 +29,50 @@ SEARCHES = [
 ]
 
 
-def by_nucal(encoded, values, find, read, plate, total, seed):
+def by_nucal(encoded, values, find, read, plate, total, candidates):
     while len(read) < total:
-        picks = nucal.select(encoded, plate, find=find, labelled=read, labels=values[read], seed=seed)
-        read = np.append(read, picks.indices)
+        request = encoded.request(plate, read, values[read], candidates=candidates)
+        read = np.append(read, run_find(request, encoded, find).indices)
     return read
 
 
-def by_forest(bits, merits, read, plate, total, seed):
+def by_forest(bits, merits, read, plate, total):
     """The forest has scikit-learn's settings but for its size, and takes its highest predictions."""
     while len(read) < total:
-        scores = RandomForestRegressor(50, random_state=seed).fit(bits[read], merits[read]).predict(bits)
-        scores[read] = -np.inf
+        scores = RandomForestRegressor(50, random_state=0).fit(bits[read], merits[read]).predict(bits)
+        scores[read], scores[np.isnan(merits)] = -np.inf, -np.inf
         read = np.append(read, np.argsort(-scores)[:plate])
     return read
 
 
-def main(folder, repeats=5):
+@cache
+def compounds(path):
+    frame, morgan = pd.read_csv(path), GetMorganGenerator(radius=2, fpSize=2048)
+    bits = np.array([morgan.GetFingerprintAsNumPy(Chem.MolFromSmiles(text)) for text in frame["smiles"]])
+    encoded = encode(frame[["smiles"]], options=EncodeOptions(smiles="smiles"))
+    return frame, encoded, sparse.csr_matrix(bits, dtype=np.float32)
+
+
+def main(folder, repeats=4):
     print(f"{'search':30}{'random':>8}{'forest':>8}{'nucal':>8}{'own start':>11}")
-    morgan = GetMorganGenerator(radius=2, fpSize=2048)
     for name, column, find, plate, rounds in SEARCHES:
-        frame = pd.read_csv(Path(folder, "molecules", f"{name}.csv")).dropna(subset=column)
-        encoded = encode(frame[["smiles"]], options=EncodeOptions(smiles="smiles"))
-        bits = [morgan.GetFingerprintAsNumPy(Chem.MolFromSmiles(smiles)) for smiles in frame["smiles"]]
-        bits, values = sparse.csr_matrix(np.array(bits), dtype=np.float32), frame[column].to_numpy()
-        merits = values if find == "highest" else -values
-        is_best, shares = merits >= np.sort(merits)[-100], []
-        for seed in range(int(repeats)):
-            start = np.random.default_rng(100 + seed).choice(len(frame), plate, replace=False)
-            plan = plate, plate * rounds, seed
-            reads = [by_nucal(encoded, values, find, first, *plan) for first in (start, start[:0])]
-            reads.insert(0, by_forest(bits, merits, start, *plan))
-            shares.append([is_best[read].sum() / is_best.sum() for read in reads])
-        forest, ours, own = np.mean(shares, axis=0)
-        title, chance = f"{name}, {find} {column}", plate * rounds / len(frame)
-        print(f"{title:30}{chance:8.1%}{forest:8.1%}{ours:8.1%}{own:11.1%}", flush=True)
+        frame, encoded, bits = compounds(Path(folder, "molecules", f"{name}.csv"))
+        values, total = frame[column].to_numpy(), plate * rounds
+        merits, measured = values if find == "highest" else -values, np.flatnonzero(~np.isnan(values))
+        is_best = merits >= np.sort(merits[measured])[-100]
+        rngs = map(np.random.default_rng, range(100, 100 + int(repeats)))
+        starts = [rng.choice(measured, plate, replace=False) for rng in rngs]
+        ours = [by_nucal(encoded, values, find, s, plate, total, measured) for s in [*starts, measured[:0]]]
+        forest = [by_forest(bits, merits, start, plate, total) for start in starts]
+        shares = [
+            is_best[reads].sum() / len(reads) / is_best.sum()
+            for reads in map(np.array, (forest, ours[:-1], ours[-1:]))
+        ]
+        title = f"{name}, {find} {column}"
+        print(
+            f"{title:30}{total / len(measured):8.1%}{shares[0]:8.1%}{shares[1]:8.1%}{shares[2]:11.1%}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean, hypergeom
 
-import nucal
+from nucal.adaptive.find import run_find
+from nucal.features.encoded import encode
+from nucal.features.options import EncodeOptions
 from nucal.theory.stopping import fewest_missed, first_stop, forecast
 
 RECALL = 0.95
@@ -40,15 +42,12 @@ def by_asreview(python, path, starts, batches):
     return json.loads(saved.read_bytes())
 
 
-def by_nucal(texts, labels, start, batches, embed):
-    campaign, read = nucal.Campaign(texts, encoder=nucal.Encoder(embed=embed)), list(start)
-    campaign.tell(start, labels[start])
+def by_nucal(encoded, labels, start, batches):
+    read = np.array(start)
     for batch in batches:
         if labels[read].sum() == labels.sum():
             break
-        rows = campaign.select(batch, find=1).indices
-        campaign.tell(rows, labels[rows])
-        read += rows.tolist()
+        read = np.append(read, run_find(encoded.request(batch, read, labels[read]), encoded, 1).indices)
     return read
 
 
@@ -121,7 +120,8 @@ def main():
         starts = [[int(rng.choice(np.flatnonzero(labels == kind))) for kind in (1, 0)] for rng in rngs]
         batches = list(batch_sizes(len(labels), options.batch))
         theirs = [hits_of(read, labels) for read in by_asreview(options.python, path, starts, batches)]
-        ours = [hits_of(by_nucal(texts, labels, start, batches, options.embed), labels) for start in starts]
+        encoded = encode(texts, options=EncodeOptions(embed=options.embed))
+        ours = [hits_of(by_nucal(encoded, labels, start, batches), labels) for start in starts]
         runs += ours
         losses.append([np.mean([loss(hits[2:]) for hits in side]) for side in (ours, theirs)])
         own, peer = losses[-1]
@@ -131,7 +131,7 @@ def main():
 
     print_stopping("In nucal's order", runs)
     rng = np.random.default_rng(0)
-    print_stopping("In a random order", [rng.permutation(hits) for hits in runs for _ in range(10)])
+    print_stopping("In a random order", [rng.permutation(hits) for hits in runs for _ in range(4)])
     print_forecasts(runs)
 
 

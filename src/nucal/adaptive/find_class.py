@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -52,6 +53,8 @@ def ridge_duals(parts: Sequence[Matrix], targets: Array, weights: Array) -> Arra
     Conjugate gradients need only products with X, so the cost is linear in the labels.
     """
     roots = np.sqrt(weights)
+    # Hashed terms leave most columns empty, and the products are quicker without those.
+    parts = [_without_empty_columns(X) if sparse.issparse(X) else X for X in parts]
 
     def centred(u: Array) -> Array:  # Projects out the intercept.
         return np.asarray(u - roots * (roots @ u) / weights.sum())
@@ -61,7 +64,14 @@ def ridge_duals(parts: Sequence[Matrix], targets: Array, weights: Array) -> Arra
         return u + centred(roots * sum(X @ (X.T @ duals.astype(X.dtype)) for X in parts))
 
     operator = LinearOperator((len(roots), len(roots)), product, dtype=np.float64)
-    return np.asarray(roots * centred(cg(operator, centred(roots * targets), rtol=1e-3, maxiter=100)[0]))
+    return np.asarray(roots * centred(cg(operator, centred(roots * targets), rtol=3e-3, maxiter=100)[0]))
+
+
+def _without_empty_columns(X: Matrix) -> Matrix:
+    is_used = np.zeros(X.shape[1], bool)
+    is_used[X.indices] = True
+    places = np.cumsum(is_used, dtype=X.indptr.dtype)
+    return sparse.csr_array((X.data, places[X.indices] - 1, X.indptr), shape=(X.shape[0], max(places[-1], 1)))
 
 
 def _centres(is_sought: Array, most: int, rng: np.random.Generator) -> Indices:

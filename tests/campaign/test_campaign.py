@@ -198,3 +198,23 @@ def test_messages_name_keywords_and_leave_users_text_alone(message, in_python):
 def test_bad_input_names_the_cure(call, cure):
     with pytest.raises(InputError, match=cure):
         call()
+
+
+def test_columns_that_were_left_out_for_their_role_are_missed_later(run):
+    write("pool.csv", [{"x": x, "price": 1 + i % 3, "ok": "yes" * (i % 2)} for i, x in enumerate(X[:, 0])])
+    common = "pool.csv --budget 6 --cost price --candidates ok"
+    run(f"select {common} -o picks.csv")
+    assert "were made" not in run(f"select {common} --labels {fill('picks.csv', Y)}").err
+    assert (
+        "with --ignore ok --ignore price, which is missing" in run("predict pool.csv --labels picks.csv").err
+    )
+
+
+def test_a_campaign_comes_back_from_its_file_or_a_pickle_with_classes_of_the_same_value():
+    campaign = Campaign(X)
+    campaign.save("none.csv")
+    assert not Campaign(X, "none.csv").labels.asked
+    campaign.tell(range(0, 80, 8), Y[::8].astype(float))
+    campaign.save("all.csv")
+    for other in (Campaign(X, "all.csv"), pickle.loads(pickle.dumps(campaign))):
+        assert (other.predict().predictions == Y).all()

@@ -47,13 +47,17 @@ def test_tags_are_predicted_sought_and_counted(run):
     assert campaign.assess(find="north").found == sum(X[campaign.labels.known, 1] > 0)
 
 
-def test_a_search_among_properties_asks_which(refused):
+def test_a_search_among_properties_asks_which(run, refused):
     write(
         "pool.csv", [{"x": x, "a": x / 2, "b": 100 - x / 2} for x in range(5)] + [{"x": 9, "a": "", "b": ""}]
     )
     assert "Name just one with --properties" in refused(
         "select pool.csv --properties a,b --find highest --budget 1"
     )
+    run("select pool.csv --properties a,b --budget 0 --holdout 1 -o picks.csv")
+    assert run("select pool.csv --labels picks.csv --properties b --find highest --budget 0").rows == []
+    assessed = run("assess pool.csv --labels picks.csv").out.splitlines()
+    assert (assessed[0], assessed.count("b:")) == ("a:", 1)
 
 
 @pytest.mark.parametrize("select", [nucal.select, lambda pool, *a, **k: nucal.Campaign(pool).select(*a, **k)])

@@ -50,6 +50,7 @@ def test_the_command_predicts_without_the_pool(run, refused):
     Path("pool.csv").unlink()
     assert run("predict new.csv --load rents.nucal").rows == read("expected.csv")
     assert "Leave out --model" in refused("predict new.csv --load rents.nucal --model svm")
+    assert "Leave out --ignore" in refused("predict new.csv --load rents.nucal --ignore area")
     assert "not a model that nucal saved" in refused("predict new.csv --load new.csv")
     write("new.csv", [{"area": 3}])
     assert "lacks the column" in refused("predict new.csv --load rents.nucal")

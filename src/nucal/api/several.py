@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nucal.api.prediction import Prediction
-from nucal.errors import InputError
+from nucal.errors import InputError, listing
 from nucal.labels.labels import Labels
 from nucal.labels.picks import PREDICTION, as_cell
 from nucal.progress import track
@@ -128,6 +128,12 @@ class Estimates(ByName[Any]):
 
 def _findings(part: Prediction, is_tag: bool) -> list[str]:
     scores = [str(score) for score in (part.leave_one_out, part.holdout) if score]
+    doubtful = part.suspects[part.suspicion > 0.5]
+    doubts = [f"Labels that look wrong, worst first: row {listing(doubtful)}."] * bool(len(doubtful))
     if not is_tag:
-        return [f"Fitted to {len(part.rows):,} labels.", *part.notes, *scores]
-    return [f"{np.count_nonzero(part.labels):,} of the {len(part.rows):,} labelled rows have it.", *scores]
+        return [f"Fitted to {len(part.rows):,} labels.", *part.notes, *scores, *doubts]
+    return [
+        f"{np.count_nonzero(part.labels):,} of the {len(part.rows):,} labelled rows have it.",
+        *scores,
+        *doubts,
+    ]

@@ -2,8 +2,9 @@
 
 import logging
 import os
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -23,7 +24,7 @@ from nucal.features.describing import column_lines
 from nucal.features.encoded import Encoded, encode, read_noting
 from nucal.kernels.binding import as_kernel
 from nucal.labels import flags
-from nucal.labels.gathering import gather_labels, property_columns, split_sources
+from nucal.labels.gathering import gather_labels, property_columns, property_names, split_sources
 from nucal.labels.keys import keys_in
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import Outputs
@@ -135,12 +136,17 @@ class Campaign:
         if columns or sources or held:
             log.info(f"Labels: {self.labels.tally()}.")
         announce(flags.differences(self.labels, self._stated, roles.unkeyed))
-        self._encodings: dict[str | None, Encoded] = {}
         self._shown: WeakKeyDictionary[Any, Showing] = WeakKeyDictionary()
         self._saved = SavedFiles(paths_among(*sources), self.labels)
 
     def __repr__(self) -> str:
         return short_repr(self, f"{len(self._table):,} rows", self.labels.tally())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_shown": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _shown=WeakKeyDictionary())
 
     @property
     def labels(self) -> Labels:
@@ -174,11 +180,13 @@ class Campaign:
         if (adaptive or find is not None) and strategy != "auto":
             given = "--adaptive" if adaptive else "--find"
             raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or {given}.")
-        target, encoded = self._read(target), self._features(cost if isinstance(cost, str) else None)
-        labels = _usable(self.labels, encoded)
+        if isinstance(cost, str) and (roles := self._roles.without(self._table.find(cost))) != self._roles:
+            self._roles = roles  # Costs say nothing of which rows are alike.
+            vars(self).pop("_encoded", None)
+        target, encoded, labels = self._read(target), self._encoded, self._usable
         if adaptive and not labels.values:
             log.info(worded("No label is filled in yet, so --adaptive has nothing to go by."))
-        lead, find = leading_labels(labels, find) if adaptive or find is not None else (labels, None)
+        lead, find = self._leading(labels, find) if adaptive or find is not None else (labels, None)
         is_led = bool(lead.values) and (adaptive or find is not None)
         excluded = self._excluded(labels)
         free = encoded.request(
@@ -270,7 +278,7 @@ class Campaign:
         if find is not None:
             from nucal.api.stopping import assess_search
 
-            lead, sought = leading_labels(self.labels, find)
+            lead, sought = self._leading(self.labels, find)
             search = assess_search(lead, len(self._table), sought, recall, self._candidates)
             return self._noted(search, self.labels)
         if recall != 0.95:
@@ -283,7 +291,8 @@ class Campaign:
                 "There is nothing to assess: no row is labelled or picked, other than a holdout or rows "
                 "marked ?. Select some rows, and pass the picks as --labels."
             )
-        target, (lead, _) = self._read(target), leading_labels(labels, None)
+        is_several = bool(labels.properties or labels.has_tags)
+        target, lead = self._read(target), replace(labels, values={}, task=None) if is_several else labels
         warn_of_leaks(self._encoded, lead.known, lead.of(lead.known))
         # The curve follows the rows' order, and the first rows of a sorted pool are unlike the rest.
         rows = np.concatenate([np.random.default_rng(self._seed).permutation(labels.covered), labels.holdout])
@@ -298,6 +307,9 @@ class Campaign:
             solver=solver,
             seed=self._seed,
         )
+        if is_several and labels.values:
+            with suppress(InputError):  # Too few labels for any model.
+                assessment = replace(assessment, _opening=tuple(self.predict().summary()))
         return self._noted(assessment, labels, target)
 
     def estimate(self, *, by: Any = None, width: float | None = None) -> Any:
@@ -330,7 +342,7 @@ class Campaign:
         if unlabelled := len(self._table) - len(labels.known):
             log.info(f"Left out {unlabelled:,} of the {len(self._table):,} rows, which have no label.")
         if labels.properties or labels.has_tags:
-            labels, options["find"] = leading_labels(labels, options.get("find"), must_be_single=True)
+            labels, options["find"] = self._leading(labels, options.get("find"), must_be_single=True)
         warn_of_leaks(encoded, labels.known, labels.of(labels.known))
         options = {"seed": self._seed} | options
         if options.get("find") is not None:
@@ -367,31 +379,29 @@ class Campaign:
         outputs.text(Path(path), self._showing(result).page(result, lambda: self._encoded, self._seed))
         log.info(f"Wrote the report to {path}.")
 
-    @property
+    @cached_property
     def _encoded(self) -> Encoded:
-        return self._features(None)
-
-    def _features(self, cost: str | None) -> Encoded:
-        """Encode the pool, once. Costs say nothing of which rows are alike, so their column is left out."""
-        ignored, encoding = self._roles.ignored, self._roles.encoding
-        cost = None if cost is None else self._table.find(cost)
-        cost = None if cost in (*ignored, *encoding.numeric) else cost
-        if cost not in self._encodings:
-            options = replace(encoding, ignore=ignored if cost is None else [*ignored, cost])
-            encoded = encode(self._table, kernel=self._kernel, options=options, candidates=self._candidates)
-            for line in column_lines(encoded):
-                log.info(line)
-            self._encodings[cost] = encoded
-        return self._encodings[cost]
+        options = replace(self._roles.encoding, ignore=self._roles.ignored)
+        encoded = encode(self._table, kernel=self._kernel, options=options, candidates=self._candidates)
+        for line in column_lines(encoded):
+            log.info(line)
+        return encoded
 
     @property
     def _stated(self) -> dict[str, Any]:
         """The options that picks record, as a later round must repeat them."""
-        return self._roles.encoding.stated() | ({"tags": True} if self.labels.has_tags else {})
+        encoding = replace(self._roles.encoding, ignore=self._roles.ignored)
+        return encoding.stated() | ({"tags": True} if self.labels.has_tags else {})
 
     @property
     def _usable(self) -> Labels:
-        return _usable(self.labels, self._encoded)
+        """The labels, with any row that could not be encoded as one that cannot be labelled."""
+        skipped = self._encoded.skipped.tolist()
+        return self.labels.with_values({}, skipped) if skipped else self.labels
+
+    def _leading(self, labels: Labels, find: Any, *, must_be_single: bool = False) -> tuple[Labels, Any]:
+        named = property_names(self._table, self._label_options["properties"])
+        return leading_labels(labels, find, named, must_be_single=must_be_single)
 
     def _gather(self, columns: dict[str, int], sources: list[Any]) -> Labels:
         roles = self._roles
@@ -441,9 +451,3 @@ def _explained_task(labels: Labels) -> str | None:
         cure = worded("--task overrides that.")
         log.info(f"The labels are taken as {kind} ({labels.task}), because {labels.reason}. {cure}")
     return labels.task
-
-
-def _usable(labels: Labels, encoded: Encoded) -> Labels:
-    """Return the labels, with any row that could not be encoded as one that cannot be labelled."""
-    skipped = encoded.skipped.tolist()
-    return labels.with_values({}, skipped) if skipped else labels

@@ -44,6 +44,12 @@ class Roles:
     def ignored(self) -> list[str]:
         return list(dict.fromkeys([*self.encoding.ignore, *self.unkeyed]))
 
+    def without(self, column: str) -> "Roles":
+        """Return these roles with `column` left out of the features, unless the user has given it one."""
+        if column in (*self.ignored, *(name for name, _ in self.encoding.roles())):
+            return self
+        return replace(self, encoding=replace(self.encoding, ignore=[*self.encoding.ignore, column]))
+
     @property
     def key_form(self) -> KeyForm:
         return KeyForm(frozenset(self.unkeyed))

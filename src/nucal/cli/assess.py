@@ -17,6 +17,9 @@ def assess(
     recall: Annotated[
         float, number_flag("--recall", "R", "The share of its rows that --find must reach.")
     ] = 0.95,
+    candidates: Annotated[
+        str | None, options.flag("--candidates", "COL", "The column that the search kept within, if any.")
+    ] = None,
     target: options.Target = None,
     task: options.Task = None,
     kernel: options.KernelName = None,
@@ -41,7 +44,9 @@ def assess(
     labels = require_labels(labels, flags)
     check_outputs([], report, [pool, target, *labels], force)
     chosen = options.kernel_from(kernel, bandwidth)
-    with opened(pool, labels, scheduler, task=task, kernel=chosen, seed=seed, **flags) as campaign:
+    with opened(
+        pool, labels, scheduler, task=task, kernel=chosen, seed=seed, candidates=candidates, **flags
+    ) as campaign:
         assessment = campaign.assess(
             find=find, recall=recall, target=target, regularisation=regularisation, solver=solver
         )

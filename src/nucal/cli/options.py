@@ -73,6 +73,9 @@ Find = Annotated[
 Describe = Annotated[
     str | None, flag("--describe", "WORDS", "For text: words that describe what --find seeks.")
 ]
+Candidates = Annotated[
+    str | None, flag("--candidates", "COL", "Pick only rows with yes, true or 1 in this column.")
+]
 Cost = Annotated[str | None, flag("--cost", "COL", "What each row costs to label. Not a feature.")]
 Group = Annotated[str | None, flag("--group", "COL", "The groups that --per-group caps.")]
 PerGroup = Annotated[
@@ -82,6 +85,14 @@ Seed = Annotated[int, flag("--seed", "N", "Drives every use of chance.")]
 Report = Annotated[Path | None, flag("--report", "FILE.html", "Also write a page that works offline.")]
 Scheduler = Annotated[str | None, flag("--scheduler", "ADDRESS", "Run on this Dask scheduler.")]
 Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
+
+
+def leaving_out(cost: str | None, flags: "TableFlags") -> "TableFlags":
+    """Return the flags with a column of costs ignored from the start, as earlier picks record it."""
+    encoder = flags["encoder"]
+    if cost is None or cost in (name for name, _ in encoder.roles()):
+        return flags
+    return flags | {"encoder": replace(encoder, ignore=[*(encoder.ignore or ()), cost])}
 
 
 def file_or_none(output: Path | None) -> Path | None:

@@ -53,10 +53,15 @@ def predict(
     check_outputs([output, save], report, [pool, on, load, *(labels or [])], force)
     if load is not None:
         fitting = {"labels": labels, "on": on, "save": save, "task": task, "model": model, "kernel": kernel}
-        if given := [
-            name for name, value in (fitting | {"bandwidth": bandwidth, "report": report}).items() if value
-        ]:
-            raise InputError(f"--load takes a model that is fitted already. Leave out --{given[0]}.")
+        fitting |= {
+            "bandwidth": bandwidth,
+            "report": report,
+            **{name: flags[name] for name in options.label_flags()},
+        }
+        encoding = flags["encoder"].stated().keys() - {"id", "embed", "skip_bad_rows"}
+        if given := [*(name for name, value in fitting.items() if value), *sorted(encoding)]:
+            name = "no-scale" if given[0] == "scale" else given[0]
+            raise InputError(f"--load takes a model that is fitted already. Leave out --{name}.")
         _predict_with_saved(load, pool, output, probabilities, scheduler, force, flags)
         return
     labels, chosen = require_labels(labels, flags), options.kernel_from(kernel, bandwidth)

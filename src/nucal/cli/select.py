@@ -28,9 +28,7 @@ def select(
     output: Annotated[Path | None, flag("--output", "FILE", _OUTPUT, "-o")] = None,
     labels: Annotated[list[str] | None, options.LABELS] = None,
     holdout: Annotated[int, flag("--holdout", "N", "Add N random rows, for an honest score.")] = 0,
-    candidates: Annotated[
-        str | None, flag("--candidates", "COL", "Pick only rows with yes, true or 1 in this column.")
-    ] = None,
+    candidates: options.Candidates = None,
     cost: options.Cost = None,
     group: options.Group = None,
     per_group: options.PerGroup = None,
@@ -69,7 +67,7 @@ def select(
             "--adaptive learns from labels. Add --labels FILE, or leave it out in the first round."
         )
 
-    chosen = options.kernel_from(kernel, bandwidth)
+    chosen, flags = options.kernel_from(kernel, bandwidth), options.leaving_out(cost, flags)
     with opened(
         pool, sources, scheduler, task=task, kernel=chosen, seed=seed, candidates=candidates, **flags
     ) as campaign:

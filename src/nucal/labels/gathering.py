@@ -86,7 +86,7 @@ def gather_labels(
 
     `unkeyed` and `ignored` are the columns left out of keys and of features, besides `property_columns`.
     """
-    expected = Expected(id, _property_names(pool, properties), tags)
+    expected = Expected(id, property_names(pool, properties), tags)
     renaming = Renaming(rename, tags, unlabelled)
     read = [
         (place, file)
@@ -149,7 +149,7 @@ def gather_labels(
     return labels
 
 
-def _property_names(pool: Table, given: str | Iterable[str] | None) -> list[str]:
+def property_names(pool: Table, given: str | Iterable[str] | None) -> list[str]:
     """Split `a,b` at its commas, unless a column is called that."""
     items = [given] if isinstance(given, str) else map(str, () if given is None else given)
     parts = (part for item in items for part in ([item] if item in pool.columns else item.split(",")))

@@ -53,6 +53,8 @@ def read_sheets(
     options = replace(options, decimal=None, transpose=False, error_cells=True)
     readable = path if path.is_file() else source.path  # A stream has been read already, into a copy.
     data = source.read(0, source.size)
+    if _PICKS_START.match(data) and len(data.strip().splitlines()) == 1:  # A round of no picks.
+        return []
     pieces = [] if data.startswith(_BINARY) else _joined_files(data)
     if len(pieces) < 2:
         sheets = list(_table_sheets(source.name, readable, id, options))

@@ -71,7 +71,7 @@ def tags_in(text: str) -> list[str]:
 def as_cell(label: Any) -> str:
     """Return a class or some tags as text that is read back as the same."""
     if not isinstance(label, set | frozenset):
-        return str(label).lower() if isinstance(label, bool) else str(label)
+        return str(label).lower().removesuffix(".0") if isinstance(label, bool | float) else str(label)
     tags = sorted(map(str, label))
     text = "; ".join(tags) or NO_TAGS
     return text if tags_in(text) == tags else json.dumps(tags, ensure_ascii=False)

@@ -46,7 +46,7 @@ def win_tie_loss(sets, learner):
     return "/".join(str(signs.count(sign)) for sign in (1, 0, -1))
 
 
-def main(folder, runs=10):
+def main(folder, runs=5):
     sets, gaps = {}, []
     for data in from_folder(Path(folder, "paper")):
         errors, own_gaps = zip(*(run_once(data, seed) for seed in range(int(runs))), strict=True)

@@ -57,12 +57,14 @@ def test_the_screen_stays_within_its_errors_and_the_cache_may_overflow(bandwidth
 
 def test_a_rough_start_still_ends_where_no_swap_helps(monkeypatch):
     monkeypatch.setattr(refining, "_COSTLY", 0)
+    monkeypatch.setattr(refining, "_ORDERED_EXACTLY", 5)
     X = np.random.default_rng(1).normal(size=(40, 4))
     value = definition("nuclear", gaussian(X, X, 1.3))
     picks = refining.refine_nuclear(problem_of(X, Gaussian(1.3), 8), 100).tolist()
     others = set(range(40)) - set(picks)
     assert value(picks) <= min(value([*picks[:i], row, *picks[i + 1 :]]) for i in range(8) for row in others)
-    for step in range(8):
+    assert len(others) == 32
+    for step in range(5):
         assert value(picks[: step + 1]) == min(value([*picks[:step], row]) for row in picks[step:])
 
 

@@ -15,6 +15,7 @@ from nucal.theory.regions import Region
 
 NAMES = {"nuclear": "Nuclear Discrepancy", "mmd": "MMD", "discrepancy": "Discrepancy"}
 _NAMED_SUSPECTS = 3, 10  # The fewest and the most.
+_LEAST_SUSPICION = 0.05
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Assessment:
     suspects: Indices = field(default_factory=lambda: np.empty(0, np.intp))  # Rows, likeliest wrong first.
     suspicion: Array = field(default_factory=lambda: np.empty(0))  # The chance that each of those is wrong.
     zero_one_gap: float | None = None  # For classes: see `nucal.theory.zero_one_gap`.
+    _opening: tuple[str, ...] = ()  # Sentences to start with, such as each property's scores.
 
     def __repr__(self) -> str:
         return short_repr(self, f"{len(self.rows):,} rows, as good as {self.random_equivalent:,} random ones")
@@ -92,7 +94,7 @@ class Assessment:
 
 def about_model(found: Assessment) -> list[str]:
     """Return the sentences on how good the model is, what more labels would bring, and which to check."""
-    lines = []
+    lines = list(found._opening)
     if found.holdout:
         lines.append(str(found.holdout))
     elif found.leave_one_out:
@@ -120,13 +122,15 @@ def about_model(found: Assessment) -> list[str]:
             f"The chance that the next row is of a class not yet seen is {chance} (Good-Turing). "
             "That holds for random rows; chosen rows are not random, so take it as a guide."
         )
-    if len(found.suspects):
+    if worth_a_look := int(np.count_nonzero(found.suspicion >= _LEAST_SUSPICION)):
         doubtful = int(np.count_nonzero(found.suspicion > 0.5))
-        count = np.clip(doubtful, *_NAMED_SUSPECTS)
+        count = min(np.clip(doubtful, *_NAMED_SUSPECTS), worth_a_look)
         named = zip(found.suspects[:count], found.suspicion[:count], strict=True)
         rows = ", ".join(f"row {row} ({chance:.0%})" for row, chance in named)
         more = f", and {doubtful - count:,} more above 50%" * bool(doubtful > count)
         lines.append(f"The labels most likely to be wrong, worst first: {rows}{more}.")
+    elif len(found.suspects):
+        lines.append("No label looks wrong.")
     return lines
 
 

@@ -14,7 +14,7 @@ import nucal
 from nucal.features.encoded import encode
 from nucal.features.options import EncodeOptions
 
-SPLITS, POOL_ROWS = 2, 1500
+POOL_ROWS = 1500
 SWAPPED = 15  # Of 300 labels.
 
 
@@ -61,12 +61,14 @@ def caught(pool, picks, y, seed):
 
 
 def run(data):
+    count = 2 if len(data.y) > 300 else 10  # On a small set, one split says little.
+
     def work():
-        parts = enumerate(splits(data, SPLITS, POOL_ROWS, 0))
+        parts = enumerate(splits(data, count, POOL_ROWS, 0))
         with warnings.catch_warnings(action="ignore"):
             return [measure(data, rows, seed) for seed, (rows, _) in parts]
 
-    return remembered("model", data, ["models"], work)
+    return remembered(f"model-{count}", data, ["models"], work)
 
 
 def mean(results, name):

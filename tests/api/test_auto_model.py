@@ -140,6 +140,12 @@ def test_a_far_row_is_marked_and_its_interval_reaches_the_truth(form):
     assert found.interval[1, 0] < 1001 < found.interval[1, 1]
 
 
+def test_a_blank_where_the_pool_had_none_is_warned_of():
+    X = pd.DataFrame(BLOBS, columns=["a", "b"])
+    with pytest.warns(UserWarning, match="'a' has no value in 1 row"):
+        fit(X, BLOBS @ [10, 1], 20, on=pd.DataFrame({"a": [np.nan, 2], "b": [1.0, 1]}), model="ridge")
+
+
 def test_gibberish_is_marked_and_the_telling_words_are_found():
     rng = np.random.default_rng(0)
     filler = [

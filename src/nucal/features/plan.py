@@ -101,7 +101,14 @@ class Plan:
         treatments = [
             replace(t, name=names[t.name]).spelt(table.spellings[names[t.name]]) for t in self.treatments
         ]
-        _, warnings = tally(table, [t for t in treatments if isinstance(t, Quantity)])
+        quantities = [t for t in treatments if isinstance(t, Quantity)]
+        totals, warnings = tally(table, quantities)
+        warnings += [
+            f"Column {t.name!r} has no value in {totals[t.name].missing:,} row(s), but the pool had one in "
+            "every row. They get its mean, so results for them are less sure than they look. Fill them in."
+            for t in quantities
+            if t.moments and not t.moments.missing and totals[t.name].missing
+        ]
         placed = tuple(f"In the {what}: {text}" for text in warnings)
         return replace(self, treatments=tuple(treatments), warnings=placed)
 

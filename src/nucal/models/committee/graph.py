@@ -11,7 +11,8 @@ from nucal.models.committee.views import COMPONENTS, Seen
 
 _NEIGHBOURS = 12
 _MODES = 192
-_SHIFT = 0.003
+# Added to the Laplacian. In few dimensions a cluster is many links across, so labels must spread farther.
+_SHIFT, _WIDE_SHIFT = 0.003, 0.02
 _FALL = 4.0
 
 
@@ -53,7 +54,7 @@ class Graph:
         return sparse.csr_array((weights.clip(0).ravel(), places.ravel(), starts), shape=shape)
 
     def modes(self, rng: np.random.Generator) -> Array:
-        """Return a unit row for each node. Their products approximate the kernel (L + 0.003 I)⁻², centred.
+        """Return a unit row for each node. Their products approximate the kernel (L + shift I)⁻², centred.
 
         L is the normalised Laplacian, whose slowest modes come from Chebyshev-filtered subspace iteration.
         """
@@ -69,7 +70,8 @@ class Graph:
                 basis = (walk - root * sparse.eye_array(size)) @ basis
             basis = orthonormal(basis)
         values, vectors = np.linalg.eigh(basis.T @ (walk @ basis))
-        features = basis @ (vectors / (1 + _SHIFT - values)) * scale[:, None]
+        shift = _WIDE_SHIFT if len(self.scales) == COMPONENTS else _SHIFT
+        features = basis @ (vectors / (1 + shift - values)) * scale[:, None]
         return _unit(features - features.mean(axis=0))
 
 

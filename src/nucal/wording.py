@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -95,8 +96,11 @@ def as_typed(options: Mapping[str, Any], *, owned: bool = True) -> str:
     """Return keywords and their values as the reader would type them; if `owned`, inside their class."""
     if _in_command:
         return " ".join(as_flags(options, shell_word))
+    keywords = defaultdict(list)
+    for name, value in options.items():
+        keywords[_OWNERS.get(name) if owned else None].append(f"{name}={value!r}")
     return ", ".join(
-        _keyword(name, repr(value)) if owned else f"{name}={value!r}" for name, value in options.items()
+        f"{owner}({', '.join(own)})" if owner else ", ".join(own) for owner, own in keywords.items()
     )
 
 

@@ -218,3 +218,18 @@ def test_a_campaign_comes_back_from_its_file_or_a_pickle_with_classes_of_the_sam
     campaign.save("all.csv")
     for other in (Campaign(X, "all.csv"), pickle.loads(pickle.dumps(campaign))):
         assert (other.predict().predictions == Y).all()
+
+
+def test_told_labels_are_renamed_as_those_of_files_are():
+    campaign = Campaign(X, {0: 5, 1: 1}, rename={5: 1}, unlabelled=-1)
+    campaign.tell([2, 3, 4], [5, -1, 0])
+    assert (campaign.labels.values, campaign.labels.pending.tolist()) == ({0: 1, 1: 1, 2: 1, 4: 0}, [3])
+
+
+def test_labels_that_began_in_a_column_are_found_from_the_saved_file_alone(frame):
+    frame["kind"] = ["a", "b"] * 4 + [None] * 72
+    campaign = Campaign(frame, "kind")
+    campaign.tell(campaign.select(3).indices, ["a"] * 3)
+    campaign.save("all.csv")
+    with pytest.warns(TableWarning, match=r"Encoder\(ignore=\['kind'\]\)"):
+        assert Campaign(frame, "all.csv").labels.values == campaign.labels.values

@@ -65,3 +65,19 @@ def test_a_column_of_costs_is_no_feature(select):
     costs = np.arange(120) % 3 + 1.0
     expected = select(POOL, 12, cost=costs).indices
     assert select(POOL.assign(price=costs), 12, cost="price").indices.tolist() == expected.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+def test_a_row_that_cannot_be_encoded_gets_no_answer_and_is_not_left_to_read():
+    pool, encoder = (
+        pd.DataFrame({"s": ["xx(", *("C" * n + "O" for n in range(1, 9))]}),
+        nucal.Encoder(smiles="s", skip_bad_rows=True),
+    )
+    tagged = nucal.Campaign(
+        pool, {row: "big" if row > 4 else "none" for row in range(1, 9)}, tags=True, encoder=encoder
+    )
+    predictions = tagged.predict()
+    assert (predictions.tags[0], predictions.cells()["nucal_prediction"][::8]) == (None, ["", "big"])
+    assert tagged.assess(find="big").unread == 0
+    measured = nucal.Campaign(pool.assign(p=[None, *np.arange(8) / 2]), properties="p", encoder=encoder)
+    assert measured.predict().to_frame()["nucal_prediction_p"].isna().tolist() == [True] + [False] * 8

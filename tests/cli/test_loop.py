@@ -107,9 +107,9 @@ def test_another_file_is_predicted_with_the_pools_encoding(model, pool, run):
         "nucal_row",
         "nucal_prediction",
         "nucal_confidence",
-        "nucal_unfamiliar",
         "y",
         "x",
+        "nucal_unfamiliar",
     ]
     assert column(predicted) == ["right"] * len(right)
 

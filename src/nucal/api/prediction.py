@@ -115,13 +115,17 @@ class Prediction:
 
         `probabilities` adds the runner-up, and a column for each class.
         """
+        return as_frame(self._cells, np.arange(len(self)), self._answers(probabilities))
+
+    def _answers(self, probabilities: bool) -> dict[str, Array]:
+        """Return `columns`, with nothing in the rows that were skipped."""
         columns = self.columns(probabilities)
         for heading in columns.keys() - {_UNFAMILIAR} if self.skipped.size else ():
             columns[heading] = columns[heading].astype(
                 float if columns[heading].dtype.kind == "f" else object
             )
             columns[heading][self.skipped] = None
-        return as_frame(self._cells, np.arange(len(self)), columns)
+        return columns
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model and the encoding to one file, which `nucal.load` opens."""

@@ -61,13 +61,16 @@ class Predictions(ByName[Prediction]):
     has_tags: bool = False
 
     @property
-    def tags(self) -> list[frozenset[str]] | None:
-        """The tags that are predicted for each row. None for properties."""
+    def tags(self) -> list[frozenset[str] | None] | None:
+        """The tags that are predicted for each row, or None for one that was skipped. None for properties."""
         if not self.has_tags:
             return None
         marks = np.column_stack([part.predictions for part in self.values()])
         names = np.array(list(self), object)
-        return [frozenset(names[row.astype(bool)]) for row in marks]
+        skipped = set(next(iter(self.values())).skipped.tolist())
+        return [
+            None if row in skipped else frozenset(names[own.astype(bool)]) for row, own in enumerate(marks)
+        ]
 
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
@@ -79,12 +82,16 @@ class Predictions(ByName[Prediction]):
     def cells(self, probabilities: bool = False) -> dict[str, list[Any]]:
         """Return the answers as a file holds them."""
         columns = self._columns(lambda part: part.cells(probabilities or self.has_tags))
-        return columns | ({PREDICTION: list(map(as_cell, columns[PREDICTION]))} if self.has_tags else {})
+        return columns | (
+            {PREDICTION: ["" if tags is None else as_cell(tags) for tags in columns[PREDICTION]]}
+            if self.has_tags
+            else {}
+        )
 
     def to_frame(self, probabilities: bool = False) -> Any:
         """Return the predictions as a pandas frame, with the rows' own index and columns."""
         first = next(iter(self.values()))
-        columns = self._columns(lambda part: part.columns(probabilities or self.has_tags))
+        columns = self._columns(lambda part: part._answers(probabilities or self.has_tags))
         return as_frame(first._cells, np.arange(len(first)), columns)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:

@@ -29,7 +29,9 @@ from nucal.labels.keys import keys_in
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import Outputs
 from nucal.labels.picks import label_heading, picks_columns
+from nucal.labels.renaming import Renaming
 from nucal.labels.telling import listed, told
+from nucal.labels.values import as_cell
 from nucal.pools import ArrayPool
 from nucal.results import short_repr
 from nucal.selection.holdout import draw_holdout
@@ -213,8 +215,10 @@ class Campaign:
             seed=self._seed,
         )
         chance = float(f"{holdout / free.remaining:.6g}") if holdout else None
-        is_partial = bool(holdout) and self._candidates is not None  # An estimate must know of this.
-        used = flags.recorded(self._stated | ({"candidates": True} if is_partial else {}))
+        # Estimates and the rule for stopping must know what kept the picks from the rest of the pool.
+        limits = {"candidates": self._candidates, "cost": cost, "per_group": per_group}
+        ways = {name: True for name, given in limits.items() if given is not None}
+        used = flags.recorded(self._stated | ways | ({} if find is None else {"find": as_cell(find)}))
         self._labels = self.labels.with_round(selection.indices, drawn, chance, used)
         if holdout and (self._candidates is not None or target is not None):
             log.info(
@@ -233,7 +237,12 @@ class Campaign:
         `replace=True`. If anything is refused, nothing is recorded.
         """
         positions = check_positions("rows", listed(rows), self._table, labels).tolist()
-        self._labels = told(self.labels, positions, labels, task=self._task, replace=replace)
+        renaming = Renaming(
+            self._label_options["rename"], self.labels.has_tags, self._label_options["unlabelled"]
+        )
+        self._labels = told(
+            self.labels, positions, labels, task=self._task, replace=replace, renaming=renaming
+        )
 
     def predict(self, *, model: Any = None, on: Any = None) -> Any:
         """Fit a model to the labels outside the holdout, and predict every row of the pool, or of `on`.
@@ -278,7 +287,9 @@ class Campaign:
         if find is not None:
             from nucal.api.stopping import assess_search
 
-            lead, sought = self._leading(self.labels, find)
+            lead, sought = self._leading(
+                self._usable if self._roles.encoding.skip_bad_rows else self.labels, find
+            )
             search = assess_search(lead, len(self._table), sought, recall, self._candidates)
             return self._noted(search, self.labels)
         if recall != 0.95:

@@ -10,6 +10,7 @@ from nucal.labels.labels import Labels
 from nucal.wording import as_flags, as_typed
 
 NO_FLAGS = "defaults"
+_WAYS_OF_PICKING = ("candidates", "cost", "per_group", "find")  # These change no feature.
 REPEATABLE = ("ignore", "text", "categorical", "numeric")
 
 
@@ -22,21 +23,28 @@ def differences(labels: Labels, options: Mapping[str, Any], unkeyed: list[str]) 
 
     Recorded flags are only ever shown, never obeyed: a file must not start a download.
     """
-    now, moot = _pairs(recorded(options)), {("candidates", True), *(("ignore", name) for name in unkeyed)}
+    now, moot = _pairs(recorded(options)), {("ignore", name) for name in unkeyed}
     warnings = []
     for flags in dict.fromkeys(asking.flags for asking in labels.asked.values() if asking.flags):
         with suppress(ValueError):  # A cell that is no longer a list of flags says nothing.
-            then = _pairs(flags)
+            then = {pair for pair in _pairs(flags) if pair[0] not in _WAYS_OF_PICKING}
             lacking, added = _typed(then - now - moot), _typed(now - then - moot)
-            ways = [f"with {lacking}, which is missing here"] * bool(lacking) + [f"without {added}"] * bool(
-                added
-            )
+            ways = [f"with {lacking}, which is missing here"] if lacking else []
+            ways += [f"without {added}"] if added else []
             if ways:
                 warnings.append(
                     f"The picks were made {', and '.join(ways)}. Other features give other picks and "
                     "predictions, so give the same options each time, unless you mean to change them."
                 )
     return warnings
+
+
+def values_of(keyword: str, flags: str | None) -> list[Any]:
+    """Return what a round's flags give for a keyword: text, or True for a switch."""
+    try:
+        return [value for name, value in _pairs(flags or NO_FLAGS) if name == keyword]
+    except ValueError:
+        return []
 
 
 def _pairs(flags: str) -> set[tuple[str, Any]]:

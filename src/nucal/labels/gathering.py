@@ -13,6 +13,7 @@ from nucal.labels import slips
 from nucal.labels.columns import loosely
 from nucal.labels.evidence import Evidence
 from nucal.labels.files import Entry, Expected, LabelFile, read_label_file
+from nucal.labels.flags import values_of
 from nucal.labels.frames import read_label_frame
 from nucal.labels.labels import Asking, Labels
 from nucal.labels.matching import match
@@ -111,7 +112,11 @@ def gather_labels(
         if pool.path is None and getattr(pool, "hints", {}).get(column) == "categorical":
             categorical.add(name)
     evidence = Evidence(pool, [*unkeyed, *held])
-    rows, remarks = match(evidence, files, [*ignored, *held], {v.row for _, votes in said for v in votes})
+    # The columns that the picks were made without are only a guess at how their keys were made.
+    recorded = {entry.asking.flags for file in files for entry in file.entries}
+    formerly = sorted({name for cell in recorded for name in values_of("ignore", cell)} & set(pool.columns))
+    left_out = list(dict.fromkeys([*ignored, *held, *formerly]))
+    rows, remarks = match(evidence, files, left_out, {v.row for _, votes in said for v in votes})
     notes += [*(note for file in files for note in file.notes), *remarks]
     said += [(place, _in_file(file, rows, names, only)) for (place, _), file in zip(read, files, strict=True)]
     said.sort(key=lambda source: source[0])

@@ -33,6 +33,7 @@ MOST_COPIED_CELLS = 5_000_000
 
 BOOKKEEPING = (ROW, HOLDOUT, KEY, ROUND, ORDER, CHANCE, FLAGS)
 _RESERVED = {*BOOKKEEPING, LABEL, PREDICTION, CONFIDENCE, STD}
+_LAST = ("nucal_low", "nucal_high", "nucal_unfamiliar")  # Programs rely on the places of the other columns.
 _YES = {"yes", "y", "true", "t", "x", "1", "1.0", "1,0"}
 _NO = {"no", "n", "false", "f", "", "0", "0.0", "0,0"}
 
@@ -117,7 +118,8 @@ def prediction_columns(
         while fold_name(free) in ours or (free != heading and free in own):
             free = f"pool_{free}"
         columns[free] = cells
-    return columns
+    last = {heading: columns.pop(heading) for heading in _LAST if heading in columns}
+    return columns | last
 
 
 def _named(table: Table, id: str | None) -> list[str]:

@@ -42,7 +42,15 @@ def changes(
     return changed
 
 
-def told(labels: Labels, rows: list[int], given: Any, *, task: str | None, replace: bool) -> Labels:
+def told(
+    labels: Labels,
+    rows: list[int],
+    given: Any,
+    *,
+    task: str | None,
+    replace: bool,
+    renaming: Renaming | None = None,
+) -> Labels:
     """Return `labels` with more, each read as it would be from a file. `task` is the user's, or None.
 
     A row's properties are a dict or a line of a frame, and those left out stay as they are. Its tags are a
@@ -52,6 +60,7 @@ def told(labels: Labels, rows: list[int], given: Any, *, task: str | None, repla
     votes = []
     for name, part in labels.by_column().items():
         cells = {row: label[name] for row, label in new.items() if name in label}
+        cells = cells if renaming is None else _respelt(cells, renaming)
         votes += _votes(name, part, changes(part, cells, replace=replace, same=is_same_label))
     asked = labels.with_values({row: None for row in rows if row not in labels.asked})
     after, _ = settle(asked, votes, task, _categorical(labels) | categorical_columns(given))
@@ -77,6 +86,13 @@ def categorical_columns(given: Any) -> set[str]:
     kinds = {"": given.dtype} if hasattr(given, "dtype") else getattr(given, "dtypes", {})
     named = kinds.items() if hasattr(kinds, "items") else ()
     return {property_in(str(name)) or str(name) for name, kind in named if str(kind) == "category"}
+
+
+def _respelt(cells: dict[int, Any], renaming: Renaming) -> dict[int, Any]:
+    filled = {row: cell for row, cell in cells.items() if not is_blank(cell)}
+    read = dict(zip(filled, labels_from_values(list(filled.values())), strict=True))
+    changed = {row: new for row, old in read.items() if (new := renaming(old)) is not old}
+    return cells | {row: new.text if new.given is None else new.given for row, new in changed.items()}
 
 
 def _categorical(labels: Labels) -> set[str]:

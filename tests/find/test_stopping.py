@@ -99,7 +99,9 @@ def test_skipped_rows_block_a_yes_but_other_open_rows_do_not():
 
 
 def test_never_yes_with_nothing_found():
-    assert not assess_search(read([0] * 999), 1000, 1).can_stop
+    search = assess_search(read([0] * 999), 1000, 1)
+    assert not search.can_stop
+    assert "The labels so far are 0." in search.summary()[-1]
 
 
 def test_unlabellable_rows_are_not_misses():

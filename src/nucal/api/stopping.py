@@ -77,7 +77,9 @@ def assess_search(
 
     orders = {how.order for how in labels.asked.values() if how.order}
     missing = max(orders, default=0) - len(orders)
+    seen = [] if found else list(dict.fromkeys(labels.values.values()))
     asides = {
+        f"The labels so far are {listing(seen, 12)}. Check the name of the class.": seen,
         f"Row(s) {listing(skipped)} were skipped. Label them, or mark them ?, before you stop.": skipped,
         f"{len(unordered):,} labelled row(s) have no known place in the order. Their finds count, but their "
         "misses do not.": len(unordered) and len(hits) and unread,
@@ -114,7 +116,8 @@ def _verdict(search: SearchAssessment, run: int, needed: int) -> Iterator[str]:
                 f"That takes {needed:,} misses in a row, and you have {run:,}. Allowing for further finds, "
                 f"expect to read about {search.more_reading:,} more rows."
             )
-        yield f"About {search.remaining:,} more may remain: a rough figure, from how the finds have slowed."
+        left = f"About {search.remaining:,} more may" if search.remaining else "Probably no more"
+        yield f"{left} remain: a rough guess, from how the finds have slowed."
         yield (
             "The test assumes that the labels are right, and that each row picked was at least as likely to "
             "be of this class as a random unread row. It may be made as often as you like."

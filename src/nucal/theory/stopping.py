@@ -10,10 +10,8 @@ an earlier run needs a q at least as small, and that sum bounds the chance of ev
 """
 
 import math
-from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import softmax
 
 from nucal.arrays import Array
@@ -22,7 +20,7 @@ RISK = 0.05
 _DECAYS = np.arange(0.025, 6, 0.05)  # Exponents of the power law; none is 1, where its integral is a log.
 _USUAL_DECAY, _DECAY_SPREAD = 1.5, 2.0
 _HEAD_START = 0.3  # The power law starts this share of the reading so far before the first row.
-_FUTURES = 101
+_FUTURES, _MOST_FINDS = 101, 2 * 10**6  # Simulated. Where finds are that many, fewer futures are drawn.
 
 
 def fewest_missed(found: Array | int, recall: float) -> Array:
@@ -30,15 +28,18 @@ def fewest_missed(found: Array | int, recall: float) -> Array:
     return np.asarray(np.floor(np.asarray(found) / recall + 1e-9) + 1 - found, np.int64)
 
 
-@lru_cache(maxsize=4096)
-def _share_left(missed: int) -> float:
-    return float(brentq(lambda q: q**missed - RISK * (1 - q), 0, 1))
+def _share_left(missed: Array) -> Array:
+    """Solve qᵐ = α (1 - q), by an iteration that at least thirds its error at each step."""
+    shares = RISK ** (1 / missed)
+    for _ in range(20):
+        shares = (RISK * (1 - shares)) ** (1 / missed)
+    return np.asarray(shares)
 
 
 def misses_needed(found: Array | int, unread: Array | int, recall: float) -> Array:
     """Return the run of misses after which to stop, if it starts with so many rows found and unread."""
     missed, places = np.unique(fewest_missed(found, recall), return_inverse=True)
-    shares = np.array([_share_left(int(count)) for count in missed])[places].reshape(np.shape(found))
+    shares = _share_left(missed)[places].reshape(np.shape(found))
     # With none found the class may be misnamed, so that only reading everything settles it.
     return np.asarray(np.ceil((1 - shares * (np.asarray(found) > 0)) * unread), np.int64)
 
@@ -73,4 +74,6 @@ def forecast(hits: Array, found: int, run: int, unread: int, recall: float) -> t
         starts = np.append(-run, finds)
         ends = starts + misses_needed(found + np.arange(len(starts)), unread - starts, recall)
         stops.append(ends[np.argmax(ends < np.append(finds, math.inf))])
+        if len(means) >= 5 and sum(means) > _MOST_FINDS:
+            break
     return float(np.median(means)), max(int(np.median(stops)), 0)

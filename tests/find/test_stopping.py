@@ -131,3 +131,22 @@ def test_measurements_report_the_best_so_far():
 def test_a_bad_recall_is_refused(recall):
     with pytest.raises(InputError, match="recall"):
         assess_search(FINISHED, 1000, 1, recall)
+
+
+@pytest.mark.parametrize(
+    ("flags", "counts"),
+    [
+        ("--find 1.0", True),
+        ("--find 0", False),
+        ("--cost", False),
+        ("--per-group", False),
+        ("--candidates", False),
+    ],
+)
+def test_misses_of_rounds_that_were_steered_away_are_no_evidence(flags, counts):
+    labels = changed(FINISHED, lambda row, asking: replace(asking, flags=flags))
+    search = assess_search(labels, 1000, 1)
+    assert search.can_stop == counts
+    assert any("another aim" in line for line in search.summary()) != counts
+    among = assess_search(labels, 1000, 1, candidates=np.arange(1000))
+    assert among.can_stop == (counts or flags == "--candidates")

@@ -32,9 +32,9 @@ def read_aim(find: Any, labels: Any, count: int) -> Aim:
     if not isinstance(find, str | numbers.Real) or is_blank(find):
         raise InputError(f"Cannot find {find!r}. Give --find one class, or 'highest' or 'lowest'.")
     given = [None] * count if labels is None else label_list(labels, count)
-    keys = {label: _key(label) for label in dict.fromkeys(given) if not is_blank(label)}
+    keys = {label: class_key(label) for label in dict.fromkeys(given) if not is_blank(label)}
     known = np.flatnonzero([label in keys for label in given])
-    wanted = _key(find)
+    wanted = class_key(find)
     if wanted not in keys.values():
         if isinstance(wanted, str) and wanted in SIGNS:
             return Aim(wanted, SIGNS[wanted], known, _measurements(wanted, [given[i] for i in known]))
@@ -42,7 +42,8 @@ def read_aim(find: Any, labels: Any, count: int) -> Aim:
     return Aim(str(find), 0, known, np.array([keys[given[i]] == wanted for i in known], bool))
 
 
-def _key(label: Any) -> Any:
+def class_key(label: Any) -> Any:
+    """Return what all spellings of a class share."""
     if isinstance(label, numbers.Real):
         return label
     text = " ".join(str(label).split()).casefold()
@@ -53,7 +54,7 @@ def _key(label: Any) -> Any:
 
 def _measurements(find: str, labels: list[Any]) -> Array:
     labels = [int(label) if isinstance(label, bool) else label for label in labels]
-    if words := [label for label in dict.fromkeys(labels) if isinstance(_key(label), str)]:
+    if words := [label for label in dict.fromkeys(labels) if isinstance(class_key(label), str)]:
         raise InputError(
             f"--find {find} needs measurements, but the labels hold {listing(words)}. Correct those, or "
             "give --find the class that you seek."
@@ -69,7 +70,7 @@ def _doubt(find: Any, keys: dict[Any, Any], labels: list[Any]) -> None:
         raise InputError(
             f"The labels are measurements, and none is {find!r}. Use --find highest or --find lowest."
         )
-    wanted = _key(find)
+    wanted = class_key(find)
     if not isinstance(wanted, str):
         is_unlike, near = all(isinstance(key, str) for key in keys.values()), []
     else:

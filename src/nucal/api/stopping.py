@@ -4,13 +4,15 @@ import numbers
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from nucal.adaptive.find_aim import Aim, read_aim
+from nucal.adaptive.find_aim import Aim, class_key, read_aim
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError, listing
+from nucal.labels.flags import values_of
 from nucal.labels.labels import Labels
 from nucal.results import short_repr
 from nucal.theory.stopping import RISK, forecast, misses_needed
@@ -63,7 +65,8 @@ def assess_search(
         return replace(search, _sentences=_best_so_far(search, aim, labels))
 
     found, hits, skipped = int(aim.values.sum()), aim.values[len(unordered) :], _skipped(labels)
-    run, late = _run(labels, turns, set(rows[aim.values].tolist()))
+    steered = _steered(labels, find, among_candidates=candidates is not None)
+    run, late = _run(labels, turns, set(rows[aim.values].tolist()), steered)
     # A miss of unknown order may have been read after the run, so it counts as unread during it.
     undated = late + int((~aim.values[: len(unordered)]).sum())
     needed = min(int(misses_needed(found, unread + undated + run, recall)), unread + run)
@@ -79,6 +82,9 @@ def assess_search(
     missing = max(orders, default=0) - len(orders)
     seen = [] if found else list(dict.fromkeys(labels.values.values()))
     asides = {
+        f"{len(steered):,} row(s) were picked for another aim, by cost, under a cap or among candidates, so "
+        "their misses do not count. Go on with this class and no such limit, or assess among the same "
+        "candidates.": steered and not search.can_stop,
         f"The labels so far are {listing(seen, 12)}. Check the name of the class.": seen,
         f"Row(s) {listing(skipped)} were skipped. Label them, or mark them ?, before you stop.": skipped,
         f"{len(unordered):,} labelled row(s) have no known place in the order. Their finds count, but their "
@@ -131,8 +137,8 @@ def _turns(labels: Labels) -> dict[int, int]:
     return {order: row for order, row in claims if counts[order] == 1}
 
 
-def _run(labels: Labels, turns: dict[int, int], finds: set[int]) -> tuple[int, int]:
-    """Return how many misses since the last find came in their turn, and how many after a later round's.
+def _run(labels: Labels, turns: dict[int, int], finds: set[int], steered: set[int]) -> tuple[int, int]:
+    """Return how many misses since the last find count, and how many were steered or read out of turn.
 
     A gap in the order ends the run, since the missing rows may hold a find.
     """
@@ -141,9 +147,22 @@ def _run(labels: Labels, turns: dict[int, int], finds: set[int]) -> tuple[int, i
     turn, misses = max((labels.asked[row].order or 0 for row in labels.values), default=0), []
     while turn in turns and turns[turn] not in finds:
         if turns[turn] in labels.values:
-            misses.append(bool(is_late[turn]))
+            misses.append(bool(is_late[turn]) or turns[turn] in steered)
         turn -= 1
     return misses.count(False), misses.count(True)
+
+
+def _steered(labels: Labels, find: Any, *, among_candidates: bool) -> set[int]:
+    """Return the rows whose round may have kept away from the class, and so done worse than chance."""
+
+    @cache
+    def is_steered(flags: str | None, is_holdout: bool) -> bool:
+        if values_of("candidates", flags) and not among_candidates:  # These confine a holdout too.
+            return True
+        is_other = any(class_key(sought) != class_key(find) for sought in values_of("find", flags))
+        return not is_holdout and bool(is_other or values_of("cost", flags) or values_of("per_group", flags))
+
+    return {row for row, how in labels.asked.items() if is_steered(how.flags, how.is_holdout)}
 
 
 def _skipped(labels: Labels) -> list[int]:

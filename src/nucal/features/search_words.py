@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
@@ -73,7 +74,7 @@ def _counts(column: Column) -> Matrix:
     """Return how often each row has each term."""
     texts = tokens(column)
     is_word = cells.flags(pc.not_equal(texts.flatten(), ""))
-    coded = texts.flatten().filter(is_word).dictionary_encode()
+    coded = texts.flatten().filter(pa.array(is_word)).dictionary_encode()
     words, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
     rows = pc.list_parent_indices(texts).to_numpy()[is_word].astype(np.int32)
     stems = np.array([_hashed(word[:_STEM_LETTERS]) for word in words], np.int64)[codes]

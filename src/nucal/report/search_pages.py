@@ -10,7 +10,7 @@ from nucal.arrays import Array
 from nucal.experiments.search import RECALL, SearchComparison, savings, setting, summary_table
 from nucal.report.figures import COLOURS, GREY, Picture, new_figure, picture
 from nucal.report.frame import render
-from nucal.report.pages import Section
+from nucal.report.sections import Section
 
 _SIZE = (7.5, 4.0)
 

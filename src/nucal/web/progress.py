@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,14 +45,18 @@ class Progress:
     def panel(self, name: str, of: str, by: str) -> Panel:
         """Return one panel's figures, for the property or tag `of`. `by` is the estimate's column."""
         whole = self._session.snapshot()
+        counted = whole.labels.by_column().get(of, whole.labels)
         if name == "counts":
-            return _counts(whole.labels.by_column().get(of, whole.labels))
+            return _counts(counted)
         if name == "search":
             return _search(whole, self._session.picking.find)
         parts = single_labelled(whole)
         if of not in parts or (name != "map" and len(parts[of].labels.values) < FEWEST_LABELS):
             raise InputError(f"This needs at least {FEWEST_LABELS} labels.")
         campaign = parts[of]
+        if whole.labels.has_tags:
+            named = {row: of if has else f"not {of}" for row, has in campaign.labels.values.items()}
+            campaign._labels = replace(campaign.labels, values=named)
 
         def model() -> "Prediction":
             return self._kept(whole, ("model", of), partial(fitted, campaign))  # type: ignore[no-any-return]
@@ -60,7 +64,7 @@ class Progress:
         makers: dict[str, Callable[[], Panel]] = {
             "score": lambda: _score(campaign, model(), self._session),
             "curve": lambda: _curve(campaign, model()),
-            "map": lambda: _map(campaign, model),
+            "map": lambda: _counts(counted) | _map(campaign, model),
             "estimate": lambda: _estimate(campaign, by, self._session.picking.find),
         }
         if name not in makers:
@@ -164,7 +168,7 @@ def _map(campaign: Campaign, model: Callable[[], "Prediction"]) -> Panel:
     except InputError:  # Too few labels or classes so far.
         guesses = [None] * len(flat.rows)
     values = map(labels.values.get, flat.rows.tolist(), guesses)
-    return _counts(labels) | {
+    return {
         "points": np.round(flat.points / (np.abs(flat.points).max(axis=0) + 1e-300), 4).tolist(),
         "rows": flat.rows.tolist(),
         "isLabelled": np.isin(flat.rows, labels.known).tolist(),

@@ -109,6 +109,17 @@ def test_a_blind_row_is_as_likely_a_pick_as_a_holdout_row():
     assert len(set(np.diff(np.flatnonzero(is_held)))) > 10  # They keep no beat.
 
 
+def test_random_rows_can_be_asked_for():
+    session = sitting(picks=range(5))
+    session.ask_random()
+    campaign = session.snapshot()
+    campaign.tell(range(5), ["a"] * 5)
+    drawn = session.picking.holdout(campaign, session.lineup.owed)
+    session.line_up(drawn, len(drawn))
+    asked = answer(session, *"a" * 23)
+    assert [row for row in asked if column("nucal_holdout")[row]] == asked[3:] == list(drawn)
+
+
 def test_spare_rows_bridge_a_late_round_and_give_way_to_it():
     session = sitting(picks=())
     session.line_up(dict.fromkeys(range(10), Asking()), 3)

@@ -166,7 +166,7 @@ class Estimate:
             yield f"A class that no label names may still have a share of up to {_share(most)}."
         parts = [self, *self.groups.values()]
         if not self._are_classes and any(part.interval and np.isinf(part.interval).any() for part in parts):
-            yield "To bound a mean takes two holdout rows among its own, and labels that are not all equal."
+            yield "A mean is unbounded until two of its rows are in the holdout, and some labels differ."
         yield from self.notes
         if self.width is not None:
             wanted = f"{100 * self.width:g} points" if self._are_classes else f"{self.width:g}"

@@ -23,12 +23,12 @@ def estimate_page(result: Estimate, source: str = "") -> str:
         for name, part in result.groups.items()
         for line in _lines(part)
     ]
-    tiles = [(result._ranged(figure), shortened(figure.name, 60)) for figure in figures[:4]]
+    tiles = [_tile(result._ranged(figure), figure.name) for figure in figures[:4]]
     return render(
         "estimate.html",
         title="What share is in each class?" if are_classes else "What are the mean and the total?",
         subtitle=f"{source}{': ' * bool(source)}{result._basis()[:-1]}.",
-        tiles=tiles if are_classes else [*tiles, (result._ranged_total(figures[0]), "total")],
+        tiles=tiles if are_classes else [*tiles, _tile(result._ranged_total(figures[0]), "total")],
         remarks=list(result._remarks()),
         pictures=_pictures(result),
         table=(header, _lines(result)) if are_classes else None,
@@ -36,6 +36,11 @@ def estimate_page(result: Estimate, source: str = "") -> str:
         by_group=([result.by, "size", "in the holdout", *header], by_group[:_MOST_LISTED]),
         unlisted=max(len(by_group) - _MOST_LISTED, 0),
     )
+
+
+def _tile(ranged: str, name: Any) -> tuple[str, str]:
+    value, _, interval = ranged.partition(" ")
+    return value, f"{shortened(name, 60)} {interval}"
 
 
 def _group(name: Any) -> str:

@@ -233,3 +233,13 @@ def test_labels_that_began_in_a_column_are_found_from_the_saved_file_alone(frame
     campaign.save("all.csv")
     with pytest.warns(TableWarning, match=r"Encoder\(ignore=\['kind'\]\)"):
         assert Campaign(frame, "all.csv").labels.values == campaign.labels.values
+
+
+def test_a_series_of_costs_goes_by_its_index_and_a_budget_must_buy_a_row(frame):
+    costs = pd.Series(1 + 8.0 * (np.arange(80) % 2))
+    picks = Campaign(frame).select(10, cost=costs)
+    assert picks.spent == costs[picks.to_frame().index].sum() <= 10
+    with pytest.raises(InputError, match="does not match the pool's"):
+        Campaign(frame).select(10, cost=costs[1:])
+    with pytest.raises(InputError, match="the cheapest costs 1"):
+        Campaign(frame).select(0.5, cost=costs)

@@ -21,7 +21,11 @@ def read_limits(table: Table, request: Request, budget: Any, cost: Any, group: A
     limits = Limits()
     if cost is not None:
         funds = as_written(check_positive("budget", budget, or_zero=True))
-        limits = Limits(_read_costs(table, cost, request.free), funds)
+        limits = Limits(costs := _read_costs(table, cost, request.free), funds)
+        if request.remaining and 0 < funds < as_written(least := costs[request.free].min()):
+            raise InputError(
+                f"A budget of {float(funds):g} buys no row: the cheapest costs {least:g}. Raise --budget."
+            )
     if group is None:
         return limits
     names, groups = read_groups(table, "group", group)
@@ -31,15 +35,19 @@ def read_limits(table: Table, request: Request, budget: Any, cost: Any, group: A
     return replace(limits, groups=groups, per_group=check_count("cap for each group", per_group, least=1))
 
 
-def paid_for(limits: Limits, holdout: Indices) -> Limits:
-    """Return the limits once the holdout is paid for. To be fair, it is drawn whatever it costs."""
+def funds_left(limits: Limits, holdout: Indices, request: Request) -> float:
+    """Return what is left for picks after the holdout, which to be fair is drawn whatever it costs."""
     if (cost := limits.cost_of(holdout)) > limits.funds:
         raise InputError(
             f"The holdout of {len(holdout):,} rows costs {float(cost):,.12g}, which is more than the budget "
             f"of {float(limits.funds):,.12g}. With --cost the budget pays for both picks and holdout, so "
             "raise --budget or lower --holdout."
         )
-    return replace(limits, funds=limits.funds - cost)
+    assert limits.costs is not None
+    others = limits.costs[np.setdiff1d(request.free, holdout)]
+    return (
+        float(limits.funds - cost) if len(others) and limits.funds - cost >= as_written(others.min()) else 0.0
+    )
 
 
 def read_groups(table: Table, what: str, given: Any) -> tuple[list[Any], Indices]:
@@ -79,6 +87,13 @@ def _number(cell: Any) -> float:
 
 
 def _by_row(table: Table, what: str, given: Any) -> Array:
+    if hasattr(given, "iloc") and table.index is not None and not given.index.equals(table.index):
+        if not (given.index.is_unique and table.index.isin(given.index).all()):
+            raise InputError(
+                f"The index of `{what}` does not match the pool's. Give it the pool's index, or pass "
+                "its values alone, in the pool's order."
+            )
+        given = given.loc[table.index]
     values = np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
     if values.shape != (len(table),):
         raise InputError(

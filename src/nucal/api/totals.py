@@ -47,7 +47,7 @@ def predict_totals(
         others = others[sample_rows(len(others), _MOST_FITTED, rng)]
         if np.ptp(targets.values[others]) and len(distinct_rows(X[others])[0]) > 1:
             predictor = fit_default(encoded, rows[others], targets.among(others), seed)[1]
-            models.append(partial(_outputs, predictor, truths[others].any(axis=0)))
+            models.append(partial(_outputs, predictor, np.asarray(truths[others].any(axis=0))))
         else:
             models.append(partial(_constant, truths[others].mean(axis=0)))
         left_out[own] = models[-1](X[own])

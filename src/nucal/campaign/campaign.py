@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 import nucal
-from nucal.api.columns import paid_for, read_limits
+from nucal.api.columns import funds_left, read_limits
 from nucal.api.inputs import check_positions, warn_of_leaks
 from nucal.arrays import Indices
 from nucal.campaign.leading import leading_labels
@@ -197,7 +197,7 @@ class Campaign:
         costs, drawn = read_limits(self._table, free, budget, cost, None, None), draw_holdout(free, holdout)
         selection = nucal.select(
             encoded,
-            count if cost is None else float(paid_for(costs, drawn).funds),
+            count if cost is None else funds_left(costs, drawn, free),
             strategy=strategy,
             task=_explained_task(lead) if is_led and find is None else self._task,
             labelled=labels.covered,

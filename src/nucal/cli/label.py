@@ -33,9 +33,7 @@ def label(
     describe: options.Describe = None,
     labels: Annotated[list[str] | None, options.LABELS] = None,
     holdout_share: Annotated[float | None, number_flag("--holdout-share", "SHARE", _SHARE)] = None,
-    candidates: Annotated[
-        str | None, flag("--candidates", "COL", "Pick only rows with yes, true or 1 in this column.")
-    ] = None,
+    candidates: options.Candidates = None,
     cost: options.Cost = None,
     group: options.Group = None,
     per_group: options.PerGroup = None,
@@ -60,6 +58,7 @@ def label(
         raise InputError("Each of the properties has values of its own. Drop --classes.")
     if describe is not None and find is None:
         raise InputError("--describe says what a search seeks. Name its class with --find, or leave it out.")
+    flags = options.leaving_out(cost, flags)
     earlier = [source for source in labels or [] if not is_same_file(Path(source), output)]
 
     from nucal.labels.flags import differences
@@ -70,7 +69,7 @@ def label(
 
     with locked(output):
         campaign = nucal.Campaign(pool, earlier, task=task, seed=seed, candidates=candidates, **flags)
-        campaign._encodings[None] = campaign._features(cost)  # The picks and the model share one encoding.
+        _ = campaign._encoded  # Made now, so that every copy of the campaign shares it.
         session = Session(campaign, output, names, Picking(share, find, describe, cost, group, per_group))
         if output.exists():
             announce(differences(session.labels, campaign._stated, campaign._roles.unkeyed))

@@ -52,7 +52,14 @@ def predict(
     check_format(output)
     check_outputs([output, save], report, [pool, on, load, *(labels or [])], force)
     if load is not None:
-        fitting = {"labels": labels, "on": on, "save": save, "task": task, "model": model, "kernel": kernel}
+        fitting: dict[str, Any] = {
+            "labels": labels,
+            "on": on,
+            "save": save,
+            "task": task,
+            "model": model,
+            "kernel": kernel,
+        }
         fitting |= {
             "bandwidth": bandwidth,
             "report": report,

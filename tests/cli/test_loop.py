@@ -69,7 +69,8 @@ def test_holdout_labels_change_the_score_but_no_prediction(pool, run):
     right, wrong = (run(f"predict pool.csv --labels {name}.csv") for name in ("right", "wrong"))
     for name in ("nucal_prediction", "nucal_confidence"):
         assert column(right.rows, name) == column(wrong.rows, name)
-    assert right.err.splitlines()[-1] != wrong.err.splitlines()[-1]
+    assert "Holdout accuracy on 10 rows: 100.0%" in right.err
+    assert "Holdout accuracy on 10 rows: 0.0%" in wrong.err
 
 
 def test_a_holdout_row_stays_one_when_its_label_is_copied_to_the_pool(pool, run, gather):

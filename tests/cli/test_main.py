@@ -48,7 +48,7 @@ def test_every_command_and_flag_is_documented(name, run):
     text = sections[f"nucal {name}"]
     flags = [flag for p in COMMANDS[name].params for flag in (*p.opts, *p.secondary_opts) if flag[0] == "-"]
     if "--ignore" in flags:
-        text += sections["Reading a table"]
+        text += sections["Reading labels"] + sections["Reading a table"]
     assert [flag for flag in flags if f"`{flag}`" not in text and f"`{flag} " not in text] == []
     assert f"Usage: nucal {name}" in run(f"{name} --help").out
 

@@ -77,10 +77,10 @@ class Resolvent:
         missing = self.tags[lines, : len(members)] != tags
         if (is_new := missing.sum(axis=1) > _FEW_PAIRS).any():
             chosen, parts = features[members], self.inverse.view(features.dtype)
-            for i in np.flatnonzero(is_new):
-                first, scaled = missing[i].argmax(), features[options[i], :, None] * parts
-                values[i, first:] = (chosen[first:] @ scaled).view(self.dtype)
-                values[i, first:][members[first:] == options[i]] += self._residual(options[[i]])
+            for new in np.flatnonzero(is_new):
+                first, scaled = missing[new].argmax(), features[options[new], :, None] * parts
+                values[new, first:] = (chosen[first:] @ scaled).view(self.dtype)
+                values[new, first:][members[first:] == options[new]] += self._residual(options[[new]])
         i, slots = np.nonzero(missing & ~is_new[:, None])
         values[i, slots] = self._pairs(options[i], members[slots])
         i, slots = np.nonzero(missing)

@@ -40,9 +40,10 @@ def sample_size(request: Request, least: int = SAMPLE_ROWS) -> int:
 
 
 def auto_sample_size(request: Request) -> int:
-    """Return the default strategy's. Its time goes with the square, and for up to 100 picks 1,800 rows do."""
-    size = sample_size(request, 0)
-    return 1800 if size <= 100 * ROWS_PER_PICK else size
+    """Return the default strategy's. A few picks from wide rows do with fewer, which halves the time."""
+    if sample_size(request, 0) <= 100 * ROWS_PER_PICK and request.features.shape[1] > 128:
+        return 1800
+    return sample_size(request, AUTO_ROWS)
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,16 @@ def test_a_mean_narrows_as_the_last_rows_are_labelled():
     assert np.ptp(interval) < 0.5  # The holdout alone gives several times that.
 
 
+@pytest.mark.parametrize("noise", [1, 0.001])
+def test_a_large_pool_is_sampled_only_as_far_as_the_holdout_s_precision_allows(noise):
+    pool = np.random.default_rng(0).normal(size=(100_000, 2))
+    truths, by = pool[:, 0] + noise * np.random.default_rng(1).normal(size=100_000), pool[:, 0] > 0
+    found = labelled(truths, 0, 30, pool).estimate(by=by)
+    assert holds(found.interval, truths.mean())
+    assert holds(found.groups[True].interval, truths[by].mean())
+    assert np.ptp(found.interval) < 2 * noise
+
+
 def test_copies_of_rows_do_not_bias_it():
     kinds = np.repeat([0, 1, 2, 3], [240, 20, 20, 20])
     truths = np.array([0.0, 10, 30, 20])[kinds] + np.random.default_rng(0).normal(size=300)

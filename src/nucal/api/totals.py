@@ -21,7 +21,9 @@ from nucal.progress import track
 _FOLDS = 5
 _FEWEST_FITTED = 8
 _MOST_FITTED = 1000
-_SUMMED_ROWS = 8192
+_FEWEST_SUMMED = 30_000
+_FEWEST_OF_PART = 200
+_BATCH_ROWS = 8192
 
 Model = Callable[[Matrix], Array]  # From features to (rows, outputs).
 
@@ -58,8 +60,14 @@ def predict_totals(
     trust = np.clip(np.vdot(centred, (truths - mean) / unit) / (np.vdot(centred, centred) or 1), 0, 1)
     if not trust:
         return flat_sums, flat, 0
+    # Of a large pool a sample will do, so large that it adds only a hundredth to the holdout's variance.
+    ratio = np.vdot(centred, centred) / max(np.sum(((truths - left_out) / unit) ** 2), 1e-12)
+    wanted = max(100 * len(rows) * ratio, _FEWEST_SUMMED) / sizes.sum()
+    rates = np.append(np.maximum(wanted, _FEWEST_OF_PART / sizes.clip(1)), 0)
+    parts = np.where(rng.random(len(parts)) < rates[parts], parts, len(sizes))
+    scales = sizes / np.bincount(parts, minlength=len(sizes))[: len(sizes)].clip(1)
     blocks = encoded.pool.map(partial(_sum_block, models, folds, parts, flat_sums.shape))
-    sums = sum(track(blocks, "Predicting"))
+    sums = scales[:, None] * sum(track(blocks, "Predicting"))
     return trust * sums + (1 - trust) * flat_sums, trust * left_out + (1 - trust) * flat, trust
 
 
@@ -79,6 +87,6 @@ def _sum_block(
     span, sums = slice(start, start + block.shape[0]), np.zeros(shape)
     for fold, model in enumerate(models):
         rows = np.flatnonzero((folds[span] == fold) & (parts[span] < len(sums)))
-        for some in slices(len(rows), _SUMMED_ROWS):
+        for some in slices(len(rows), _BATCH_ROWS):
             np.add.at(sums, parts[span][rows[some]], model(block[rows[some]]))
     return sums

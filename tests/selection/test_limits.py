@@ -75,7 +75,7 @@ def test_limits_that_do_not_bind_change_nothing(rows):
     assert nucal.select(X, 20, cost=[2.5] * 120).indices.tolist() == plain.indices.tolist()
 
 
-@pytest.mark.parametrize(("budget", "count"), [(0, 0), (0, 0), (0.3, 3), (1e9, 10)])
+@pytest.mark.parametrize(("budget", "count"), [(0, 0), (0.19, 1), (0.3, 3), (1e9, 10)])
 def test_amounts_add_up_as_they_are_written(rows, budget, count):
     found = nucal.select(rows[0][:10], budget, cost=[0.1] * 10)
     assert (len(found.indices), found.spent) == (count, count / 10)

@@ -53,6 +53,11 @@ def check_positive(what: str, value: Any, *, or_zero: bool = False) -> float:
     return float(value)
 
 
+def check_description(describe: str | None, find: Any) -> None:
+    if describe is not None and find is None:
+        raise InputError("A description says what to seek. Name its class with --find, or leave it out.")
+
+
 def check_budget(budget: Any, remaining: int) -> int:
     """Return the budget as an int, if `remaining` rows can meet it."""
     count = check_count("budget", budget)

@@ -55,6 +55,10 @@ def naming_flags() -> Iterator[None]:
         _in_command = former
 
 
+def is_in_command() -> bool:
+    return _in_command
+
+
 def worded(message: str) -> str:
     """Return a message that names flags as its reader should see it."""
     return message if _in_command else _FLAG.sub(_respelt, message)

@@ -62,7 +62,7 @@ def test_after_any_changes_the_file_is_the_plain_one_and_undo_retraces_them(seed
             change(session, row, label)
         else:
             answer(session, label if rng.random() < 0.9 else None)
-        table, roles = session.campaign._table, session.campaign._roles
+        table, roles = session.setup.table, session.setup.roles
         plain = picks_columns(table, session.labels, list(column("nucal_row")), roles.key_form, None)
         assert Path("labels.csv").read_text() == "".join(csv_lines(plain))
         assert column("nucal_row").keys() == session.labels.asked.keys()
@@ -218,7 +218,7 @@ def test_rounds_keep_to_the_cap_and_favour_cheap_rows():
 
 def test_what_a_row_looks_like():
     def card(pool):
-        return Cards(nucal.Campaign(pool)).of([1])[0]
+        return Cards(nucal.Campaign(pool)._setup).of([1])[0]
 
     grid = [{f"pixel_{y}_{x}": n * (4 * y + x) for x in range(4) for y in range(5)} for n in range(3)]
     assert card(write("grid.csv", grid))["picture"] == {"kind": "pixels", "width": 4, "values": [*range(20)]}

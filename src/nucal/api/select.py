@@ -21,7 +21,7 @@ from nucal.selection.named import MOST_SWEEPS, SEARCHES, STRATEGIES, run_named
 from nucal.selection.request import SWEEPS, Request
 from nucal.selection.result import Selection
 from nucal.tables.framing import cells_of
-from nucal.validation import SOLVERS, TASKS, check_budget, check_count, check_name
+from nucal.validation import SOLVERS, TASKS, check_budget, check_count, check_description, check_name
 from nucal.wording import announce
 
 
@@ -120,8 +120,7 @@ def way_to_pick(
     strategy: str, encoded: Encoded, *, by_labels: bool, find: Any, describe: str | None
 ) -> Callable[[Request], Selection]:
     """Choose the strategy. Those that look at labels are imported here, as scikit-learn is slow to load."""
-    if describe is not None and find is None:
-        raise InputError("A description says what to seek. Name its class with --find, or leave it out.")
+    check_description(describe, find)
     if strategy != "auto":
         if by_labels or find is not None:
             raise InputError(

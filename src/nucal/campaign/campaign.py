@@ -1,10 +1,11 @@
 """The object behind every command and the labelling page."""
 
+import copy
 import logging
 import os
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -14,22 +15,19 @@ import numpy as np
 import nucal
 from nucal.api.columns import funds_left, read_limits
 from nucal.api.inputs import check_positions, warn_of_leaks
-from nucal.arrays import Indices
 from nucal.campaign.leading import leading_labels
 from nucal.campaign.opening import Roles, candidate_rows, paths_among, read_pool
 from nucal.campaign.saving import SavedFiles
+from nucal.campaign.setup import Setup
 from nucal.campaign.showing import Showing
 from nucal.errors import InputError
-from nucal.features.describing import column_lines
-from nucal.features.encoded import Encoded, encode, read_noting
+from nucal.features.encoded import read_noting
 from nucal.kernels.binding import as_kernel
 from nucal.labels import flags
-from nucal.labels.gathering import gather_labels, property_columns, property_names, split_sources
-from nucal.labels.keys import keys_in
+from nucal.labels.gathering import property_columns, split_sources
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import Outputs
 from nucal.labels.picks import label_heading, picks_columns
-from nucal.labels.renaming import Renaming
 from nucal.labels.telling import listed, told
 from nucal.labels.values import as_cell
 from nucal.pools import ArrayPool
@@ -106,9 +104,8 @@ class Campaign:
         transpose: bool = False,
     ) -> None:
         self._task = None if task is None else check_name("task", task, TASKS)
-        self._kernel = None if kernel is None else as_kernel(kernel)
-        self._seed = check_count("seed", seed)
-        self._reading = ReadOptions(
+        kernel, seed = None if kernel is None else as_kernel(kernel), check_count("seed", seed)
+        reading = ReadOptions(
             separator=separator,
             decimal=decimal,
             dates=dates,
@@ -119,30 +116,31 @@ class Campaign:
             quotes=quotes,
             transpose=transpose,
         )
-        self._table = table = read_pool(pool, self._reading, encoder)
+        table = read_pool(pool, reading, encoder)
         columns, sources = split_sources(table, labels)
         self._inputs = paths_among(table.path, *sources)
         marks = [table.find(candidates)] if isinstance(candidates, str) else []
-        self._roles = Roles.of(table, id, encoder, [*columns, *marks])
-        self._candidates = candidate_rows(table, candidates)
-        self._label_options = {
+        roles = Roles.of(table, id, encoder, [*columns, *marks])
+        label_options = {
             "properties": properties,
             "tags": tags,
             "correct": correct,
             "rename": rename,
             "unlabelled": unlabelled,
         }
-        self._labels = self._gather(columns, sources)
+        setup = Setup(table, reading, roles, candidate_rows(table, candidates), kernel, seed, label_options)
+        self._labels = setup.gather(columns, sources, task=self._task)
         held = property_columns(table, self.labels.properties)  # Picks files may have named them.
-        self._roles = roles = replace(self._roles, unkeyed=list(dict.fromkeys([*self._roles.unkeyed, *held])))
+        roles = replace(roles, unkeyed=list(dict.fromkeys([*roles.unkeyed, *held])))
+        self._setup = replace(setup, roles=roles)
         if columns or sources or held:
             log.info(f"Labels: {self.labels.tally()}.")
-        announce(flags.differences(self.labels, self._stated, roles.unkeyed))
+        announce(flags.differences(self.labels, self._setup.stated(self.labels), roles.unkeyed))
         self._shown: WeakKeyDictionary[Any, Showing] = WeakKeyDictionary()
         self._saved = SavedFiles(paths_among(*sources), self.labels)
 
     def __repr__(self) -> str:
-        return short_repr(self, f"{len(self._table):,} rows", self.labels.tally())
+        return short_repr(self, f"{len(self._setup.table):,} rows", self.labels.tally())
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_shown": None}
@@ -182,28 +180,24 @@ class Campaign:
         if (adaptive or find is not None) and strategy != "auto":
             given = "--adaptive" if adaptive else "--find"
             raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or {given}.")
-        if isinstance(cost, str) and (roles := self._roles.without(self._table.find(cost))) != self._roles:
-            self._roles = roles  # Costs say nothing of which rows are alike.
-            vars(self).pop("_encoded", None)
-        target, encoded, labels = self._read(target), self._encoded, self._usable
+        if isinstance(cost, str):
+            self._setup = self._setup.without(cost)  # Costs say nothing of which rows are alike.
+        setup, target = self._setup, self._read(target)
+        labels, free = setup.usable(self.labels), setup.request(self.labels, count)
         if adaptive and not labels.values:
             log.info(worded("No label is filled in yet, so --adaptive has nothing to go by."))
         lead, find = self._leading(labels, find) if adaptive or find is not None else (labels, None)
         is_led = bool(lead.values) and (adaptive or find is not None)
-        excluded = self._excluded(labels)
-        free = encoded.request(
-            count, labels.covered, candidates=self._candidates, excluded=excluded, seed=self._seed
-        )
-        costs, drawn = read_limits(self._table, free, budget, cost, None, None), draw_holdout(free, holdout)
+        costs, drawn = read_limits(setup.table, free, budget, cost, None, None), draw_holdout(free, holdout)
         selection = nucal.select(
-            encoded,
+            setup.encoded,
             count if cost is None else funds_left(costs, drawn, free),
             strategy=strategy,
             task=_explained_task(lead) if is_led and find is None else self._task,
             labelled=labels.covered,
             labels=lead.of(labels.covered) if is_led else None,
-            candidates=self._candidates,
-            exclude=np.union1d(excluded, drawn),
+            candidates=setup.candidates,
+            exclude=np.union1d(free.excluded, drawn),
             refine=refine,
             solver=solver,
             target=target,
@@ -212,15 +206,16 @@ class Campaign:
             cost=costs.costs,
             group=group,
             per_group=per_group,
-            seed=self._seed,
+            seed=setup.seed,
         )
         chance = float(f"{holdout / free.remaining:.6g}") if holdout else None
         # Estimates and the rule for stopping must know what kept the picks from the rest of the pool.
-        limits = {"candidates": self._candidates, "cost": cost, "per_group": per_group}
+        limits = {"candidates": setup.candidates, "cost": cost, "per_group": per_group}
         ways = {name: True for name, given in limits.items() if given is not None}
-        used = flags.recorded(self._stated | ways | ({} if find is None else {"find": as_cell(find)}))
+        sought = {} if find is None else {"find": as_cell(find)}
+        used = flags.recorded(setup.stated(labels) | ways | sought)
         self._labels = self.labels.with_round(selection.indices, drawn, chance, used)
-        if holdout and (self._candidates is not None or target is not None):
+        if holdout and (setup.candidates is not None or target is not None):
             log.info(
                 "The holdout is drawn from the rows that may be picked, so its score speaks only for those."
             )
@@ -236,10 +231,8 @@ class Campaign:
         "?" marks a row that cannot be labelled, and a blank leaves it pending. Changing a known label takes
         `replace=True`. If anything is refused, nothing is recorded.
         """
-        positions = check_positions("rows", listed(rows), self._table, labels).tolist()
-        renaming = Renaming(
-            self._label_options["rename"], self.labels.has_tags, self._label_options["unlabelled"]
-        )
+        positions = check_positions("rows", listed(rows), self._setup.table, labels).tolist()
+        renaming = self._setup.renaming(self.labels)
         self._labels = told(
             self.labels, positions, labels, task=self._task, replace=replace, renaming=renaming
         )
@@ -249,20 +242,21 @@ class Campaign:
 
         Returns a `Prediction`; or for properties or tags, `Predictions` with one for each.
         """
-        on, encoded, labels = self._read(on), self._encoded, self._usable
+        setup, on = self._setup, self._read(on)
+        labels = setup.usable(self.labels)
         rows = np.concatenate([labels.covered, labels.holdout])
 
         def fitted(part: Labels) -> "Prediction":
             task = part.task if part is not labels else _explained_task(part)
             return nucal.predict(
-                encoded,
+                setup.encoded,
                 rows,
                 part.of(rows),
                 task=task,
                 model=model,
                 on=on,
                 holdout=labels.holdout,
-                seed=self._seed,
+                seed=setup.seed,
             )
 
         if not (labels.properties or labels.has_tags):
@@ -284,19 +278,20 @@ class Campaign:
 
         With `find`, judge the search instead: `can_stop` tells whether `recall` is reached at 95% confidence.
         """
+        setup = self._setup
         if find is not None:
             from nucal.api.stopping import assess_search
 
             lead, sought = self._leading(
-                self._usable if self._roles.encoding.skip_bad_rows else self.labels, find
+                setup.usable(self.labels) if setup.roles.encoding.skip_bad_rows else self.labels, find
             )
-            search = assess_search(lead, len(self._table), sought, recall, self._candidates)
+            search = assess_search(lead, len(setup.table), sought, recall, setup.candidates)
             return self._noted(search, self.labels)
         if recall != 0.95:
             raise InputError(
                 "A recall is that of a search. Name the class with --find, or leave --recall out."
             )
-        labels = self._usable
+        labels = setup.usable(self.labels)
         if not len(labels.covered):
             raise InputError(
                 "There is nothing to assess: no row is labelled or picked, other than a holdout or rows "
@@ -304,11 +299,11 @@ class Campaign:
             )
         is_several = bool(labels.properties or labels.has_tags)
         target, lead = self._read(target), replace(labels, values={}, task=None) if is_several else labels
-        warn_of_leaks(self._encoded, lead.known, lead.of(lead.known))
+        warn_of_leaks(setup.encoded, lead.known, lead.of(lead.known))
         # The curve follows the rows' order, and the first rows of a sorted pool are unlike the rest.
-        rows = np.concatenate([np.random.default_rng(self._seed).permutation(labels.covered), labels.holdout])
+        rows = np.concatenate([np.random.default_rng(setup.seed).permutation(labels.covered), labels.holdout])
         assessment = nucal.assess(
-            self._encoded,
+            setup.encoded,
             rows,
             labels=lead.of(rows) if lead.values else None,
             task=lead.task,
@@ -316,7 +311,7 @@ class Campaign:
             regularisation=regularisation,
             target=target,
             solver=solver,
-            seed=self._seed,
+            seed=setup.seed,
         )
         if is_several and labels.values:
             with suppress(InputError):  # Too few labels for any model.
@@ -331,9 +326,10 @@ class Campaign:
         """
         from nucal.api.estimate import estimate
 
-        encoded, labels = self._encoded, self._usable
+        setup = self._setup
+        encoded, labels = setup.encoded, setup.usable(self.labels)
         estimated = partial(
-            estimate, encoded, by=by, width=width, candidates=self._candidates, seed=self._seed
+            estimate, encoded, by=by, width=width, candidates=setup.candidates, seed=setup.seed
         )
         if not (labels.properties or labels.has_tags):
             _explained_task(labels)
@@ -345,19 +341,20 @@ class Campaign:
 
     def compare(self, **options: Any) -> Any:
         """Simulate labelling on the rows whose labels are known. The options are those of `nucal.compare`."""
-        labels, encoded = self._usable, self._encoded
+        setup = self._setup
+        encoded, labels, size = setup.encoded, setup.usable(self.labels), len(setup.table)
         if not labels.values:
             raise InputError(
                 "The campaign holds no labels to simulate with. Name a column that is filled in."
             )
-        if unlabelled := len(self._table) - len(labels.known):
-            log.info(f"Left out {unlabelled:,} of the {len(self._table):,} rows, which have no label.")
+        if unlabelled := size - len(labels.known):
+            log.info(f"Left out {unlabelled:,} of the {size:,} rows, which have no label.")
         if labels.properties or labels.has_tags:
             labels, options["find"] = self._leading(labels, options.get("find"), must_be_single=True)
         warn_of_leaks(encoded, labels.known, labels.of(labels.known))
-        options = {"seed": self._seed} | options
+        options = {"seed": setup.seed} | options
         if options.get("find") is not None:
-            return self._noted(nucal.compare(encoded, labels.of(range(len(self._table))), **options), labels)
+            return self._noted(nucal.compare(encoded, labels.of(range(size)), **options), labels)
         if unlabelled:
             encoded = replace(encoded, pool=ArrayPool(encoded.pool.take(labels.known)))
         options = {"task": _explained_task(labels)} | options
@@ -370,10 +367,10 @@ class Campaign:
         Any other takes `force=True`. If the old file held anything that the new one lacks, a copy is kept.
         """
 
+        table, roles = self._setup.table, self._setup.roles
+
         def columns(labels: Labels) -> Columns:
-            return picks_columns(
-                self._table, labels, list(labels.asked), self._roles.key_form, self._roles.id
-            )
+            return picks_columns(table, labels, list(labels.asked), roles.key_form, roles.id)
 
         self._saved.save(Path(path), self.labels, columns, self._inputs, force)
 
@@ -387,62 +384,26 @@ class Campaign:
     def report(self, result: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a result of this campaign as a web page that works offline, as --report does."""
         outputs = Outputs([], Path(path), inputs=self._inputs, force=force)
-        outputs.text(Path(path), self._showing(result).page(result, lambda: self._encoded, self._seed))
+        outputs.text(Path(path), self._showing(result).page(result))
         log.info(f"Wrote the report to {path}.")
 
-    @cached_property
-    def _encoded(self) -> Encoded:
-        options = replace(self._roles.encoding, ignore=self._roles.ignored)
-        encoded = encode(self._table, kernel=self._kernel, options=options, candidates=self._candidates)
-        for line in column_lines(encoded):
-            log.info(line)
-        return encoded
-
-    @property
-    def _stated(self) -> dict[str, Any]:
-        """The options that picks record, as a later round must repeat them."""
-        encoding = replace(self._roles.encoding, ignore=self._roles.ignored)
-        return encoding.stated() | ({"tags": True} if self.labels.has_tags else {})
-
-    @property
-    def _usable(self) -> Labels:
-        """The labels, with any row that could not be encoded as one that cannot be labelled."""
-        skipped = self._encoded.skipped.tolist()
-        return self.labels.with_values({}, skipped) if skipped else self.labels
+    def _with(self, labels: Labels) -> "Campaign":
+        """Return a campaign with other labels, which shares the features and the neighbour graph."""
+        other = copy.copy(self)
+        other._labels = labels
+        return other
 
     def _leading(self, labels: Labels, find: Any, *, must_be_single: bool = False) -> tuple[Labels, Any]:
-        named = property_names(self._table, self._label_options["properties"])
-        return leading_labels(labels, find, named, must_be_single=must_be_single)
-
-    def _gather(self, columns: dict[str, int], sources: list[Any]) -> Labels:
-        roles = self._roles
-        return gather_labels(
-            self._table,
-            columns,
-            sources,
-            options=self._reading,
-            id=roles.id,
-            unkeyed=roles.unkeyed,
-            ignored=roles.ignored,
-            task=self._task,
-            **self._label_options,
-        )
+        return leading_labels(labels, find, self._setup.named_properties, must_be_single=must_be_single)
 
     def _read(self, rows: Any) -> Table | None:
         """Read other rows as the pool was read."""
         self._inputs += paths_among(*self._inputs, rows)[len(self._inputs) :]
-        return None if rows is None else read_noting(rows, self._reading)
-
-    def _excluded(self, labels: Labels) -> Indices:
-        """A row that cannot be labelled leaves a gap, which its copies would otherwise be picked to fill."""
-        if not labels.refused:
-            return labels.holdout
-        copies = [row for row, _ in keys_in(self._table, self._roles.key_form).copies(labels.unlabellable)]
-        return np.union1d(labels.holdout, np.setdiff1d(copies, labels.covered))
+        return None if rows is None else read_noting(rows, self._setup.reading)
 
     def _noted(self, result: Result, labels: Labels, other: Table | None = None) -> Result:
         """Remember what a result was made from, so that it can be written later."""
-        self._shown[result] = Showing(self._table, self._roles, labels, other)
+        self._shown[result] = Showing(self._setup, labels, other)
         return result
 
     def _showing(self, result: Any) -> Showing:

@@ -44,6 +44,10 @@ class Roles:
     def ignored(self) -> list[str]:
         return list(dict.fromkeys([*self.encoding.ignore, *self.unkeyed]))
 
+    @property
+    def feature_options(self) -> EncodeOptions:
+        return replace(self.encoding, ignore=self.ignored)
+
     def without(self, column: str) -> "Roles":
         """Return these roles with `column` left out of the features, unless the user has given it one."""
         if column in (*self.ignored, *(name for name, _ in self.encoding.roles())):

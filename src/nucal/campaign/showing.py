@@ -1,13 +1,11 @@
 """A campaign's results as tables and pages."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import nucal
-from nucal.campaign.opening import Roles
+from nucal.campaign.setup import Setup
 from nucal.errors import InputError
-from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.labels.picks import picks_columns, prediction_columns
 from nucal.selection.result import Selection
@@ -19,18 +17,17 @@ from nucal.tables.table import Table
 class Showing:
     """What a result was made from."""
 
-    table: Table
-    roles: Roles
+    setup: Setup
     labels: Labels
     other: Table | None  # The target, or the rows that were predicted in the pool's place.
 
     @property
     def predicted(self) -> Table:
-        return self.table if self.other is None else self.other
+        return self.setup.table if self.other is None else self.other
 
     def columns(self, result: Any, now: Labels, probabilities: bool) -> Columns:
         """Return a result's table. Picks carry any labels that they have `now`."""
-        table, roles = self.table, self.roles
+        table, roles = self.setup.table, self.setup.roles
         if isinstance(result, Selection):
             rows = [*result.indices.tolist(), *result.holdout.tolist()]
             return picks_columns(table, now, rows, roles.key_form, roles.id)
@@ -46,24 +43,25 @@ class Showing:
         frame = result.to_frame()
         return dict(frame.astype(object).where(frame.notna(), None).to_dict("list"))
 
-    def page(self, result: Any, features: Callable[[], Encoded], seed: int) -> str:
+    def page(self, result: Any) -> str:
         # These bring in matplotlib, which is slow to load.
         from nucal.api.several import ByName
         from nucal.report import compare_page, estimate_page, pages, search_pages
 
-        source = self.table.path.name if self.table.path else ""
+        setup, seed = self.setup, self.setup.seed
+        source = setup.table.path.name if setup.table.path else ""
         match result:
             case Selection():
                 labelled = self.labels.covered
                 return pages.selection_page(
-                    features(), result, labelled=labelled, target=self.other, source=source, seed=seed
+                    setup.encoded, result, labelled=labelled, target=self.other, source=source, seed=seed
                 )
             case nucal.Prediction():
-                return pages.prediction_page(features(), result, source=source, seed=seed)
+                return pages.prediction_page(setup.encoded, result, source=source, seed=seed)
             case nucal.Assessment():
-                return pages.assessment_page(features(), result, source=source, seed=seed)
+                return pages.assessment_page(setup.encoded, result, source=source, seed=seed)
             case ByName():
-                return pages.several_page(features(), result, source=source)
+                return pages.several_page(setup.encoded, result, source=source)
             case nucal.SearchAssessment():
                 return search_pages.search_page(result, source)
             case nucal.Estimate():

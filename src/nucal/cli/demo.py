@@ -76,7 +76,7 @@ def demo(
     draws = [rng.choice(len(truth), BUDGET, replace=False) for _ in range(RANDOM_DRAWS)]
     by_chance = [
         _accuracy(
-            nucal.predict(campaign._encoded, rows, truth[rows], task="classification", seed=seed), truth
+            nucal.predict(campaign._setup.encoded, rows, truth[rows], task="classification", seed=seed), truth
         )
         for rows in track(draws, "Trying random picks")
     ]

@@ -47,6 +47,8 @@ def label(
 
     Example: nucal label pool.csv -o labels.csv
     """
+    from nucal.validation import check_description
+
     share = (0 if find else HOLDOUT_SHARE) if holdout_share is None else holdout_share
     if not 0 <= share <= 0.5:
         raise InputError(f"--holdout-share is {share:g}. Give a share from 0 to 0.5, such as 0.1.")
@@ -56,8 +58,7 @@ def label(
     names, task = _classes(classes, find, task, is_single=not flags["tags"])
     if classes and flags["properties"]:
         raise InputError("Each of the properties has values of its own. Drop --classes.")
-    if describe is not None and find is None:
-        raise InputError("--describe says what a search seeks. Name its class with --find, or leave it out.")
+    check_description(describe, find)
     flags = options.leaving_out(cost, flags)
     earlier = [source for source in labels or [] if not is_same_file(Path(source), output)]
 
@@ -69,11 +70,11 @@ def label(
 
     with locked(output):
         campaign = nucal.Campaign(pool, earlier, task=task, seed=seed, candidates=candidates, **flags)
-        _ = campaign._encoded  # Made now, so that every copy of the campaign shares it.
         session = Session(campaign, output, names, Picking(share, find, describe, cost, group, per_group))
         if output.exists():
-            announce(differences(session.labels, campaign._stated, campaign._roles.unkeyed))
-            say(f"Carrying on with {output}: {session.labels.tally()}.")
+            setup, saved = session.setup, session.labels
+            announce(differences(saved, setup.stated(saved), setup.roles.unkeyed))
+            say(f"Carrying on with {output}: {saved.tally()}.")
 
         def on_ready(address: str) -> None:
             say(f"Each label is saved to {output} at once. Ctrl-C stops. The page is at")

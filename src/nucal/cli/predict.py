@@ -73,12 +73,12 @@ def predict(
         return
     labels, chosen = require_labels(labels, flags), options.kernel_from(kernel, bandwidth)
     with opened(pool, labels, scheduler, task=task, kernel=chosen, seed=seed, **flags) as campaign:
-        check_format(output, len(campaign._table) if on is None else 0)
+        check_format(output, len(campaign._setup.table) if on is None else 0)
         prediction = campaign.predict(model=model, on=on)
         if save is not None:
             prediction.save(save, force=force)
         write_result(campaign, prediction, output, force, probabilities=probabilities)
-        say(*prediction.summary(), *_details(prediction, bool(campaign._table.columns)))
+        say(*prediction.summary(), *_details(prediction, bool(campaign._setup.table.columns)))
         if output is not None:
             say(f"Wrote {len(campaign._showing(prediction).predicted):,} predictions to {output}.")
         if save is not None:

@@ -27,7 +27,7 @@ from nucal.models.targets import read_targets
 from nucal.parallel import check_jobs
 from nucal.pools import Pool
 from nucal.progress import showing_progress
-from nucal.validation import check_count, check_positive
+from nucal.validation import check_count, check_description, check_positive
 
 DEFAULT_STRATEGIES = ("auto", "nuclear", "kmeans")
 _BUDGETS = (10, 20, 50, 100, 200)
@@ -103,8 +103,7 @@ def compare(
                 seed=seed,
                 n_jobs=n_jobs,
             )
-    if describe is not None:
-        raise InputError("A description says what to seek. Name its class with --find, or leave it out.")
+    check_description(describe, find)
     repeats, seed = check_count("number of repeats", repeats, least=1), check_count("seed", seed)
     rounds = None if rounds is None else check_count("number of rounds", rounds, least=1)
     draws = check_count("number of random draws", random_draws, least=1)

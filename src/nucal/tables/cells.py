@@ -41,7 +41,7 @@ class _NoPandas:
 
 
 # Arrow looks for pandas once, at its first conversion. No command gives it a frame, and the import is slow.
-if wording._in_command:
+if wording.is_in_command():
     sys.meta_path.insert(0, _finder := _NoPandas())
     try:
         pa.array([""])

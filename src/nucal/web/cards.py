@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices
-from nucal.campaign import Campaign
+from nucal.campaign.setup import Setup
 from nucal.errors import InputError
 from nucal.tables.numbers import read_number
 
@@ -36,8 +36,8 @@ _ATOM_COLOURS = {
 
 
 class Cards:
-    def __init__(self, campaign: Campaign) -> None:
-        encoded, roles = campaign._encoded, campaign._roles
+    def __init__(self, setup: Setup) -> None:
+        encoded, roles = setup.encoded, setup.roles
         self._table, self._pool, self._id = encoded.table, encoded.pool, roles.id
         self._treatments = {report.name: report.treatment for report in encoded.columns}
         hidden = {*roles.unkeyed, *self._table.vector_columns}

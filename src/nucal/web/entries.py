@@ -1,6 +1,5 @@
 """Labels as the page types them, and changes to a campaign as entries by row."""
 
-import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -51,23 +50,19 @@ def entries_of(labels: Labels, rows: Iterable[int]) -> dict[int, Entry | None]:
 
 
 def with_entries(campaign: Campaign, entries: Entries) -> Campaign:
-    """Return a copy of the campaign with these entries. It shares the features and the neighbour graph."""
+    """Return a copy of the campaign with these entries."""
     kept = {row: entry for row, entry in entries.items() if entry}
     answers = {row: entry.answer for row, entry in kept.items() if entry.answer is not None}
     labels = campaign.labels.without(entries.keys() - kept.keys()).with_values(dict.fromkeys(kept))
-    changed = copy.copy(campaign)
-    changed._labels = replace(labels, asked={**labels.asked, **{row: e.asking for row, e in kept.items()}})
+    asked = {**labels.asked, **{row: entry.asking for row, entry in kept.items()}}
+    changed = campaign._with(replace(labels, asked=asked))
     changed.tell(list(answers), list(answers.values()))
     return changed
 
 
 def single_labelled(campaign: Campaign) -> dict[str, Campaign]:
     """Return a campaign for each property or tag, or one under "" if rows have a single label."""
-    parts = {}
-    for name, labels in campaign.labels.split().items():
-        parts[name] = part = copy.copy(campaign)
-        part._labels = labels
-    return parts
+    return {name: campaign._with(labels) for name, labels in campaign.labels.split().items()}
 
 
 def outside_edits(ours: Entries, theirs: Entries, journal: list[Entries]) -> dict[int, Entry | None]:

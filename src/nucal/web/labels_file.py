@@ -1,6 +1,5 @@
 """The picks file that the page keeps up to date, and that nothing else may be labelling into."""
 
-import copy
 import os
 import tempfile
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from nucal.campaign import Campaign
+from nucal.campaign.setup import Setup
 from nucal.errors import InputError
 from nucal.labels.keys import keys_in
 from nucal.labels.labels import Labels
@@ -41,10 +40,10 @@ def locked(path: Path) -> Iterator[None]:
 class LabelsFile:
     """Rewritten whole and atomically on each change. A row's cells and key are fetched only once."""
 
-    def __init__(self, path: Path, campaign: Campaign) -> None:
-        self.path, self._table, self._roles = path, campaign._table, campaign._roles
-        self._keys = keys_in(self._table, self._roles.key_form)
-        self._headings = list(own_columns(self._table, [], self._roles.id))
+    def __init__(self, path: Path, setup: Setup) -> None:
+        self.path, self._setup = path, setup
+        self._keys = keys_in(setup.table, setup.roles.key_form)
+        self._headings = list(own_columns(setup.table, [], setup.roles.id))
         self._copied: dict[int, tuple[str, list[str]]] = {}
         self._known: bytes | None = None  # What the file held when it was last read or written.
         self._is_foreign = False  # Whether that is not just what would be written here.
@@ -52,22 +51,22 @@ class LabelsFile:
     def fetch(self, rows: Iterable[int]) -> None:
         """Fetch ahead what the lines of these rows will need. On a large pool it may take a pass."""
         if new := [row for row in rows if row not in self._copied]:
-            columns = own_columns(self._table, new, self._roles.id).values()
+            columns = own_columns(self._setup.table, new, self._setup.roles.id).values()
             for place, (row, key) in enumerate(zip(new, self._keys.of(new), strict=True)):
                 self._copied[row] = key, [column[place] for column in columns]
 
     def cells(self, row: int) -> list[str]:
         return self._copied[row][1]
 
-    def read(self, campaign: Campaign) -> Labels:
-        held, campaign = self._bytes(), copy.copy(campaign)
-        campaign._label_options = campaign._label_options | {"correct": True}  # Over the pool's own columns.
-        labels = campaign._gather({}, [self.path]) if held else Labels()
+    def read(self, task: str | None) -> Labels:
+        held = self._bytes()
+        # The file corrects the pool's own columns.
+        labels = self._setup.gather({}, [self.path], task=task, correct=True) if held else Labels()
         self._known, self._is_foreign = held, bool(labels.asked) and held != self._as_written(labels)
         return labels
 
     @contextmanager
-    def edited(self, campaign: Campaign) -> Iterator[Labels | None]:
+    def edited(self, task: str | None) -> Iterator[Labels | None]:
         """Yield the labels if another program has changed the file. One that is gone is written anew.
 
         Unless the block ends well, the changes count as unread, and nothing is written over them.
@@ -80,7 +79,7 @@ class LabelsFile:
         try:
             if not held or held != self._bytes():
                 raise InputError("It is empty, or is still being written.")
-            yield self.read(campaign)
+            yield self.read(task)
         except InputError as error:
             self._known = former
             raise InputError(

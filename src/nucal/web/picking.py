@@ -8,11 +8,11 @@ import numpy as np
 import nucal
 from nucal.api.columns import read_limits
 from nucal.campaign import Campaign
+from nucal.campaign.setup import Setup
 from nucal.labels import flags
-from nucal.labels.labels import Asking
+from nucal.labels.labels import Asking, Labels
 from nucal.pools import sample_rows
 from nucal.selection.limits import Limits
-from nucal.selection.request import Request
 
 Round = dict[int, Asking]
 
@@ -31,12 +31,13 @@ class Picking:
     group: str | None = None
     per_group: int | None = None
 
-    def limits(self, campaign: Campaign) -> Limits:
-        return read_limits(campaign._table, _open(campaign), 0, self.cost, self.group, self.per_group)
+    def limits(self, setup: Setup, labels: Labels) -> Limits:
+        return read_limits(setup.table, setup.request(labels), 0, self.cost, self.group, self.per_group)
 
     def quick(self, campaign: Campaign, count: int) -> Round:
         """Pick from a small sample, in a fraction of a proper round's time, unless that would mislead."""
-        request, encoded = _open(campaign), campaign._encoded
+        setup = campaign._setup
+        request, encoded = setup.request(campaign.labels), setup.encoded
         is_led = self.describe or self.cost or self.group or (self.find and campaign.labels.values)
         if is_led or request.remaining <= _QUICK_SAMPLE:
             return {}
@@ -49,20 +50,21 @@ class Picking:
             labelled=np.arange(len(covered)),
             kernel=encoded.kernel,
             task=campaign._task,
-            seed=campaign._seed,
+            seed=setup.seed,
         )
-        return dict.fromkeys(rows[picks.indices].tolist(), Asking(flags=flags.recorded(campaign._stated)))
+        asking = Asking(flags=flags.recorded(setup.stated(campaign.labels)))
+        return dict.fromkeys(rows[picks.indices].tolist(), asking)
 
     def holdout(self, campaign: Campaign, fewest: int) -> Round:
-        remaining = _open(campaign).remaining
+        remaining = campaign._setup.request(campaign.labels).remaining
         count = min(max(math.ceil(self.share * min(_HOLDOUT_SPAN, remaining)), fewest), remaining)
         rows = campaign.select(0, holdout=count).holdout.tolist() if count else []
         return {row: campaign.labels.asked[row] for row in rows}
 
     def picks(self, campaign: Campaign, count: int) -> Round:
         """Return about `count` rows, most useful first, or none if the pool or the caps allow no more."""
-        request = _open(campaign)
-        limits = read_limits(campaign._table, request, 0, self.cost, self.group, self.per_group)
+        setup = campaign._setup
+        request, limits = setup.request(campaign.labels), self.limits(setup, campaign.labels)
         rows, most = request.free, request.remaining
         if (groups := limits.groups) is not None:
             places = limits.per_group - np.bincount(groups[request.labelled], minlength=groups.max() + 1)
@@ -83,12 +85,3 @@ class Picking:
             per_group=self.per_group,
         )
         return {row: campaign.labels.asked[row] for row in selection.indices.tolist()}
-
-
-def _open(campaign: Campaign) -> Request:
-    """Return a request that knows which rows may still be picked."""
-    labels = campaign._usable
-    excluded = campaign._excluded(labels)
-    return campaign._encoded.request(
-        0, labels.covered, candidates=campaign._candidates, excluded=excluded, seed=campaign._seed
-    )

@@ -1,6 +1,5 @@
 """The panels of the progress view, each made when it is asked for, and the downloads."""
 
-import copy
 import math
 import tempfile
 from collections import Counter
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nucal.campaign import Campaign
+from nucal.campaign.setup import Setup
 from nucal.errors import InputError, unknown_name
 from nucal.kernels.binding import bind
 from nucal.labels.labels import Labels
@@ -56,15 +56,15 @@ class Progress:
         campaign = parts[of]
         if whole.labels.has_tags:
             named = {row: of if has else f"not {of}" for row, has in campaign.labels.values.items()}
-            campaign._labels = replace(campaign.labels, values=named)
+            campaign = campaign._with(replace(campaign.labels, values=named))
 
         def model() -> "Prediction":
             return self._kept(whole, ("model", of), partial(fitted, campaign))  # type: ignore[no-any-return]
 
         makers: dict[str, Callable[[], Panel]] = {
             "score": lambda: _score(campaign, model(), self._session),
-            "curve": lambda: _curve(campaign, model()),
-            "map": lambda: _counts(counted) | _map(campaign, model),
+            "curve": lambda: _curve(self._session.setup, model()),
+            "map": lambda: _counts(counted) | _map(self._session.setup, campaign.labels, model),
             "estimate": lambda: _estimate(campaign, by, self._session.picking.find),
         }
         if name not in makers:
@@ -128,17 +128,16 @@ def _search(campaign: Campaign, find: str | None) -> Panel:
 
 def _score(campaign: Campaign, model: "Prediction", session: Session) -> Panel:
     """The curve scores, on the same holdout, the models that the first labels would have given."""
-    labels, curve = campaign.labels, []
+    labels, setup, curve = campaign.labels, session.setup, []
     trained = [row for row in labels.asked if row in labels.values and not labels.asked[row].is_holdout]
     for count in (len(trained) // part for part in (8, 4, 2) if model.holdout):
-        earlier = copy.copy(campaign)
-        earlier._labels = labels.without(trained[count:])
+        earlier = campaign._with(labels.without(trained[count:]))
         with suppress(InputError):  # Too few labels or classes then.
             curve.append((count, fitted(earlier).holdout))
     with session.lock:
         skipped = len(np.intersect1d(session.skipped, labels.holdout))
-    sample = sample_rows(len(campaign._table), _SURVEYED, np.random.default_rng(campaign._seed))
-    confidence = predicted(model, campaign._encoded.pool, sample).confidence
+    sample = sample_rows(len(setup.table), _SURVEYED, np.random.default_rng(setup.seed))
+    confidence = predicted(model, setup.encoded.pool, sample).confidence
     return {
         "curve": [
             asdict(score) | {"labels": n} for n, score in [*curve, (len(trained), model.holdout)] if score
@@ -149,20 +148,20 @@ def _score(campaign: Campaign, model: "Prediction", session: Session) -> Panel:
     }
 
 
-def _curve(campaign: Campaign, model: "Prediction") -> Panel:
+def _curve(setup: Setup, model: "Prediction") -> Panel:
     from nucal.api.curve import learning_curve
 
     targets = read_targets(model.labels, len(model.rows), model.task)
-    curve = learning_curve(campaign._encoded, model.rows, targets, model.leave_one_out, campaign._seed)
+    curve = learning_curve(setup.encoded, model.rows, targets, model.leave_one_out, setup.seed)
     return asdict(curve) | {"counts": curve.counts.tolist(), "scores": curve.scores.tolist()}
 
 
-def _map(campaign: Campaign, model: Callable[[], "Prediction"]) -> Panel:
+def _map(setup: Setup, labels: Labels, model: Callable[[], "Prediction"]) -> Panel:
     from nucal.report.maps import flatten
 
-    labels, encoded = campaign.labels, campaign._encoded
+    encoded = setup.encoded
     marked = labels.known[:: len(labels.known) // _MOST_MARKED + 1]
-    flat = flatten(bind(encoded.kernel, encoded.pool), marked, campaign._seed)
+    flat = flatten(bind(encoded.kernel, encoded.pool), marked, setup.seed)
     try:
         guesses = predicted(model(), encoded.pool, flat.rows).predictions.tolist()
     except InputError:  # Too few labels or classes so far.

@@ -38,7 +38,7 @@ def application(session: Session, worker: Worker, cards: Cards, token: str) -> S
         return None if given.get("known") == str(session.version) else views.state(session, worker, cards)
 
     def row_in(given: Given) -> int:
-        if (row := _whole(given, "row")) >= len(session.campaign._table):
+        if (row := _whole(given, "row")) >= len(session.setup.table):
             raise InputError(f"The pool has no row {row}.")
         return row
 

@@ -24,7 +24,7 @@ _SWITCH_SECONDS = 0.001  # A request waits this long for the interpreter, each t
 
 def serve(session: Session, *, port: int, browser: bool, on_ready: Callable[[str], None]) -> None:
     """Listen on `port`, or on any free one if that is taken, and pass the page's address to `on_ready`."""
-    cards = Cards(session.campaign)
+    cards = Cards(session.setup)
     worker = Worker(session, cards)
     worker.pick_first_rows()
     token = secrets.token_urlsafe(18)

@@ -53,16 +53,17 @@ class Session:
         self.computing = threading.RLock()  # Held for slow work, of which there is a core for one piece.
         self.version = 0  # Of all that the page shows.
         self.picking = picking
-        self.file = LabelsFile(path, campaign)
+        self.setup, given = campaign._setup, campaign._task
+        self.file = LabelsFile(path, self.setup)
         # The file repeats the labels of earlier files, and has the last word on any that were changed.
-        saved, campaign = self.file.read(campaign), copy.copy(campaign)
+        saved = self.file.read(given)
         properties = tuple(dict.fromkeys([*campaign.labels.properties, *saved.properties]))
-        campaign._labels = replace(campaign.labels, properties=properties)
+        campaign = campaign._with(replace(campaign.labels, properties=properties))
         self.campaign = campaign = with_entries(campaign, entries_of(saved, saved.asked))
         labels = campaign.labels
-        task = campaign._task or (labels.task if labels.values and not labels.properties else None)
-        self.form = Form(task, campaign._task is not None, classes).updated(labels)
-        self.costs = picking.limits(campaign).costs
+        task = given or (labels.task if labels.values and not labels.properties else None)
+        self.form = Form(task, given is not None, classes).updated(labels)
+        self.costs = picking.limits(self.setup, labels).costs
         self.steps: list[Step] = []
         self.withdrawn: dict[int, Answer] = {}  # Answers that were undone, to offer again.
         self.confirmed: set[int] = set()  # Rows whose labels were looked at a second time.
@@ -70,7 +71,7 @@ class Session:
         self.notice = 0, ""  # The latest, with its number.
         self._journal: list[Entries] = []
         self.lineup = Lineup(
-            picking.share, labels.rounds, np.random.default_rng([campaign._seed, len(labels.asked)])
+            picking.share, labels.rounds, np.random.default_rng([self.setup.seed, len(labels.asked)])
         )
         self.file.fetch(labels.asked)
         # A row gets its place in the order when it is answered, whatever place was planned for it.
@@ -203,7 +204,7 @@ class Session:
 
     def take_in_edits(self) -> None:
         """Merge what another program has changed in the file, and put back any labels that it lacks."""
-        with self.lock, self.file.edited(self.campaign) as edited:
+        with self.lock, self.file.edited(self.campaign._task) as edited:
             if edited is None:
                 return
             ours, theirs = (entries_of(labels, labels.asked) for labels in (self.labels, edited))

@@ -24,7 +24,7 @@ _LEAST_SUSPICION = 0.1
 
 def fitted(campaign: Campaign) -> "Prediction":
     """Fit and score the model, but spare it the pass over the pool."""
-    one_row = ArrayPool(campaign._encoded.pool.take(np.zeros(1, np.intp)))
+    one_row = ArrayPool(campaign._setup.encoded.pool.take(np.zeros(1, np.intp)))
     return cast("Prediction", campaign.predict(on=one_row))
 
 

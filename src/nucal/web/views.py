@@ -17,7 +17,7 @@ _TRAIL = 3
 def state(session: Session, worker: Worker, cards: Cards) -> dict[str, Any]:
     """Return all that the labelling view shows."""
     with session.lock:
-        labels, lineup, table = session.labels, session.lineup, session.campaign._table
+        labels, lineup, table = session.labels, session.lineup, session.setup.table
         suggests = bool(worker.suggestions.models) and session.picking.find is None
         upcoming = [
             {

@@ -113,8 +113,7 @@ class Worker(threading.Thread):
         """Return a campaign in which the rows lined up are pending."""
         with self._session.lock:
             campaign, lined_up = self._session.snapshot(), dict(self._session.lineup.askings)
-        campaign._labels = replace(campaign.labels, asked={**lined_up, **campaign.labels.asked})
-        return campaign
+        return campaign._with(replace(campaign.labels, asked={**lined_up, **campaign.labels.asked}))
 
     def _draw(self) -> None:
         rows = self._picking.holdout(self._campaign(), self._session.lineup.owed)
@@ -134,7 +133,7 @@ class Worker(threading.Thread):
             suggestions = Suggestions.of(campaign)
             with self._session.lock:
                 rows = [*lineup.askings, *lineup.spare]
-            hints = suggestions.hints(campaign._encoded.pool, rows)
+            hints = suggestions.hints(self._session.setup.encoded.pool, rows)
         with self._session.changing():
             self.suggestions, self.hints = suggestions, hints
             self._is_model_wanted = self._picking.find is None
@@ -143,7 +142,7 @@ class Worker(threading.Thread):
         """Fetch all that showing and saving these rows will need, and then line them up."""
         self._session.file.fetch(rows)
         self._cards.of(list(rows))
-        hints = self.suggestions.hints(self._session.campaign._encoded.pool, list(rows))
+        hints = self.suggestions.hints(self._session.setup.encoded.pool, list(rows))
         with self._session.lock:
             self.hints |= hints
             self._session.line_up(rows, wanted)

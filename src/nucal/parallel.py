@@ -4,7 +4,7 @@ import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -13,6 +13,7 @@ from nucal.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+Map = Callable[..., Iterator[Any]]
 
 _MOST_TASKS = 4  # Each holds matrices of its own; further threads go to BLAS.
 
@@ -35,13 +36,19 @@ def thread_limit(n_jobs: Any) -> AbstractContextManager[Any]:
     return limit
 
 
-def in_threads(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
-    """Yield work(task) in order, sharing out the threads that BLAS would otherwise have used."""
+@contextmanager
+def sharing_threads(most: int = _MOST_TASKS) -> Iterator[Map]:
+    """Yield a `map` that runs up to `most` tasks at once, on the threads that BLAS would have used."""
     blas = ThreadpoolController().select(user_api="blas")
     threads = max((library["num_threads"] for library in blas.info()), default=1)
-    workers = min(threads, len(tasks), _MOST_TASKS)
-    if workers <= 1:
-        yield from map(work, tasks)
+    if (workers := min(threads, most, _MOST_TASKS)) <= 1:
+        yield map
         return
     with blas.limit(limits=threads // workers), ThreadPoolExecutor(workers) as executor:
-        yield from executor.map(work, tasks)
+        yield executor.map
+
+
+def in_threads(work: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+    """Yield work(task) in order, sharing out the threads."""
+    with sharing_threads(len(tasks)) as each:
+        yield from each(work, tasks)

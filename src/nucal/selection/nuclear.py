@@ -5,10 +5,12 @@ are beyond it can be dropped, and finer rules settle the rest. Most picks need o
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 
 from nucal.arrays import Array, Indices
+from nucal.parallel import Map, sharing_threads
 from nucal.selection.exchange import Exchange
 from nucal.selection.points import Points, Spectrum
 from nucal.selection.resolvent import Resolvent
@@ -18,6 +20,7 @@ from nucal.theory.quadrature import Rule, rule
 
 ACCURACIES = (5e-3, 5e-5, 1e-8, 1e-13)
 _SWAP_LEVEL = 1
+_COSTLY_VALUES = 2**21
 
 
 class Nuclear(Search):
@@ -41,7 +44,8 @@ class Nuclear(Search):
 
     def add(self, option: int) -> None:
         new = self.spectrum.features[option]
-        kernel = self.spectrum.features[self.members] @ new
+        # Not by BLAS, whose threads would then spin, and hold up those of the next pick.
+        kernel = np.einsum("ij,j->i", self.spectrum.features[self.members], new)
         self.overlaps += new**2 @ self.spectrum.variances, 2 * kernel @ kernel + (new @ new) ** 2
         super().add(option)
 
@@ -54,9 +58,11 @@ class Nuclear(Search):
             return self._settle(alive, first_level=0, without=None)
         if self.screen is None:
             self.screen = Screen(Resolvent(self.spectrum.rough, self._rule(0), self.horizon))
-        changes, errors = self.screen.changes(self.members)
-        errors += self._errors(self._rule(0), count)
-        return self._settle(alive[self._contenders(changes[alive], errors[alive])], 1, without=None)
+        # The products are too small for BLAS to share out well, but the nodes are independent.
+        with sharing_threads() if self.spectrum.features.size > _COSTLY_VALUES else nullcontext(map) as each:
+            changes, errors = self.screen.changes(self.members, each)
+            errors += self._errors(self._rule(0), count)
+            return self._settle(alive[self._contenders(changes[alive], errors[alive])], 1, None, each)
 
     def _reach(self, count: int) -> float:
         """Bound |λ(M)| with any candidate or none, through the Frobenius norm."""
@@ -83,13 +89,13 @@ class Nuclear(Search):
         else:
             self.exchange.put(slot, option)
 
-    def _settle(self, alive: Indices, first_level: int, without: int | None) -> Array:
+    def _settle(self, alive: Indices, first_level: int, without: int | None, each: Map = map) -> Array:
         """Narrow `alive` down with ever finer rules."""
         scores = np.full(len(self.options), np.inf)
         changes = np.zeros(len(alive))
         if len(alive) > 1:
             count = len(self.members) + (without is None)
-            changes_at = self._scorer(len(alive), count, without)
+            changes_at = self._scorer(len(alive), count, without, each)
             for level in range(first_level, len(ACCURACIES)):
                 changes = changes_at(level, alive)
                 contenders = self._contenders(changes, self._errors(self._rule(level), count)[alive])
@@ -108,9 +114,13 @@ class Nuclear(Search):
         woodbury = 40 * size**2 * (asking + 6 * size)
         return self.spectrum.residuals is not None or woodbury < 8 * rank**3 + 2 * options * rank**2
 
-    def _scorer(self, asking: int, count: int, without: int | None) -> Callable[[int, Indices], Array]:
+    def _scorer(
+        self, asking: int, count: int, without: int | None, each: Map
+    ) -> Callable[[int, Indices], Array]:
         if self._woodbury_pays(asking):
-            return lambda level, alive: self._resolvent(level).changes(self.members, alive, count, without)
+            return lambda level, alive: self._resolvent(level).changes(
+                self.members, alive, count, without, each
+            )
         others = [member for slot, member in enumerate(self.members) if slot != without]
         spectrum: Spectrum = self.spectrum.less(others, 1 / count)
 

@@ -9,16 +9,19 @@ Arrays have the nodes on their first axis.
 """
 
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
 from nucal.arrays import Array, Indices, slices
+from nucal.parallel import Map
 from nucal.selection.points import Spectrum
 from nucal.theory.quadrature import Rule
 
-_KEPT_VALUES = 2**25
+_KEPT_VALUES = 2**22
 _BLOCK_VALUES = 2**22
 _CACHED_VALUES = 2**16
+_NARROW = 16
 _FEW_PAIRS = 32  # An option that lacks more gets a matrix product of its own.
 
 
@@ -59,17 +62,19 @@ class Resolvent:
             return 0.0
         return np.asarray(lengths[options, None] / (variances[options, None] - 1j * self.rule.nodes))
 
-    def fill(self, table: Array, members: list[int]) -> None:
+    def fill(self, table: Array, members: list[int], each: Map = map) -> None:
         """Write G(members, s) for all options into `table`, of shape (nodes, members, options)."""
         features, chosen = self.spectrum.features, np.array(members, np.intp)
+        quarters = [features] if each is map else np.array_split(features, 4)
         for part in slices(len(chosen), _BLOCK_VALUES // 2 // (max(features.shape) * len(table))):
             scaled = features[chosen[part]].T[:, :, None] * self.inverse[:, None]
-            columns = _real_times_complex(features, scaled.reshape(len(scaled), -1))
+            scaled = np.ascontiguousarray(scaled).reshape(len(scaled), -1)
+            columns = np.concatenate(list(each(_real_times_complex, quarters, repeat(scaled))))
             columns = columns.reshape(len(features), -1, len(table))
             columns[chosen[part], np.arange(columns.shape[1])] += self._residual(chosen[part])
             table[:, part] = columns.T
 
-    def between(self, members: Indices, options: Indices) -> Array:
+    def between(self, members: Indices, options: Indices, each: Map = map) -> Array:
         """Return G(members, options), of shape (nodes, members, options)."""
         features = self.spectrum.features
         lines, tags = options % len(self.tags), 1 + options[:, None] * len(features) + members
@@ -77,10 +82,13 @@ class Resolvent:
         missing = self.tags[lines, : len(members)] != tags
         if (is_new := missing.sum(axis=1) > _FEW_PAIRS).any():
             chosen, parts = features[members], self.inverse.view(features.dtype)
-            for new in np.flatnonzero(is_new):
+
+            def compute(new: int) -> None:
                 first, scaled = missing[new].argmax(), features[options[new], :, None] * parts
                 values[new, first:] = (chosen[first:] @ scaled).view(self.dtype)
                 values[new, first:][members[first:] == options[new]] += self._residual(options[[new]])
+
+            list(each(compute, np.flatnonzero(is_new)))
         i, slots = np.nonzero(missing & ~is_new[:, None])
         values[i, slots] = self._pairs(options[i], members[slots])
         i, slots = np.nonzero(missing)
@@ -88,24 +96,26 @@ class Resolvent:
         return values.T
 
     def changes(
-        self, members: list[int], options: Indices, count: float, without: int | None = None
+        self, members: list[int], options: Indices, count: float, without: int | None = None, each: Map = map
     ) -> Array:
         """Return the change that each option would make, when every member weighs 1/count."""
         chosen, size = np.array(members, np.intp), len(members)
         stale = np.flatnonzero(self.stored[:size] != chosen)
-        fresh = self.between(chosen, chosen[stale])
+        fresh = self.between(chosen, chosen[stale], each)
         self.block[:, :size, stale], self.block[:, stale, :size] = fresh, fresh.transpose(0, 2, 1)
         self.stored[:size] = chosen
 
+        def correction(block: Array, cross: Array) -> Array:
+            system = -block[:size, :size]
+            system.flat[:: size + 1] += count
+            if without is not None:
+                system[without] = system[:, without] = cross[without] = 0
+                system[without, without] = 1
+            return np.asarray((np.linalg.solve(system, cross) * cross).sum(axis=0))
+
         gains = self._pairs(options, options).T
         for part in slices(len(options), _BLOCK_VALUES // (len(gains) * (size + 1))):
-            for node, cross in enumerate(self.between(chosen, options[part])):
-                system = -self.block[node, :size, :size]
-                system.flat[:: size + 1] += count
-                if without is not None:
-                    system[without] = system[:, without] = cross[without] = 0
-                    system[without, without] = 1
-                gains[node, part] += (np.linalg.solve(system, cross) * cross).sum(axis=0)
+            gains[:, part] += list(each(correction, self.block, self.between(chosen, options[part], each)))
         return self.total(gains, count)
 
     def total(self, gains: Array, count: float) -> Array:
@@ -116,4 +126,10 @@ class Resolvent:
 
 def _real_times_complex(real: Array, complex_: Array) -> Array:
     """Return real @ complex_ by one real matrix product, which is half the work of a complex one."""
-    return np.asarray(real @ np.ascontiguousarray(complex_).view(real.dtype)).view(complex_.dtype)
+    right = np.ascontiguousarray(complex_).view(real.dtype)
+    if right.shape[1] > _NARROW or real.size < 2**20:
+        return np.asarray(real @ right).view(complex_.dtype)
+    # BLAS would spend most of its time copying `real`, which it does not do for a few rows at a time.
+    whole = len(real) - len(real) % _NARROW
+    strips = real[:whole].reshape(-1, _NARROW, real.shape[1]) @ right
+    return np.vstack([strips.reshape(whole, right.shape[1]), real[whole:] @ right]).view(complex_.dtype)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from nucal.arrays import Array
+from nucal.arrays import Array, slices
+from nucal.parallel import Map
 from nucal.selection.resolvent import Resolvent
 
 _ROUNDING = 8  # Units in the last place, for a sum of products.
+_STRIP = 40
 
 
 class Screen:
@@ -18,37 +20,44 @@ class Screen:
         self.squares = np.zeros((nodes, options))  # ‖G(Q, s)‖²
         self.filled = 0
 
-    def changes(self, members: list[int]) -> tuple[Array, Array]:
+    def changes(self, members: list[int], each: Map = map) -> tuple[Array, Array]:
         """Return the change that each option would make as the next member, and what rounding may add."""
         resolvent, size = self.resolvent, len(members)
-        resolvent.fill(fresh := self.table[:, self.filled : size], members[self.filled :])
+        resolvent.fill(fresh := self.table[:, self.filled : size], members[self.filled :], each)
         self.squares += (np.abs(fresh) ** 2).sum(axis=1)
         blocks = resolvent.block[:, :size, :size]
         blocks[:, self.filled :] = fresh[:, :, members]
         blocks[:, :, self.filled :] = blocks[:, self.filled :].mT.copy()
         self.filled = size
 
-        gains, doubts = resolvent.own.copy(), np.abs(resolvent.own)
-        inverses = _invert((size + 1) * np.eye(size) - blocks).astype(resolvent.dtype)
-        for node, (cross, block, inverse) in enumerate(
-            zip(self.table[:, :size], blocks, inverses, strict=True)
-        ):
-            solved = inverse @ cross
-            parts = solved.view(doubts.dtype)
-            lengths = np.einsum("ij,ij->j", parts, parts)
-            # An error E in G moves g by at most ‖E‖ (1 + ‖T⁻¹ G(Q, s)‖²). The product adds the last term.
-            doubts[node] = (doubts[node] + _norm(block)) * (1 + lengths[::2] + lengths[1::2])
-            doubts[node] += _norm(inverse) * self.squares[node]
-            solved *= cross
-            gains[node] += solved.sum(axis=0)
+        systems = np.array_split((size + 1) * np.eye(size) - blocks, 2)
+        inverses = np.concatenate(list(each(_invert, systems)), dtype=resolvent.dtype)
+        gains = resolvent.own + list(each(_quadratic_forms, inverses, self.table[:, :size]))
+        # An error E in G moves g by at most ‖E‖ (1 + ‖T⁻¹ G(Q, s)‖²). The product adds the last term.
+        norms = _norms(inverses)
+        doubts = (np.abs(resolvent.own) + _norms(blocks)) * (1 + norms**2 * self.squares)
+        doubts += norms * self.squares
         shares = _ROUNDING * np.finfo(resolvent.dtype).eps * doubts / np.abs(size + 1 - gains)
         # A determinant that may have lost half its size says nothing.
         errors = resolvent.rule.weights @ np.where(shares < 0.5, 2 * shares, np.inf)
         return resolvent.total(gains, size + 1), errors
 
 
-def _norm(matrix: Array) -> float:
-    return float(np.sqrt(np.vdot(matrix, matrix).real))
+def _quadratic_forms(matrix: Array, columns: Array) -> Array:
+    """Return xᵀ A x for each column, from only the upper half of the symmetric A."""
+    total = np.zeros(columns.shape[1], columns.dtype)
+    for rows in slices(len(matrix), _STRIP):
+        strip = matrix[rows, rows.start :].copy()
+        strip[:, len(strip) :] *= 2
+        products = strip @ columns[rows.start :]
+        products *= columns[rows]
+        total += products.sum(axis=0)
+    return total
+
+
+def _norms(matrices: Array) -> Array:
+    """Return a column of Frobenius norms."""
+    return np.sqrt([[np.vdot(matrix, matrix).real] for matrix in matrices], dtype=float)
 
 
 def _invert(T: Array) -> Array:

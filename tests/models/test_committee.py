@@ -97,3 +97,18 @@ def test_the_flat_forest_is_walked_as_trees_are_and_never_sees_a_left_out_label(
     assert answers[:5] == pytest.approx([np.mean([walk(n, r) for n in trees.roots]) for r in rows.ranks[:5]])
     assert np.corrcoef(answers, noise[:, 0])[0, 1] > 0.95
     assert abs(np.corrcoef(left_out[:, 0], noise[:, 0])[0, 1]) < 0.3
+
+
+@pytest.mark.parametrize(("count", "width"), [(30, 50), (450, 20), (450, 500)])
+def test_the_fit_to_features_is_the_fit_to_their_kernel(count, width):
+    rng = np.random.default_rng(count + width)
+    features = rng.normal(size=(count, width)) / width**0.5
+    Y = features[:, :2] + 0.1 * rng.normal(size=(count, 2))
+    dual, intercept, left_out = process.fit_linear_process(features, Y)
+    K = features @ features.T
+    noise = np.median((Y - K @ dual - intercept) / dual)
+    inverse = np.linalg.inv(K + 1 + noise * np.eye(count))
+    assert dual == pytest.approx(inverse @ (Y - Y.mean(axis=0)), abs=1e-6)
+    assert left_out == pytest.approx(Y - dual / inverse.diagonal()[:, None], abs=1e-6)
+    for ours, plain in zip((dual, intercept, left_out), process.fit_process(K, Y), strict=True):
+        assert ours == pytest.approx(plain, abs=1e-6)

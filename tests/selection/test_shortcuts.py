@@ -7,7 +7,7 @@ from definitions import definition, gaussian, random_problem
 import nucal
 from nucal.kernels import Gaussian
 from nucal.pools import ArrayPool
-from nucal.selection import recipes, refining, resolvent
+from nucal.selection import nuclear, recipes, refining, resolvent, screen
 from nucal.selection.nuclear import Nuclear
 from nucal.selection.request import Request, gather
 from nucal.selection.ritz import RitzBounds
@@ -36,6 +36,7 @@ def test_ritz_bounds_never_exceed_the_discrepancy(seed):
 @pytest.mark.parametrize("bandwidth", [0.3, 1.5, 6])
 def test_the_screen_stays_within_its_errors_and_the_cache_may_overflow(bandwidth, monkeypatch):
     monkeypatch.setattr(resolvent, "_KEPT_VALUES", 5000)
+    monkeypatch.setattr(screen, "_STRIP", 16)
     X = np.random.default_rng(0).normal(size=(130, 6))
     points = problem_of(X, Gaussian(bandwidth), 41).points
     search, members = Nuclear(points, np.arange(130), 41), list(range(40))
@@ -53,6 +54,14 @@ def test_the_screen_stays_within_its_errors_and_the_cache_may_overflow(bandwidth
     for _ in range(2):
         in_double = search._resolvent(0).changes(members, np.arange(130), 41)
         assert np.all(np.abs(changes - in_double) <= rounding)
+
+
+def test_threads_and_strips_leave_the_picks_as_they_are(monkeypatch):
+    X = np.random.default_rng(2).normal(size=(300, 8))
+    alone = nucal.select(X, 50, strategy="nuclear", n_jobs=1).indices
+    monkeypatch.setattr(nuclear, "_COSTLY_VALUES", 0)
+    monkeypatch.setattr(resolvent, "_CACHED_VALUES", 100)
+    assert nucal.select(X, 50, strategy="nuclear", n_jobs=2).indices.tolist() == alone.tolist()
 
 
 def test_a_rough_start_still_ends_where_no_swap_helps(monkeypatch):

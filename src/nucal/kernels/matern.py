@@ -18,19 +18,20 @@ class Matern(Kernel):
     bandwidth: float = 1.0
 
     def _matrix(self, X: Matrix, Y: Matrix) -> Array:
-        return self.with_slopes(squared_distances(X, Y))[0]
+        squared = squared_distances(X, Y)
+        if self.order == 0:  # In place, as this order serves for the most labels.
+            return decay(np.sqrt(squared, out=squared), self.bandwidth)
+        return self.with_slopes(squared)[0]
 
     def _diagonal(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])
 
     def with_slopes(self, squared: Array) -> tuple[Array, Array]:
-        """Return k at these squared distances and, for orders 1 and 2, a multiple of its derivative by them.
+        """For orders 1 and 2, return k at these squared distances, and a multiple of its derivative by them.
 
         The derivative is -1 / (2 `bandwidth`²) times the second array.
         """
         r = np.sqrt(squared * ((2 * self.order + 1) / self.bandwidth**2))
         falling = decay(r.copy(), 1)
-        if self.order == 0:
-            return falling, falling
         first = (1 + r) * falling
         return (first, 3 * falling) if self.order == 1 else (first + r * r / 3 * falling, 5 / 3 * first)

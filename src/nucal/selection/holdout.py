@@ -39,7 +39,7 @@ def draw_holdout(request: Request, count: int) -> Indices:
             f"to choose from. Make --budget and --holdout add up to {request.remaining} or less."
         )
     # Each round draws afresh.
-    used = len(request.labelled) + len(() if request.excluded is None else request.excluded)
+    used = len(request.labelled) + len(request.excluded)
     rng = np.random.default_rng([request.seed, _STREAM, used])
     size = min(request.remaining // count, _CELL_ROWS, max(_SAMPLED_ROWS // count, 2))
     rows = request.free_rows(sample_rows(request.remaining, count * size, rng))

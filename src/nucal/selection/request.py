@@ -1,6 +1,6 @@
 """What a caller asks for, and the rows that a solver fetches to answer it."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -35,7 +35,7 @@ class Request:
     given_kernel: Kernel | None = None  # The caller's.
     own_kernel: Kernel | None = None  # The one that the features call for, as those of molecules do.
     candidates: Indices | None = None  # None for every row.
-    excluded: Indices | None = None
+    excluded: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     target: Pool | None = None
     costs: Array | None = None  # By row, if gains are to be weighed by them. `pick_within` sets them.
     sweeps: int = SWEEPS
@@ -73,7 +73,7 @@ class Request:
 
     @cached_property
     def _barred(self) -> Indices:
-        return np.sort(self.labelled) if self.excluded is None else np.union1d(self.labelled, self.excluded)
+        return np.union1d(self.labelled, self.excluded)
 
     @cached_property
     def _listed(self) -> Indices | None:

@@ -127,7 +127,7 @@ class Resolvent:
 def _real_times_complex(real: Array, complex_: Array) -> Array:
     """Return real @ complex_ by one real matrix product, which is half the work of a complex one."""
     right = np.ascontiguousarray(complex_).view(real.dtype)
-    if right.shape[1] > _NARROW or real.size < 2**20:
+    if right.shape[1] > _NARROW or real.size < 8 * _CACHED_VALUES:
         return np.asarray(real @ right).view(complex_.dtype)
     # BLAS would spend most of its time copying `real`, which it does not do for a few rows at a time.
     whole = len(real) - len(real) % _NARROW

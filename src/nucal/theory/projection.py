@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, get_blas_funcs, lapack
+from scipy.linalg import lapack
 
 from nucal.arrays import Array, Matrix, slices, stack
 from nucal.kernels import Kernel
@@ -41,16 +41,17 @@ def project(kernel: Kernel, sample: Matrix, population: int, rows: Matrix, landm
     inverse = lapack.dtrtri(factor[pivots] / np.sqrt(unit), lower=True)[0]
     is_tame = np.abs(inverse).max() < 300 and max(lengths.max(), factor.max() ** 2) < 1e3 * unit
     narrowed = single if is_tame and count * len(pivots) ** 2 > _SINGLE_FROM else np.asarray
-    basis, inverse = spanning[pivots], np.asfortranarray(narrowed(inverse))
-    multiply, stride = get_blas_funcs("trmm", (inverse,)), -(-count // _PAIRED_ROWS)
-    covariance, paired = np.zeros(inverse.shape), []
+    basis, inverse = spanning[pivots], narrowed(inverse)
+    covariance, paired, stride = np.zeros(inverse.shape), [], -(-count // _PAIRED_ROWS)
     for block in track(list(slices(count, _BLOCK_ROWS)), "Estimating"):
         values = narrowed(gram(kernel, sample[block], basis) / unit)
-        projected = multiply(1.0, inverse, values.T, lower=True, overwrite_b=True)
+        projected = (
+            inverse @ values.T
+        )  # SciPy's routines hold the GIL, and `assess` runs this beside the model.
         covariance += projected @ projected.T
         paired.append(projected[:, -block.start % stride :: stride].T.copy())
-    values, vectors = eigh(narrowed(covariance / count), driver="evd", check_finite=False)
-    variances, vectors = np.maximum(values[::-1], 0, dtype=float), np.array(vectors[:, ::-1], float)
+    values, vectors = np.linalg.eigh(covariance / count)
+    variances, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1].copy()
     found = Projection(features @ vectors, variances, max(1 - float(variances.sum()), 0.0), 0.0)
     if found.remainder > 1e-5 and count > 1:
         matrix = gram(kernel, sample[::stride]) / unit

@@ -12,7 +12,7 @@ from nucal.kernels.standard import Gaussian, Laplacian
 from nucal.models.committee.forest import Forest, grow_forest
 from nucal.models.committee.graph import Graph
 from nucal.models.committee.mixtures import Mixtures
-from nucal.models.committee.process import fit_process, learn_metric, tuning_rows
+from nucal.models.committee.process import fit_linear_process, fit_process, learn_metric, tuning_rows
 from nucal.models.committee.survey import Survey
 from nucal.models.committee.views import Seen
 from nucal.models.tuning import Grid
@@ -92,14 +92,13 @@ def for_classes(survey: Survey, rows: Seen, targets: Array, kernel: Kernel) -> I
     is_default = kernel == Gaussian()
     own = Matern(0, survey.median_distance) if is_default else resolve(kernel, survey.few.features)
     plain = Expansion.at(rows, "features", own)
-    along, clusters = modes @ modes.T, shares @ shares.T
 
-    dual, intercept, left_out = fit_process(0.6 * along + 0.4 * clusters, targets)
+    dual, intercept, left_out = fit_linear_process(np.hstack([0.6**0.5 * modes, 0.4**0.5 * shares]), targets)
     coefficients = 0.6 * survey.modes @ (modes.T @ dual), 0.4 * shares.T @ dual
     member = Member("graph", (survey.graph, survey.mixtures), coefficients, intercept)
     yield Candidate(member, left_out)
 
-    dual, intercept, left_out = fit_process(plain(rows) + 0.5 * clusters, targets)
+    dual, intercept, left_out = fit_process(plain(rows) + 0.5 * (shares @ shares.T), targets)
     coefficients = dual, 0.5 * shares.T @ dual
     yield Candidate(Member("clusters", (plain, survey.mixtures), coefficients, intercept), left_out)
 

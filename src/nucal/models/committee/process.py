@@ -27,17 +27,30 @@ def tuning_rows(count: int) -> Indices:
 def fit_process(gram: Array, targets: Array, noise: float | None = None) -> tuple[Array, Array, Array]:
     """Return the dual coefficients, the intercept, and the leave-one-out answers, under the kernel k + 1."""
     mean = targets.mean(axis=0)
-    noise = noise or _best_noise(gram + 1, targets - mean)
-    inverse = _inverse(gram + 1 + noise * np.eye(len(gram)))[0]
-    dual = inverse @ (targets - mean)
-    return dual, mean + dual.sum(axis=0), targets - dual / inverse.diagonal()[:, None]
+    some, shifted = tuning_rows(len(gram)), gram + 1
+    shifted.flat[:: len(gram) + 1] += noise or _best_noise(shifted[np.ix_(some, some)], targets[some] - mean)
+    whitening = _inverse_factor(shifted)
+    dual = whitening.T @ (whitening @ (targets - mean))
+    return dual, mean + dual.sum(axis=0), targets - dual / squared_norms(whitening.T)[:, None]
+
+
+def fit_linear_process(features: Array, targets: Array) -> tuple[Array, Array, Array]:
+    """Return the same for the kernel `features` @ `features`.T, in time linear in the labels."""
+    if len(features) <= _MOST_TUNED:
+        return fit_process(features @ features.T, targets)
+    mean, some = targets.mean(axis=0), tuning_rows(len(features))
+    features = np.column_stack([features, np.ones(len(features))])
+    noise = _best_noise(features[some] @ features[some].T, targets[some] - mean)
+    whitened = features @ _inverse_factor(features.T @ features + noise * np.eye(features.shape[1])).T
+    residuals = targets - mean - whitened @ (whitened.T @ (targets - mean))
+    left_out = targets - residuals / (1 - squared_norms(whitened))[:, None]
+    return residuals / noise, mean + residuals.sum(axis=0) / noise, left_out
 
 
 def _best_noise(gram: Array, targets: Array) -> float:
     """Judge as kernel ridge's tuning does: by leave-one-out error, some likelihood, and a pull to 0.1."""
-    some = tuning_rows(len(gram))
-    values, vectors = np.linalg.eigh(gram[np.ix_(some, some)])
-    projections = vectors.T @ targets[some]
+    values, vectors = np.linalg.eigh(gram)
+    projections = vectors.T @ targets
 
     def loss(noise: float) -> float:
         variances = values.clip(0) + noise
@@ -47,6 +60,18 @@ def _best_noise(gram: Array, targets: Array) -> float:
         return float(np.mean(residuals**2) ** 0.75 * surprise**0.25 * pull)
 
     return float(min(_NOISES, key=loss))
+
+
+def _inverse_factor(matrix: Array) -> Array:
+    """Return the inverse of the lower Cholesky factor. By halves, it is mostly fast matrix products."""
+    if (half := len(matrix) // 2) < 64:
+        return np.asarray(lapack.dtrtri(lapack.dpotrf(matrix, lower=True)[0], lower=True)[0])
+    inverse = np.zeros_like(matrix)
+    inverse[:half, :half] = first = _inverse_factor(matrix[:half, :half])
+    below = matrix[half:, :half] @ first.T
+    inverse[half:, half:] = second = _inverse_factor(matrix[half:, half:] - below @ below.T)
+    inverse[half:, :half] = -second @ (below @ first)
+    return inverse
 
 
 def _inverse(matrix: Array) -> tuple[Array, float]:

@@ -14,6 +14,7 @@ from nucal.models.answers import NORMAL_95
 from nucal.models.committee import members
 from nucal.models.committee.blend import Committee, Errors, Seat, Warp
 from nucal.models.committee.members import Candidate
+from nucal.models.committee.process import tuning_rows
 from nucal.models.committee.survey import Survey
 from nucal.models.committee.views import Seen
 from nucal.models.familiarity import Familiarity
@@ -123,7 +124,8 @@ def _judged(targets: Array) -> Array:
 
 def _sharpness(left_out: Array, targets: Array) -> float:
     """Return the softmax's most probable inverse temperature."""
-    judged, usual = _judged(targets), 3.25 * np.log(targets.shape[1] + 2)
+    judged, usual = np.flatnonzero(_judged(targets)), 3.25 * np.log(targets.shape[1] + 2)
+    judged = judged[tuning_rows(len(judged))]
 
     def surprise(sharpness: float) -> float:  # Floored, so that one wrong label cannot flatten the rest.
         logs = (log_softmax(sharpness * left_out[judged], axis=1) * targets[judged]).sum(axis=1)

@@ -2,7 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-SLOW = ("pandas", "sklearn", "matplotlib", "scipy.optimize", "scipy.spatial", "scipy.special", "scipy.stats")
+SLOW = ["pandas", "sklearn", "matplotlib", "pyarrow.parquet"]
+SLOW += [f"scipy.{name}" for name in ("optimize", "spatial", "special", "stats")]
 
 
 def loaded_by(*arguments):

@@ -3,6 +3,9 @@
 Commands import the library inside their functions, so that `nucal --help` does not wait for NumPy.
 """
 
+import atexit
+import copy
+import gc
 import signal
 import sys
 import traceback
@@ -31,6 +34,7 @@ OUR_FAULT = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
 _ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Commands(TyperGroup):
@@ -117,24 +121,32 @@ def _nucal(
         raise typer.Exit(BAD_INPUT)
 
 
-app.command()(demo)
-app.command()(label)
-app.command()(select)
-app.command()(predict)
-app.command()(assess)
-app.command()(estimate)
-app.command()(compare)
-app.command()(reproduce)
+for _command in (demo, label, select, predict, assess, estimate, compare, reproduce):
+    app.command()(_command)
+
+
+def _narrowed(words: Sequence[str]) -> typer.Typer:
+    """Return the app with just the command that is asked for, since Typer is slow to build each one."""
+    narrow = copy.copy(app)
+    named = [
+        info for info in app.registered_commands if info.callback and info.callback.__name__ in words[:1]
+    ]
+    narrow.registered_commands = named or app.registered_commands
+    return narrow
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if arguments is None:  # The process is ours, and nearly all that it imports stays to its end.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+    command = typer.main.get_command(_narrowed(sys.argv[1:] if arguments is None else arguments))
     try:
         with naming_flags():
-            status = typer.main.get_command(app).main(arguments, prog_name="nucal", standalone_mode=False)
+            status = command.main(arguments, prog_name="nucal", standalone_mode=False)
     except typer.TyperException as error:
-        command = context.command_path if (context := getattr(error, "ctx", None)) else "nucal"
+        path = context.command_path if (context := getattr(error, "ctx", None)) else "nucal"
         say(f"Error: {error.format_message()}", style="red")
-        say(f"See {command} --help.")
+        say(f"See {path} --help.")
         return BAD_INPUT
     return int(status or 0)

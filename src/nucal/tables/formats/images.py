@@ -19,8 +19,7 @@ from nucal.pools.blocks import Blocks, Held
 from nucal.tables import cells
 from nucal.tables.cache import file_hashes
 from nucal.tables.columnar import ColumnTable
-from nucal.tables.formats.parquet import natural_order
-from nucal.tables.formats.source import IMAGE_SUFFIXES
+from nucal.tables.formats.source import IMAGE_SUFFIXES, natural_order
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import Table
 

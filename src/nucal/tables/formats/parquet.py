@@ -15,7 +15,7 @@ from nucal.pools.blocks import Blocks
 from nucal.tables import cells, limits
 from nucal.tables.columnar import BLOCK_ROWS, ColumnTable
 from nucal.tables.formats.frames import standard_block
-from nucal.tables.formats.source import IMAGE_SUFFIXES, Source, damaged
+from nucal.tables.formats.source import IMAGE_SUFFIXES, Source, damaged, natural_order
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import distinct_names
 
@@ -42,11 +42,6 @@ def read_folder(folder: Path, options: ReadOptions) -> ColumnTable | None:
             constants = {unquote(k): unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "") for k, v in pairs}
             files.append((source, constants))
     return _read(name, files, options) if files else None
-
-
-def natural_order(path: Path) -> list[Any]:
-    pieces = re.split(r"([0-9]+)", path.as_posix())
-    return [(int(piece), piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
 @contextmanager

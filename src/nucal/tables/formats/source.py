@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import sys
 import zipfile
 import zlib
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
 from nucal.errors import InputError
 from nucal.pools.scratch import Scratch
@@ -132,3 +133,8 @@ def _unpacked(source: Source) -> Iterator[bytes]:
                 yield piece
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise damaged(source.name, error) from error
+
+
+def natural_order(path: Path) -> list[Any]:
+    pieces = re.split(r"([0-9]+)", path.as_posix())
+    return [(int(piece), piece) if place % 2 else piece for place, piece in enumerate(pieces)]

@@ -12,15 +12,21 @@ def browser():
         yield browser
 
 
-@pytest.fixture
-def open_tab(browser):
-    """Open a server's page. The test fails if a script does, or if the page breaks its own policy."""
-    context, tabs = browser.new_context(), []
+@pytest.fixture(scope="module")
+def desktop(browser):
+    return browser.new_context(viewport={"width": 900, "height": 600}, reduced_motion="reduce")
 
-    def open_tab(server):
-        tabs.append(Tab(context, server.address))
+
+@pytest.fixture
+def open_tab(browser, desktop):
+    """Open a server's page. The test fails if a script does, or if the page breaks its own policy."""
+    tabs = []
+
+    def open_tab(server, **device):
+        tabs.append(Tab(browser.new_context(**device) if device else desktop, server.address))
         return tabs[-1]
 
     yield open_tab
-    context.close()
+    for tab in tabs:
+        tab.page.close()
     assert [fault for tab in tabs for fault in tab.faults] == []

@@ -32,7 +32,7 @@ def shared(tmp_path_factory):
     """One server for the tests that need no start of their own, with its file and the true labels."""
     folder, (rows, truth) = tmp_path_factory.mktemp("shared"), messages(200)
     rows[7]["text"] = f"{HOSTILE} unusual"
-    write(folder / "pool.csv", [{**row, HOSTILE: "a"} for row in rows])
+    write(folder / "pool.csv", [{**row, HOSTILE: "ab"[n % 2]} for n, row in enumerate(rows)])
     arguments = f"pool.csv -o labels.csv --classes {','.join(TOPICS)} --holdout-share 0.2"
     with Server(arguments, cwd=folder) as server:
         server.labels, server.pool, server.truth = folder / "labels.csv", folder / "pool.csv", truth
@@ -160,12 +160,42 @@ def test_search_review_rename_and_hostile_text(shared, open_tab):
     assert tab.page.locator("main img, main script").count() == 0
 
 
+def test_going_through_the_suspects(shared, open_tab):
+    before = saved(shared.labels)
+    wrong = [row for row, topic in enumerate(shared.truth) if topic == "login" and row not in before][:2]
+    for row in wrong:
+        shared.post("answer", row=row, answer="delivery")
+    tab = open_tab(shared)
+    tab.row()
+    tab.press("]")
+    tab.page.get_by_role("button", name="Suspects 2").click()
+    tab.shows("2 rows whose label the model doubts")
+    tab.page.get_by_role("button", name="Go through these").click()
+    first = tab.row()
+    tab.shows("You said delivery. The model expects login.")
+    for act in (lambda: tab.press("ArrowRight"), lambda: tab.give("login")):
+        act()
+        tab.shows("Suspects · 2 of 2")
+        tab.press("ArrowLeft")
+        assert tab.row() == first
+        tab.saved()
+        assert saved(shared.labels) == before | dict.fromkeys(wrong, "delivery")
+    tab.give("login")
+    tab.press("ArrowRight")
+    tab.shows("The model doubts none")  # A label that is kept is suspected no more.
+    assert saved(shared.labels) == before | dict.fromkeys(wrong, "delivery") | {first: "login"}
+
+
 def test_progress_and_downloads(shared, open_tab):
     tab = open_tab(shared)
     tab.row()
     tab.press("[")
     for words in ("kept from the model", "Forecast", "Large dots", "at 95% confidence"):
         tab.shows(words)
+    drawn = tab.page.locator(".map").element_handle()
+    tab.page.get_by_label("Split by").select_option(HOSTILE)
+    tab.shows("b · login", "#part-estimate")
+    assert drawn.is_visible()  # The other panels stay as they are.
     for name, path in (("Download predictions", "predictions.csv"), ("Download the model", "model")):
         with tab.page.expect_download() as download:
             tab.page.get_by_role("button", name=name).click()
@@ -266,13 +296,50 @@ def test_tags_to_the_end_of_the_pool(open_tab):
         for keys in (["1", "2", "Enter"], ["ArrowRight"], ["-"], [*"new", "Enter", "1", "1", "Enter"]):
             rows.append(tab.row())
             tab.press(*keys)
+        tab.shows(f"row {rows[1]}: skipped")
         tab.shows("Only skipped rows are left")
         tab.press("Enter")
+        assert tab.row() == rows[1]
+        tab.page.get_by_role("button", name="No tags").click()
+        tab.shows("Every row is labelled")
+        tab.press("ArrowLeft")
         assert tab.row() == rows[1]
         tab.press("2", "Enter")
         tab.shows("Every row is labelled")
     values = nucal.Campaign("pool.csv", "labels.csv", tags=True).labels.of(rows)
     assert values == [{"late", "rude"}, {"rude"}, set(), {"new"}]
+
+
+def test_a_capped_search_for_the_highest_by_touch_and_then_random_rows(open_tab):
+    rows, rents = flats(40)
+    costs = [1 + number % 3 for number in range(40)]
+    write("pool.csv", [{**row, "fee": cost} for row, cost in zip(rows, costs, strict=True)])
+    flags = "--id ref --find highest --cost fee --group town --per-group 1"
+    with Server(f"pool.csv -o labels.csv {flags}") as server:
+        tab = open_tab(server, has_touch=True, is_mobile=True, viewport={"width": 390, "height": 720})
+
+        def tap(name, role="button"):
+            tab.page.get_by_role(role, name=name).tap()
+
+        def measure():
+            row = tab.row()
+            tab.page.fill("#box", str(rents[row]))
+            tap("Save")
+            return row
+
+        picked = [measure() for _ in range(3)]
+        tab.shows("No row is left to pick")
+        tab.shows(f"at a cost of {sum(costs[row] for row in picked)}")
+        assert len({rows[row]["town"] for row in picked}) == 3
+        assert tab.page.evaluate("document.documentElement.scrollWidth") == 390
+
+        tap("Progress", "link")
+        tab.shows("Best so far")
+        tap("Label 20 random rows")
+        drawn = [measure()]
+        tab.saved()
+        drawn += [server.answer_next(list(map(str, rents))) for _ in range(19)]
+        assert saved(column="nucal_holdout").keys() == set(drawn)
 
 
 def test_properties_of_molecules(open_tab):
@@ -283,8 +350,14 @@ def test_properties_of_molecules(open_tab):
         first = tab.row()
         tab.page.wait_for_function("document.querySelector('#card img').naturalWidth > 0")
         tab.enter("0.5")
+        server.until(lambda state: len(state["upcoming"]) > 1)
+        saving = []
+        tab.page.route("**/api/answer", lambda route: saving.append(route), times=1)
         tab.enter("red")
-        second = tab.row()
+        second = tab.row()  # It does not wait for the save.
+        while not saving:
+            tab.page.wait_for_timeout(10)
+        saving[0].continue_()
         tab.press("Enter")
         tab.enter("blue")
         tab.saved()

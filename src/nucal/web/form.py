@@ -65,7 +65,7 @@ class Form:
         is_plain = not (labels.properties or labels.has_tags)
         return {
             "kind": kind if is_plain else "tags" if labels.has_tags else "properties",
-            "isOpen": self.task is None,
+            "isOpen": is_plain and self.task is None,
             "canSwitch": is_plain and not self.is_fixed and all(map(is_number, self.counts)),
             "classes": [
                 {"name": name, "count": count, "key": self.keys.get(name)}

@@ -40,6 +40,7 @@ class Step:
     former: Entries
     form: Form  # As it was.
     turn: tuple[int, Asking] | None = None  # The row that it took from the lineup.
+    checked: int | None = None  # The row whose label was looked at a second time.
 
 
 class Session:
@@ -66,7 +67,6 @@ class Session:
         self.costs = picking.limits(self.setup, labels).costs
         self.steps: list[Step] = []
         self.withdrawn: dict[int, Answer] = {}  # Answers that were undone, to offer again.
-        self.confirmed: set[int] = set()  # Rows whose labels were looked at a second time.
         self.answered = self.changes = 0
         self.notice = 0, ""  # The latest, with its number.
         self._journal: list[Entries] = []
@@ -105,12 +105,13 @@ class Session:
         with self._editing():
             answer, now = self.form.checked(answer, self.labels), answer_of(self.labels, row)
             if now is not None and now == answer:
-                self.confirmed.add(row)
+                if now == was:
+                    self.steps.append(Step(f"row {row}: kept {in_words(now)}", {}, self.form, checked=row))
                 return
             if now != was:
                 raise InputError(
                     f"Row {row} was changed meanwhile, in another tab or in the file, and now has "
-                    f"{in_words(now)}. That was kept. You can change it under Labels."
+                    f"{in_words(now)}. That was kept. You can change it under Review."
                 )
             turn = (row, self.lineup.askings[row]) if in_turn and row in self.lineup else None
             asking = self.labels.asked.get(row, turn[1] if turn else UNASKED)
@@ -119,13 +120,13 @@ class Session:
             elif now is None and asking.round is not None:  # A row that was looked up has no place in order.
                 last = max((other.order or 0 for other in self.labels.asked.values()), default=0)
                 asking = replace(asking, order=last + 1)
-            words = f"row {row}: {in_words(answer)}"
+            words = f"row {row}: {'skipped' if answer is None else in_words(answer)}"
             self._commit({row: Entry(asking, answer)}, self.form.settled_by(answer), words, turn)
             self.lineup.remove(row)
             self.withdrawn.pop(row, None)
             self.answered += 1
             if now is not None:
-                self.confirmed.add(row)
+                self.steps[-1] = replace(self.steps[-1], checked=row)
 
     def undo(self) -> None:
         """Take back the last change; or, before this sitting's first, the last label that was read."""
@@ -182,8 +183,9 @@ class Session:
     def ask_random(self) -> None:
         """Give the holdout the next turns, to narrow the intervals of the score and the estimates."""
         with self.changing():
-            self.lineup.owed = RANDOM_ROWS
-            self._say(f"After the next {len(self.lineup.next)}, {RANDOM_ROWS} rows will be random ones.")
+            self.lineup.owed, self.lineup.is_last = RANDOM_ROWS, False  # The caps bind only picks.
+            when = f"follow the next {len(self.lineup.next)}" if self.lineup.next else "are next"
+            self._say(f"{RANDOM_ROWS} random rows {when}.")
 
     def line_up(self, askings: Round, wanted: int) -> None:
         """Add a round. Picks enter the file only when they are answered, but a draw is recorded whole."""

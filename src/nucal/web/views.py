@@ -63,9 +63,10 @@ def listed_labels(
             key=lambda row: (latest.get(row, -1), labels.asked[row].order or 0),
             reverse=True,
         )
+        checked = {step.checked for step in session.steps}
         groups = {
             "all": answered,
-            "suspects": [row for row in doubts if row in labels.values and row not in session.confirmed],
+            "suspects": [row for row in doubts if row in labels.values and row not in checked],
             "skipped": session.skipped,
             "unlabellable": [row for row in answered if row in labels.refused],
         }

@@ -17,7 +17,7 @@ export function drawCard(card) {
   );
   const isAside = Boolean(card.picture || prose.length);
   return [
-    el("p.caption", `Row ${card.row}`, card.id && card.id !== String(card.row) && el("bdi", card.id)),
+    el("p.caption", `Row ${card.row}`, card.id && card.id !== String(card.row) && el("bdi", { title: "Its id" }, card.id)),
     el("div.body", card.picture && el("figure", picture(card)), prose, fields.length > 0 && el(isAside ? "dl.aside" : "dl", fields)),
   ];
 }

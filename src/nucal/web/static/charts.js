@@ -47,15 +47,16 @@ export function coloursOf(classes) {
   return new Map(commonest.slice(0, COLOURS.length).map(({ name }, place) => [name, COLOURS[place]]));
 }
 
-/** `rows` are {name, value, words}, with a `colour` or an `interval` if they have one. */
+/** `rows` are {name, value, words}, with a `colour` or an `interval` and its `range` in words if they have one. */
 export function barList(rows) {
   const ends = rows.flatMap(({ value, interval }) => [value, ...(interval ?? [])]);
   const least = Math.min(0, ...ends);
-  const along = (value) => (value - least) / (Math.max(...ends) - least || 1);
-  return el("div.bar-list", { tabindex: 0 }, rows.map(({ name, value, words, colour, interval }) => [
+  const along = (value) => (value - least) / (Math.max(0, ...ends) - least || 1);
+  return el("div.bar-list", { tabindex: 0 }, rows.map(({ name, value, words, colour, interval, range }) => [
     el("bdi", { title: name }, name),
-    el("span.track", { "--colour": colour, "--value": along(value) }, interval && el("span.whisker", { "--low": along(interval[0]), "--high": along(interval[1]) })),
+    el("span.track", { "--colour": colour, "--from": along(Math.min(value, 0)), "--to": along(Math.max(value, 0)) }, interval && el("span.whisker", { "--low": along(interval[0]), "--high": along(interval[1]) })),
     el("span.amount", words),
+    el("span.amount", range),
   ]));
 }
 

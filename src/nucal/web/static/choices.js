@@ -1,6 +1,6 @@
 // The controls for classes and for tags: a digit for each of a few, and type-ahead over all.
 
-import { el, fill, inWords, percent, toast } from "./dom.js";
+import { counted, el, inWords, isTouch, percent, redraw, toast } from "./dom.js";
 import { byName, folded, matches } from "./matching.js";
 
 const MOST_KEYS = 10;
@@ -25,9 +25,11 @@ export function choicePad({ kind }, submit) {
     oninput: () => typed(0), onpointerdown: () => setLiteral(true),
   });
   const note = el("p.note", { id: "note" });
-  const list = el("div.options", { id: "options", role: "listbox", "aria-label": `${noun} to give`, "aria-multiselectable": isTags, tabindex: -1 });
+  const parts = [el("div", { role: "group" }), el("div", { role: "group" })]; // What suits this row, and then every class.
+  const list = el("div.options", { id: "options", role: "listbox", "aria-label": `${noun} to give`, "aria-multiselectable": isTags, tabindex: -1 }, parts);
   const done = isTags && el("button.primary", { onclick: saveTags });
-  let card, form, hint, shortlist, chosen, options, cursor, drawn;
+  const buttons = isTags && el("div.saving", el("button", { onclick: () => submit([]) }, el("kbd", "-"), "No tags"), done);
+  let card, form, hint, shortlist, chosen, options, cursor;
   let strayUntil = 0;
 
   const names = () => [...new Set([...form.classes.map(({ name }) => name), ...chosen])];
@@ -37,12 +39,12 @@ export function choicePad({ kind }, submit) {
   const tagsToSave = () => (chosen.size || chosen.isTouched ? [...chosen] : suggested());
 
   function start(newCard, newForm) {
+    list.scrollTop = 0;
     if (form && !hasMany() && newForm.classes.length > MOST_KEYS) announceMany();
     [card, form, hint, shortlist] = [newCard, newForm, newCard?.hint, null];
     const former = card?.answer ?? card?.withdrawn;
     chosen = Object.assign(new Set(Array.isArray(former) ? former : []), { isTouched: Array.isArray(former) });
     clear();
-    list.scrollTop = 0;
   }
 
   /** What a key means stays as it is while a row is on show, whatever the model learns meanwhile. */
@@ -63,15 +65,15 @@ export function choicePad({ kind }, submit) {
   }
 
   function clear() {
-    box.value = "";
+    if (box.value) box.value = "";
     cursor = -1;
     setLiteral(false);
   }
 
   function typed(place) {
     cursor = box.value.trim() ? place : -1;
-    draw();
     list.scrollTop = 0;
+    draw();
   }
 
   function groups() {
@@ -100,33 +102,43 @@ export function choicePad({ kind }, submit) {
     const sections = groups();
     options = sections.flatMap(([, members]) => members);
     box.placeholder = "isLiteral" in box.dataset ? "Type a name, digits too" : form.classes.length ? `Type to find or add a ${noun}` : form.isOpen ? "Type a class or a number" : `Type the first ${noun}`;
-    const look = JSON.stringify([card?.row, sections, cursor, hint, [...chosen], chosen.isTouched, card?.isBlind]);
-    if (look === drawn) return; // Redrawing would lose a click that has begun.
-    drawn = look;
     list.classList.toggle("few", form.classes.length <= SHORTLIST);
-    list.style.setProperty("--count", form.classes.length);
+    list.classList.toggle("many", hasMany());
+    list.style.setProperty("--lines", Math.ceil(form.classes.length / 2));
     const [likely, best] = [chances(), suggested()];
-    fill(list, sections.map(([title, members]) => [title && el("p.group", { role: "presentation" }, title), members.map((option) => drawOption(option, likely, best))]));
-    if (!options.length) fill(list, el("p.first", `Type a name and press Enter. Each ${noun} then gets a key of its own.`));
+    parts[1].hidden = sections.length < 2;
+    sections.forEach(([title, members], place) => redraw(parts[place], [title, members.map((option) => lookOf(option, likely, best))], drawPart));
     box.setAttribute("aria-activedescendant", cursor < 0 ? "" : `option-${cursor}`);
-    fill(note, card && (history(card) ?? (card.isBlind ? BLIND : best.length ? "Enter accepts the model's suggestion." : "")));
-    if (isTags) fill(done, (chosen.size || chosen.isTouched || best.length > 0) && el("kbd", "Enter"), chosen.size ? `Save ${chosen.size} tag${chosen.size > 1 ? "s" : ""}` : tagsToSave().length ? "Accept the suggestion" : [!chosen.isTouched && el("kbd", "-"), "No tag applies"]);
+    const usual = card?.isBlind ? BLIND : best.length && !box.value && !chosen.isTouched && !isTouch() ? "Enter accepts the model's suggestion." : "";
+    redraw(note, [card?.answer, card?.doubt, card?.withdrawn, usual], () => card && (history(card) ?? usual));
+    if (!isTags) return;
+    done.disabled = !chosen.isTouched && !best.length;
+    redraw(done, chosen.isTouched ? `Save ${counted(chosen.size, "tag")}` : best.length ? "Accept the suggestion" : "Save", (words) => [el("kbd", "Enter"), words]);
   }
 
-  function drawOption(option, likely, best) {
-    const { name, key, isNew, isPlain } = option;
+  function lookOf(option, likely, best) {
+    const { name, isNew, isPlain } = option;
     const place = options.indexOf(option);
     const chance = isPlain || box.value ? undefined : likely.get(name);
     const isBest = chance !== undefined && best.includes(name);
     const isOn = isTags ? chosen.has(name) : name === card?.answer;
     const enterKey = place === cursor || (isBest && cursor < 0 && !isTags) ? "Enter" : isNew && "Shift Enter";
-    return el(`div.option${place === cursor ? ".cursor" : ""}${isBest ? ".best" : ""}`,
-      { id: `option-${place}`, role: "option", "aria-selected": isOn, "aria-keyshortcuts": key || null, "--chance": chance ?? 0, onclick: () => choose(name) },
+    return { ...option, place, chance, isBest, isOn, enterKey, isAtCursor: place === cursor };
+  }
+
+  function drawPart([title, looks]) {
+    if (!options.length) return el("p.first", `Type a name and press Enter. Each ${noun} then gets a key of its own.`);
+    return [title && el("p.group", { role: "presentation" }, title), looks.map(drawOption)];
+  }
+
+  function drawOption({ name, key, isNew, place, chance, isBest, isOn, enterKey, isAtCursor }) {
+    return el(`div.option${isAtCursor ? ".cursor" : ""}${isBest ? ".best" : ""}`,
+      { id: `option-${place}`, role: "option", "aria-selected": isOn, "aria-keyshortcuts": key || null, onclick: () => choose(name) },
       key && el("kbd", key),
       el("span.name", isNew && !(form.isOpen && /^[-+.\d]+$/.test(name)) && el("span.quiet", `New ${noun} `), el("bdi", name.split(/(?<=_)/).map((part) => [part, el("wbr")]))),
       isOn && el("span.tick", "✓"),
       enterKey && el("kbd", enterKey),
-      chance >= 0.005 && el("span.chance", percent(Math.min(chance, 0.99))));
+      chance >= 0.005 && el("span.chance", { "--chance": chance }, percent(Math.min(chance, 0.99))));
   }
 
   function choose(name) {
@@ -170,5 +182,5 @@ export function choicePad({ kind }, submit) {
     return true;
   }
 
-  return { nodes: [box, note, list, done], box: () => box, start, update, onKey };
+  return { nodes: [box, note, list, buttons], box: () => box, start, update, onKey };
 }

@@ -9,6 +9,16 @@ export function fill(node, ...children) {
   return node;
 }
 
+const looks = new WeakMap();
+
+/** Fill a node with `make(look)`, unless it already shows that. Redrawing costs time, and loses a click that has begun. */
+export function redraw(node, look, make = (text) => text) {
+  const text = JSON.stringify(look);
+  if (looks.get(node) === text) return;
+  looks.set(node, text);
+  fill(node, make(look));
+}
+
 function built(node, classes, parts) {
   const attributes = parts[0]?.constructor === Object ? parts.shift() : {};
   if (classes.length) node.classList.add(...classes);
@@ -32,7 +42,7 @@ export function svg(spec, ...parts) {
   return built(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, parts);
 }
 
-export const whole = (count) => count.toLocaleString("en-GB");
+export const whole = new Intl.NumberFormat("en-GB").format;
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
 export const rounded = (value, digits = 3) => String(Math.abs(value) >= 10 ** digits ? Math.round(value) : +value.toPrecision(digits));
@@ -53,7 +63,9 @@ export function toast(text) {
   toastTimer = setTimeout(() => fill($("#toast")), 4000);
 }
 
+export const isTouch = () => matchMedia("(pointer: coarse)").matches;
+
 /** Focus a box, unless that would raise a touch screen's keyboard over the page. */
 export function offerTyping(box) {
-  if (!matchMedia("(pointer: coarse)").matches) box?.focus({ preventScroll: true });
+  if (box !== document.activeElement && !isTouch()) box?.focus({ preventScroll: true });
 }

@@ -1,7 +1,7 @@
 // The controls for a number, and for several properties: a box for each.
 
 import { BLIND, history } from "./choices.js";
-import { el, fill, rounded } from "./dom.js";
+import { el, fill, redraw, rounded } from "./dom.js";
 
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 
@@ -49,10 +49,10 @@ export function fieldPad(form, submit) {
       field.isNumber = isNumber;
       field.box.placeholder = isSingle ? "Type a number" : "";
       field.box.inputMode = isNumber ? "decimal" : "text";
-      if (field.names.children.length !== classes.length) fill(field.names, classes.map((value) => el("option", { value })));
+      redraw(field.names, classes, () => classes.map((value) => el("option", { value })));
       field.suggestion = hint && (hint.ranked ? hint.ranked[0][0] : rounded(hint.value, 4));
       field.guess.disabled = !hint;
-      fill(field.guess, hint && [el("kbd", "↑"), el("span", "The model expects ", el("b", field.suggestion), hint.std ? ` ± ${rounded(hint.std, 2)}` : "")]);
+      redraw(field.guess, hint, () => hint && [el("kbd", "↑"), el("span", "The model expects ", el("b", field.suggestion), hint.std ? ` ± ${rounded(hint.std, 2)}` : "")]);
     });
   }
 

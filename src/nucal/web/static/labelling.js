@@ -2,7 +2,7 @@
 
 import { drawCard, pictureAddress } from "./card.js";
 import { choicePad } from "./choices.js";
-import { $, counted, el, fill, inWords, offerTyping, toast } from "./dom.js";
+import { $, counted, el, fill, inWords, offerTyping, redraw, toast } from "./dom.js";
 import { fieldPad } from "./fields.js";
 import { ask, change, store } from "./store.js";
 
@@ -46,25 +46,20 @@ function answer(given) {
   if (!card || performance.now() < deafUntil) return;
   const body = { row: card.row, answer: given, was: card.answer, inTurn: !visit };
   [isOurMove, answeredAt] = [true, performance.now()];
-  if (visit) moveOn();
+  if (visit && ++visit.place >= visit.cards.length) location.hash = visit.from;
   change("answer", body);
 }
 
-function moveOn() {
-  visit.place += 1;
-  if (visit.place >= visit.cards.length) location.hash = visit.from;
-}
-
+/** To keep a label is to give it again, which clears it of suspicion. */
 function skip() {
-  if (!visit) return answer(null);
-  isOurMove = true;
-  moveOn();
-  draw();
+  if (visit && card?.answer === null) location.hash = visit.from;
+  else answer(card?.answer);
 }
 
 function undo() {
   if (!store.state.canUndo && !store.outbox.length) return toast("There is nothing to undo.");
-  [visit, isOurMove] = [null, true];
+  if (visit && --visit.place < 0) visit = null;
+  isOurMove = true;
   change("undo");
 }
 
@@ -83,15 +78,10 @@ export function draw() {
     deafUntil = performance.now() + SWAP_MS;
     if (!store.fault) toast("The row has changed, because of another tab or an edit to the file.");
   }
+  if (isNewRow) $("#card").scrollTop = 0; // Once the page has changed, this would force a layout.
   card = next;
   isOurMove = false;
   $("#pad").disabled = $("#cannot").disabled = $("#skip").disabled = !card;
-  if (!card) drawAbsence();
-  else if (isNewRow) {
-    delete $("#card").dataset.absence;
-    fill($("#card"), drawCard(card)).scrollTop = 0;
-    $("#card").dataset.row = card.row;
-  }
   if (isNewRow || isNewPad) {
     pad.start(card, form);
     offerTyping(pad.box());
@@ -99,21 +89,22 @@ export function draw() {
   } else {
     pad.update(card, form);
   }
+  if (card) redraw($("#card"), ($("#card").dataset.row = card.row), () => drawCard(card));
+  else drawAbsence();
   drawFrame(form);
 }
 
 function drawAbsence() {
   const { isLast, skipped, trouble, rows, labelled } = store.state;
   const isDone = isLast && !store.outbox.length && !visit;
-  const absence = isDone ? `done ${skipped} ${labelled}` : trouble ? "trouble" : "waiting";
-  if ($("#card").dataset.absence === absence) return;
-  $("#card").dataset.absence = absence;
   delete $("#card").dataset.row;
   const again = el("button.primary", { onclick: () => change("ask-skipped") }, el("kbd", "Enter"), "Go through the skipped rows");
-  fill($("#card"), isDone
+  redraw($("#card"), [isDone && [skipped, labelled], trouble], () => isDone
     ? el("div.empty",
         el("h2", skipped ? "Only skipped rows are left" : labelled === rows ? "Every row is labelled" : "No row is left to pick"),
-        el("p", skipped ? `You have passed over ${counted(skipped, "row")}.` : `Your ${counted(labelled, "label")} can be checked under Review.`),
+        el("p", skipped ? `You have passed over ${counted(skipped, "row")}.`
+          : labelled === rows ? "You can check your labels under Review."
+          : "The rest cannot be labelled, or are ruled out by --per-group or --candidates."),
         skipped ? again : el("a.button", { href: "#progress" }, "See the results"))
     : trouble ? el("div.empty", el("h2", "No rows could be picked"), el("p", "The reason is given above. Meanwhile you can label rows from Search."))
     : el("div.empty.waiting", el("span.spinner"), el("h2", "Choosing the next rows"), el("p", "The model is learning from your labels.")));
@@ -121,15 +112,15 @@ function drawAbsence() {
 
 function drawFrame(form) {
   const { trail, canUndo } = store.state;
-  fill($("#question"), QUESTIONS[form.kind]);
+  redraw($("#question"), QUESTIONS[form.kind]);
   $("#kinds").hidden = !form.canSwitch;
   for (const button of $("#kinds").children) button.ariaPressed = (button.dataset.task === "regression") === (form.kind === "numbers");
   $("#undo").disabled = !canUndo && !store.outbox.length;
-  $("#skip span").textContent = visit ? "Keep" : "Skip";
+  redraw($("#skip span"), visit && card?.answer !== null ? "Keep" : "Skip");
   const unsaved = store.outbox.filter(({ route }) => route === "answer");
   fill($("#trail"), [
     ...trail.map((words) => el("li.saved", el("bdi", words))),
-    ...unsaved.map(({ body }) => el("li", el("bdi", `row ${body.row}: ${inWords(body.answer)}`))),
+    ...unsaved.map(({ body }) => el("li", el("bdi", `row ${body.row}: ${body.answer === null ? "skipped" : inWords(body.answer)}`))),
   ].slice(-3).reverse());
   drawStrip();
 }
@@ -141,9 +132,9 @@ function drawStrip() {
   strip.className = canStop ? "good" : "";
   if (visit) {
     const place = visit.cards.length > 1 && ` · ${Math.min(visit.place + 1, visit.cards.length)} of ${visit.cards.length}`;
-    fill(strip, el("span", el("bdi", visit.title), place), el("a.button", { href: `#${visit.from}` }, el("kbd", "Esc"), "Back"));
+    redraw(strip, [visit.title, place, visit.from], () => [el("span", el("bdi", visit.title), place), el("a.button", { href: `#${visit.from}` }, el("kbd", "Esc"), "Back")]);
   } else if (canStop) {
-    fill(strip, el("span", verdict.found.sentences[1]), el("a.button", { href: "#progress" }, "Details"));
+    redraw(strip, verdict.found.sentences[1], (words) => [el("span", words), el("a.button", { href: "#progress" }, "Details")]);
   }
   checkStopping();
 }

@@ -1,6 +1,6 @@
 // The frame of the page: its views, the status line, and faults.
 
-import { $, counted, fill, inWords, toast, whole } from "./dom.js";
+import { $, counted, fill, inWords, redraw, toast, whole } from "./dom.js";
 import * as labelling from "./labelling.js";
 import * as progress from "./progress.js";
 import * as review from "./review.js";
@@ -26,21 +26,22 @@ function route() {
 
 function drawStatus() {
   const { state, outbox, isLost } = store;
-  document.title = `${state.pool} · nucal`;
-  fill($("#pool-name"), state.pool);
+  redraw($("title"), `${state.pool} · nucal`);
+  redraw($("#pool-name"), state.pool);
   const found = state.find?.found ?? null;
-  fill($("#count"),
+  redraw($("#count"), [
     found === null ? `${whole(state.labelled)} of ${whole(state.rows)} labelled` : `${whole(found)} found in ${whole(state.labelled)} read`,
-    state.spent !== null && `, at a cost of ${whole(state.spent)}`);
+    state.spent !== null && `, at a cost of ${whole(state.spent)}`]);
   const [mood, words] =
     isLost ? ["bad", "No server"]
     : store.fault?.unsaved.length ? ["bad", "Not saved"]
     : outbox.length ? ["busy", "Saving"]
     : state.canUndo || state.labelled ? ["good", "Saved"]
     : ["idle", "Ready"];
-  Object.assign($("#saved"), { className: mood, textContent: words, title: `Labels are kept in ${state.file}` });
+  Object.assign($("#saved"), { className: mood, title: `Labels are kept in ${state.file}` });
+  redraw($("#saved"), words);
   $("#trouble").hidden = !state.trouble;
-  $("#trouble").textContent = state.trouble;
+  redraw($("#trouble"), state.trouble);
   const [number, notice] = state.notice;
   if (number > (noticed ?? number)) toast(notice);
   noticed = number;
@@ -92,8 +93,8 @@ addEventListener("beforeunload", (event) => store.outbox.length && event.prevent
 subscribe(() => {
   drawFault();
   if (!store.state) return;
-  drawStatus();
   route();
   views[shown].draw();
+  drawStatus();
 });
 poll();

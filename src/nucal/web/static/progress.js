@@ -7,18 +7,18 @@ import { ask, change, request, store } from "./store.js";
 
 const section = $("#view-progress");
 const choice = { of: "", by: "" }; // The property or tag to show, and the column to estimate by.
+const PARTS = ["counts", "search", "score", "map", "estimate", "curve"]; // Quickest first.
 let drawnFor = null;
-let visit = 0;
+let due = new Set(); // The panels that are still to be filled.
 
-const sentences = (lines) => el("div.sentences", lines.map((line) => el("p", line)));
+const sentences = (lines) => el("div.sentences", lines.map((line) => line && el("p", line)));
 const figure = (value, words) => el("p.figure", value && el("strong", value), el("span", words));
 const panel = (part, title, ...tools) => el("section.panel", { id: `part-${part}` }, el("div.heading", el("h2", title), tools), el("div.content", el("div.empty.waiting", el("span.spinner"), "Working it out")));
 
 function picker(name, words, values) {
   const onchange = ({ target }) => {
     choice[name] = target.value;
-    enter();
-    $(`select[name=${name}]`)?.focus();
+    load(name === "by" ? ["estimate"] : PARTS);
   };
   return el("label.quiet", `${words} `, el("select", { name, onchange }, values.map((value) => el("option", { value, selected: value === choice[name] ? "" : null }, value || "nothing"))));
 }
@@ -32,29 +32,36 @@ export function draw() {
 }
 
 export function leave() {
-  visit += 1;
+  due = new Set();
 }
 
-export async function enter() {
-  const { form, find, groupings, changes } = store.state;
-  const thisVisit = ++visit;
+export function enter() {
+  const { form, find, groupings, changes, rows, labelled } = store.state;
+  askRandom.disabled = labelled === rows;
   drawnFor = changes;
   const parts = form.kind === "tags" ? form.classes.map(({ name }) => name) : form.properties.map(({ name }) => name);
   if (!parts.includes(choice.of)) choice.of = parts[0] ?? "";
-  const panels = {
-    ...(find && { search: panel("search", "The search") }),
-    ...(!find && { score: panel("score", "How good is the model?"), curve: panel("curve", "Are more labels worth it?") }),
-    counts: panel("counts", "Your labels"),
-    map: panel("map", "A map of the pool"),
-    estimate: panel("estimate", "What is in the whole pool?", groupings.length > 0 && picker("by", "by", ["", ...groupings])),
-  };
+  const panels = [
+    find ? panel("search", "The search") : [panel("score", "How good is the model?"), panel("curve", "Are more labels worth it?")],
+    panel("counts", "Your labels"),
+    panel("map", "A map of the pool"),
+    panel("estimate", "What is in the whole pool?", groupings.length > 0 && picker("by", "Split by", ["", ...groupings])),
+  ];
   fill(section,
     el("div.heading.top", el("h2", "Progress"), parts.length > 0 && picker("of", "Showing", parts), askRandom, download("predictions.csv", "Download predictions"), download("model.nucal", "Download the model")),
-    el("div.panels", Object.values(panels)));
-  for (const part of ["counts", "search", "score", "map", "estimate", "curve"].filter((name) => name in panels)) {
+    el("div.panels", panels));
+  load(PARTS);
+}
+
+async function load(parts) {
+  const ours = (due = new Set([...due, ...parts].filter((part) => $(`#part-${part}`))));
+  for (const part of ours) $(`#part-${part}`).ariaBusy = true;
+  for (const part of ours) {
     const nodes = await ask("progress", { part, ...choice }).then(DRAWERS[part]).catch(({ message }) => el("p.empty", message));
-    if (visit !== thisVisit) return;
-    fill($(".content", panels[part]), nodes);
+    if (due !== ours) return;
+    ours.delete(part);
+    $(`#part-${part}`).ariaBusy = false;
+    fill($(`#part-${part} .content`), nodes);
   }
 }
 
@@ -89,7 +96,7 @@ function score({ curve, leftOut, confidence, skipped }) {
       confidence === null ? `With each label left out in turn, the error is ${shown(leftOut.value)}.` : `By its own reckoning, the model gets ${percent(confidence)} of the pool right.`,
       `Always answering the ${metric === "accuracy" ? "commonest class" : "mean"} gives ${shown((holdout ?? leftOut).baseline)}.`,
       skipped > 0 && "Some random rows were skipped. If they are the hard ones the score flatters, so go through the skipped rows under Review.",
-    ].filter(Boolean)),
+    ]),
   ];
 }
 
@@ -99,12 +106,14 @@ function curve({ metric, counts, scores, doubled }) {
     { kind: "measured", name: "On labels left out", points: counts.map((count, place) => [count, scores[place]]) },
     { kind: "forecast", name: "Forecast", points: [[now, last], [2 * now, doubled]] },
   ];
+  const left = store.state.rows - store.state.labelled;
+  if (!left) return el("p.empty", "Every row is labelled.");
   const [error, later] = metric === "accuracy" ? [1 - last, 1 - doubled] : [last, doubled];
   const words = error ? `${metric === "accuracy" ? "fewer mistakes" : "less error"} is the rough forecast for another ${counted(now, "label")}` : "The model gets every label right when it is left out, so more will add little.";
   return [
     figure(error > 0 && percent(1 - later / error), words),
     lineChart({ lines, across: "Labels", describe: "The score against the number of labels", format: shown }),
-    sentences(["Picked rows are the hard ones, so this curve shows the trend and not the score on the pool."]),
+    sentences(["Picked rows are the hard ones, so this curve shows the trend and not the score on the pool.", left < now && `The pool has only ${counted(left, "row")} left.`]),
   ];
 }
 
@@ -126,21 +135,21 @@ function counts({ bars, isMeasured, remarks }) {
 
 function map(found) {
   const onOpen = async (row) => open((await ask("pool", { query: `#${row}`, start: 0 })).cards, "progress", "A row from the map");
-  const key = found.isMeasured ? "Blue is low and orange high." : "The colours are those of Your labels.";
+  const key = found.isMeasured ? "Blue is low and orange high." : store.state.form.kind === "tags" ? `Those in colour have the tag ${choice.of}.` : "The colours are those of Your labels.";
   return [poolMap(found, found.isMeasured ? null : coloursOf(found.bars), onOpen), el("p.legend", `Large dots are labelled and small ones predicted; click one to open it. ${key} ${found.caption}`)];
 }
 
 function estimate({ rows, total, isMeasured, holdout, isExact }) {
   const shown = isMeasured ? (value) => rounded(value, 4) : (value) => percent(value, 1);
   const range = (interval) => interval && interval.map((end) => shown(end)).join(" to ");
-  const what = isMeasured ? "The mean over all rows" : "Each class's share of all rows";
+  const what = `${isMeasured ? "The mean" : "Each class's share"} in ${choice.by ? "each group" : "the whole pool"}`;
   const how = isExact ? "counted exactly" : holdout ? `from the model, corrected by ${counted(holdout, "random row")}, at 95% confidence` : "as the model guesses. No random row is labelled, so there is no interval";
   const [{ value, interval, name }] = rows;
   return [
     sentences([`${what}, ${how}.${isExact ? "" : " More random rows make it surer."}`]),
     isMeasured && !name
       ? figure(shown(value), `${interval && !isExact ? `with an interval of ${range(interval)}; ` : ""}the total is ${isExact ? "" : "about "}${shown(total)}`)
-      : barList(rows.map((row) => ({ ...row, colour: "var(--wash-strong)", words: [el("b", shown(row.value)), !isExact && range(row.interval)] }))),
+      : barList(rows.map((row) => ({ ...row, colour: "var(--wash-strong)", words: el("b", shown(row.value)), range: !isExact && holdout > 0 && `(${range(row.interval) || "no interval"})` }))),
   ];
 }
 

@@ -33,7 +33,7 @@ export function change(route, body = {}) {
   return new Promise((resolve) => {
     store.outbox.push({ route, body, resolve });
     publish();
-    if (store.outbox.length === 1) drain();
+    if (store.outbox.length === 1) setTimeout(drain); // Painting the next row comes first.
   });
 }
 

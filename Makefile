@@ -13,7 +13,7 @@ endif
 
 demo: $(VENV)/.base
 	$(BIN)/nucal demo nucal-demo --force
-	@echo "First, put nucal on your PATH: . $(BIN)/activate"
+	@echo; echo "These commands need nucal on your PATH: . $(BIN)/activate"
 
 # One BLAS thread for each worker: the matrices in the tests are small.
 test: $(VENV)/.test

@@ -76,6 +76,11 @@ def _keyword(name: str, value: str) -> str:
     return f"{_OWNERS[name]}({name}={value})" if name in _OWNERS else f"{name}={value}"
 
 
+def plural(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def shell_word(text: str) -> str:
     """Quote `text` for the user's shell. Both of those on Windows take double quotes."""
     if sys.platform != "win32":

@@ -13,7 +13,7 @@ from nucal.cli.terminal import print_lines, say
 from nucal.errors import InputError
 from nucal.tables.export import check_format
 from nucal.tables.writing import check_outputs, is_same_file
-from nucal.wording import announce
+from nucal.wording import announce, plural
 
 PORT = 8642
 HOLDOUT_SHARE = 0.05
@@ -82,7 +82,7 @@ def label(
 
         with suppress(KeyboardInterrupt):
             serve(session, port=port, browser=not no_browser, on_ready=on_ready)
-        say(f"Stopped, with {len(session.labels.values):,} label(s). The same command carries on.")
+        say(f"Stopped, with {plural(len(session.labels.values), 'label')}. The same command carries on.")
 
 
 def _check_output(output: Path, pool: Path) -> None:

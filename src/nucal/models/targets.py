@@ -95,8 +95,8 @@ def is_blank(label: Any) -> bool:
     """Tell whether a label is still to do: None, NaN, pandas' NA, or text with nothing in it."""
     if isinstance(label, str):
         return not label.strip()
-    pandas = sys.modules.get("pandas")
-    return label is None or (pandas is not None and label is pandas.NA) or bool(label != label)
+    # Another thread may be halfway through importing pandas.
+    return label is None or label is getattr(sys.modules.get("pandas"), "NA", None) or bool(label != label)
 
 
 def detect_task(labels: Sequence[Any]) -> tuple[str, str]:

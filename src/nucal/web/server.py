@@ -9,7 +9,6 @@ import warnings
 import webbrowser
 from collections.abc import Callable
 
-import pandas  # noqa: F401  Labels are checked against it if it is loaded, so no thread may be halfway there.
 import uvicorn
 
 from nucal.web.cards import Cards
@@ -20,6 +19,7 @@ from nucal.web.worker import Worker
 
 HOST = "127.0.0.1"
 _SWITCH_SECONDS = 0.001  # A request waits this long for the interpreter, each time that the worker has it.
+_HEAD_START_SECONDS = 1.0
 
 
 def serve(session: Session, *, port: int, browser: bool, on_ready: Callable[[str], None]) -> None:
@@ -39,7 +39,10 @@ def serve(session: Session, *, port: int, browser: bool, on_ready: Callable[[str
         logging.getLogger("nucal").setLevel(logging.WARNING)
         warnings.simplefilter("ignore")
         sys.setswitchinterval(_SWITCH_SECONDS)
-        worker.start()
+        # The worker begins with slow imports, which would hold up the page's files.
+        starting = threading.Timer(_HEAD_START_SECONDS if session.lineup.waiting else 0, worker.start)
+        starting.daemon = True
+        starting.start()
         if browser:  # A text browser would not return until it is closed.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         try:

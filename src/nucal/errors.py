@@ -44,9 +44,8 @@ def optional_module(module: str, *, needed_for: str, extra: str) -> Any:
     except Exception as error:  # A binary that was built for another NumPy can raise anything.
         needs = f"{worded(needed_for)} needs the package {module.partition('.')[0]}"
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise MissingExtraError(
-                f'{needs}. Install nucal with its extra {extra!r}, as in a clone with pip install ".[{extra}]"'
-            ) from error
+            cure = f'Install nucal with its extra {extra!r}. In a clone: pip install ".[{extra}]"'
+            raise MissingExtraError(f"{needs}. {cure}") from error
         raise MissingExtraError(
             f"{needs}, which is installed but fails to import ({type(error).__name__}: "
             f"{' '.join(str(error).split())[:300]!r}). Upgrade or reinstall it, or what that message names."

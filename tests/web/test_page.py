@@ -140,6 +140,7 @@ def test_search_review_rename_and_hostile_text(shared, open_tab):
     tab.shows(f"{HOSTILE} unusual", "#card")
     tab.give(FORMULA)
     tab.shows(FORMULA, "#view-search")
+    assert tab.page.locator(".row:focus").get_attribute("data-row") == "7"
     assert saved(shared.labels)[7] == f"'{FORMULA}"
     assert nucal.Campaign(shared.pool, shared.labels).labels.values[7] == FORMULA
 
@@ -149,9 +150,16 @@ def test_search_review_rename_and_hostile_text(shared, open_tab):
     tab.enter("Login")
     tab.page.locator("#groups [aria-pressed=true]", has_text="login").wait_for()
     assert saved(shared.labels)[7] == "login"
+    tab.press("Control+z")
+    tab.shows(FORMULA, "#groups")
+    assert saved(shared.labels)[7] == f"'{FORMULA}"
+    shared.post("rename", old=FORMULA, new="login")
 
-    tab.page.get_by_label("Search your labels").fill("unusual")
+    tab.page.locator("#groups").get_by_text(FORMULA).wait_for(state="detached")
+    tab.page.locator("#groups").get_by_text("All labels").click()
+    tab.page.keyboard.type("unusual")  # Letters go to the box from anywhere.
     tab.shows("1 row, latest first")
+    tab.page.locator("#view-labels .row", has_text="login").wait_for()
     tab.page.locator("#view-labels .row").click()
     tab.shows("You said login")
     tab.give(shared.truth[7])
@@ -171,8 +179,8 @@ def test_going_through_the_suspects(shared, open_tab):
     tab.page.get_by_role("button", name="Suspects 2").click()
     tab.shows("2 rows whose label the model doubts")
     tab.page.get_by_role("button", name="Go through these").click()
-    first = tab.row()
     tab.shows("You said delivery. The model expects login.")
+    first = tab.row()
     for act in (lambda: tab.press("ArrowRight"), lambda: tab.give("login")):
         act()
         tab.shows("Suspects · 2 of 2")
@@ -372,8 +380,10 @@ def test_a_search_says_when_to_stop(open_tab, run):
     with Server("pool.csv -o labels.csv --find login --describe password") as server:
         tab = open_tab(server)
         assert truth[give_many(tab, truth, 1)[0]] == "login"
+        tab.page.close()  # Or it would ask for the verdict too, at every row.
         while not server.get("progress", part="search")["canStop"]:
             server.answer_next(truth)
+        tab = open_tab(server)
         tab.shows("You can stop", "#strip")
         tab.shows(f"{truth.count('login')} found")
     assert "You can stop" in run("assess pool.csv --labels labels.csv --find login").out

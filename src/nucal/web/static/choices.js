@@ -39,12 +39,11 @@ export function choicePad({ kind }, submit) {
   const tagsToSave = () => (chosen.size || chosen.isTouched ? [...chosen] : suggested());
 
   function start(newCard, newForm) {
-    list.scrollTop = 0;
     if (form && !hasMany() && newForm.classes.length > MOST_KEYS) announceMany();
     [card, form, hint, shortlist] = [newCard, newForm, newCard?.hint, null];
     const former = card?.answer ?? card?.withdrawn;
     chosen = Object.assign(new Set(Array.isArray(former) ? former : []), { isTouched: Array.isArray(former) });
-    clear();
+    rewind();
   }
 
   /** What a key means stays as it is while a row is on show, whatever the model learns meanwhile. */
@@ -68,6 +67,11 @@ export function choicePad({ kind }, submit) {
     if (box.value) box.value = "";
     cursor = -1;
     setLiteral(false);
+  }
+
+  function rewind() {
+    list.scrollTop = 0;
+    clear();
   }
 
   function typed(place) {
@@ -105,11 +109,11 @@ export function choicePad({ kind }, submit) {
     list.classList.toggle("few", form.classes.length <= SHORTLIST);
     list.classList.toggle("many", hasMany());
     list.style.setProperty("--lines", Math.ceil(form.classes.length / 2));
-    const [likely, best] = [chances(), suggested()];
+    const [likely, best] = [chances(), chosen.isTouched ? [] : suggested()];
     parts[1].hidden = sections.length < 2;
     sections.forEach(([title, members], place) => redraw(parts[place], [title, members.map((option) => lookOf(option, likely, best))], drawPart));
     box.setAttribute("aria-activedescendant", cursor < 0 ? "" : `option-${cursor}`);
-    const usual = card?.isBlind ? BLIND : best.length && !box.value && !chosen.isTouched && !isTouch() ? "Enter accepts the model's suggestion." : "";
+    const usual = card?.isBlind ? BLIND : best.length && !box.value && !isTouch() ? "Enter accepts the model's suggestion." : "";
     redraw(note, [card?.answer, card?.doubt, card?.withdrawn, usual], () => card && (history(card) ?? usual));
     if (!isTags) return;
     done.disabled = !chosen.isTouched && !best.length;
@@ -169,7 +173,7 @@ export function choicePad({ kind }, submit) {
     const keyed = !isTyping && options.find(({ key }) => key === event.key);
     if (keyed) choose(keyed.name);
     else if (event.key === "Enter") onEnter(event);
-    else if (event.key === "Escape") clear();
+    else if (event.key === "Escape") rewind();
     else if (event.key === "-" && isTags && !isTyping) submit([]);
     else if (event.key === " " && !isTyping) {
       box.focus();

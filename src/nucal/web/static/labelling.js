@@ -56,7 +56,7 @@ function skip() {
   else answer(card?.answer);
 }
 
-function undo() {
+export function undo() {
   if (!store.state.canUndo && !store.outbox.length) return toast("There is nothing to undo.");
   if (visit && --visit.place < 0) visit = null;
   isOurMove = true;
@@ -152,10 +152,9 @@ export function onKey(event, isTyping) {
   const { key, target } = event;
   const isShortcut = event.metaKey || event.ctrlKey !== event.altKey;
   const isOnControl = target.matches("button, a") && (key === "Enter" || key === " ");
-  const isUndo = isShortcut ? key === "z" && !event.altKey : key === "ArrowLeft";
-  if (isOnControl || (isShortcut && !(isUndo && !isTyping))) return;
+  if (isOnControl || isShortcut) return;
   const back = visit && (() => (location.hash = visit.from));
-  const action = !isTyping && (isUndo ? undo : { ArrowRight: skip, "?": () => answer("?"), Escape: back }[key]);
+  const action = !isTyping && { ArrowLeft: undo, ArrowRight: skip, "?": () => answer("?"), Escape: back }[key];
   if (action) {
     event.preventDefault();
     if (!event.repeat) action();
@@ -173,7 +172,7 @@ export function onKey(event, isTyping) {
   }
 }
 
-$("#undo").addEventListener("click", undo);
+for (const button of [$("#undo"), $("#undo-change")]) button.addEventListener("click", undo);
 $("#skip").addEventListener("click", skip);
 $("#cannot").addEventListener("click", () => answer("?"));
 $("#kinds").addEventListener("click", ({ target }) => {

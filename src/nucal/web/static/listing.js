@@ -12,7 +12,7 @@ export function listing(section, { route, given, describe, onOpen }) {
   let cards = [];
   let total = 0;
   let latest = 0;
-  let version, timer;
+  let version, timer, opened;
 
   const page = (start) => ask(route, { ...given(), query: box.value, start });
 
@@ -42,13 +42,18 @@ export function listing(section, { route, given, describe, onOpen }) {
     const focused = [...rows.children].indexOf(document.activeElement);
     rows.classList.toggle("gallery", cards.some(({ picture }) => picture && picture.kind !== "bars"));
     fill(rows,
-      cards.map((card) => el("button.row", { "data-row": card.row, onclick: () => onOpen(card) },
+      cards.map((card, place) => el("button.row", { "data-row": card.row, onclick: () => open(card, place) },
         el("span.number", `#${card.row}`),
         drawSummary(card),
         card.answer !== null && el(card.answer === "?" ? "bdi.chip.unknown" : "bdi.chip", inWords(card.answer)),
         card.doubt && el("bdi.chip.doubt", `${card.doubt}?`))),
       cards.length < total && el("button.more", { onclick: () => load(cards.length + 1, cards) }, `Show more of the other ${whole(total - cards.length)}`));
     rows.children[focused]?.focus({ preventScroll: true });
+  }
+
+  function open(card, place) {
+    opened = place;
+    onOpen(card);
   }
 
   function restart() {
@@ -72,6 +77,9 @@ export function listing(section, { route, given, describe, onOpen }) {
       clearTimeout(timer);
       await restart();
       rows.firstChild?.focus();
+    } else if (event.target !== box && /^\S$/.test(event.key) && !event.ctrlKey && !event.metaKey) {
+      box.focus();
+      box.select();
     }
   }
 
@@ -82,7 +90,8 @@ export function listing(section, { route, given, describe, onOpen }) {
     enter() {
       load(cards.length, []);
       box.defaultValue = box.value; // Until the words change, keys that switch the view still do.
-      offerTyping(box);
+      offerTyping(rows.children[opened] ?? box); // Back from a row, the arrow keys carry on from it.
+      opened = null;
       if (document.activeElement === box) box.select();
     },
     draw() {

@@ -80,6 +80,9 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     location.hash = step ? names.at((names.indexOf(shown) + step) % names.length) : "search";
     route();
+  } else if (!isTyping && isShortcut && event.key === "z") {
+    event.preventDefault();
+    if (!event.repeat) labelling.undo();
   } else if (event.key === "Escape" && shown !== "label" && !isTyping) {
     location.hash = "label";
     route();

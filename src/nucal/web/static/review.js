@@ -38,6 +38,7 @@ export const { enter, onKey } = list;
 
 export function draw() {
   if (group === "class" && !store.state.form.classes.some((known) => known.name === name)) group = "all";
+  $("#undo-change").disabled = !store.state.canUndo;
   list.draw();
 }
 

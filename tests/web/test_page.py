@@ -194,6 +194,29 @@ def test_going_through_the_suspects(shared, open_tab):
     assert saved(shared.labels) == before | dict.fromkeys(wrong, "delivery") | {first: "login"}
 
 
+def test_beyond_ten_classes_by_initials_digits_and_arrows(shared, open_tab):
+    before, lined_up = saved(shared.labels), {card["row"] for card in shared.get("state")["upcoming"]}
+    names = [f"{state}_{thing}" for state in ("lost", "worn") for thing in ("card", "key", "pin", "tag")]
+    for name, row in zip(names, sorted(set(range(200)) - before.keys() - lined_up), strict=False):
+        shared.post("answer", row=row, answer=name)
+    tab = open_tab(shared)
+    rows, listed = [tab.row()], tab.page.locator(".option bdi").locator("visible=true")
+    assert listed.all_text_contents()[-11:] == sorted([*names, *TOPICS])
+    tab.page.keyboard.type("wp")
+    assert listed.all_text_contents() == ["worn_pin", "wp"]
+    tab.press("Enter")
+    rows.append(tab.row())
+    second = tab.page.locator("[aria-keyshortcuts='2'] bdi").text_content()
+    tab.press("2")
+    rows.append(tab.row())
+    tab.press(*["ArrowDown"] * 17, "Enter")
+    tab.saved()
+    assert [saved(shared.labels)[row] for row in rows] == ["worn_pin", second, "worn_tag"]
+    for _ in [*names, *rows]:
+        shared.post("undo")
+    assert saved(shared.labels) == before
+
+
 def test_progress_and_downloads(shared, open_tab):
     tab = open_tab(shared)
     tab.row()

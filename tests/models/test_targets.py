@@ -80,3 +80,18 @@ def test_calibration_recovers_a_known_curve_and_is_never_certain():
     fitted = Calibration.fit(leads, generator.random(5000) < 1 / (1 + np.exp(1 - 3 * leads)), classes=5)
     assert (fitted.slope, fitted.offset) == pytest.approx((3, -1), abs=0.2)
     assert Calibration.fit(np.ones(8), np.ones(8, bool), classes=2)(1.0) == pytest.approx(0.9, abs=1e-3)
+
+
+def test_one_outlier_does_not_blow_up_the_error_interval():
+    errors = np.append(np.random.default_rng(0).normal(0, 45, 39), 370)
+    score = rmse(errors, np.zeros(40), errors, "holdout")
+    assert 2 * score.value < score.interval[1] < 3.5 * score.value  # The chi-squared end alone is 6.3 times.
+
+
+@pytest.mark.parametrize(("share", "size"), [(0.1, 5), (0.05, 10), (0.03, 30)])
+def test_the_error_interval_allows_for_rare_large_errors(share, size):
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(400, 210)) * np.where(rng.random((400, 210)) < share, size, 1)
+    true = np.sqrt(1 + share * (size**2 - 1))
+    ends = np.array([rmse(e[:100], np.zeros(100), e, "holdout", e[100:]).interval for e in draws])
+    assert np.mean((ends[:, 0] < true) & (true < ends[:, 1])) > 0.9

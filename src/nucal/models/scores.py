@@ -7,9 +7,11 @@ from scipy.optimize import minimize
 from scipy.special import chdtri, expit, ndtri
 
 from nucal.arrays import Array
+from nucal.wording import plural
 
 _TAIL = 0.025
 _SHOWN_CLASSES = 10
+_MOST_UNSEEN_OUTLIERS = 10
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Score:
         name, guess = ("accuracy", "commonest class") if self.metric == "accuracy" else ("RMSE", "mean")
         ends = [shown(self.metric, end) for end in self.interval or ()]
         interval = f" (95% interval {ends[0]} to {ends[1]})" if ends else ""
-        rows = f"{self.count:,} row{'s' * (self.count != 1)}"
+        rows = plural(self.count, "row")
         return (
             f"{self.method.capitalize()} {name} on {rows}: {shown(self.metric, self.value)}"
             f"{interval}. Always answering the {guess} gives {shown(self.metric, self.baseline)}."
@@ -65,10 +67,13 @@ def rmse(
     errors, count = predicted - truth, len(truth)
     value = float(np.sqrt(np.mean(errors**2)))
     baseline = float(np.sqrt(np.mean((truth - trained_on.mean()) ** 2)))
-    tails = max(1.0, _tails(errors), 0.0 if other_errors is None else _tails(other_errors))
+    seen = [errors] if other_errors is None else [errors, other_errors]
     # Samples understate heavy tails. Simulation with log-normal and Student errors set this exponent.
-    freedom = max(count / tails**1.6, min(count, 2))
+    freedom = max(count / max(1.0, *map(_tails, seen)) ** 1.6, min(count, 2))
     low, high = (value * float(np.sqrt(freedom / chdtri(freedom, tail))) for tail in (_TAIL, 1 - _TAIL))
+    # One outlier leaves so few degrees of freedom that the upper end would allow for dozens like it.
+    outliers = _MOST_UNSEEN_OUTLIERS * max(np.abs(part).max() for part in seen) ** 2 / count
+    high = min(high, float(np.sqrt(value**2 * count / chdtri(count, 1 - _TAIL) + outliers)))
     return Score("rmse", value, baseline, count, method, (low, high) if method == "holdout" else None)
 
 

@@ -138,9 +138,9 @@ def test_small_rounds_partly_labelled_cover_with_useless_features():
         found = campaign.estimate()
         hits += holds(found.interval, AMOUNTS.mean())
     assert hits >= 7
-    assert [note[:30] for note in found.notes] == [
-        "6 holdout row(s) are still to ",
-        "3 holdout row(s) are marked ?.",
+    assert [note.split(".")[0] for note in found.notes] == [
+        "The holdout has 6 rows still to do",
+        "The holdout has 3 rows marked ?",
     ]
 
 

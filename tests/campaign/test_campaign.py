@@ -243,3 +243,25 @@ def test_a_series_of_costs_goes_by_its_index_and_a_budget_must_buy_a_row(frame):
         Campaign(frame).select(10, cost=costs[1:])
     with pytest.raises(InputError, match="the cheapest costs 1"):
         Campaign(frame).select(0.5, cost=costs)
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array])
+def test_a_list_of_strings_is_a_pool_of_texts(kind):
+    texts = [
+        f"I {verb} my {thing} today"
+        for verb in ("lost", "found", "broke")
+        for thing in ("card", "pin", "phone")
+    ]
+    frame, topics = pd.DataFrame({"message": texts}), [text.split()[1] for text in texts]
+    assert nucal.select(kind(texts), 3).indices.tolist() == nucal.select(frame, 3).indices.tolist()
+    for pool in (kind(texts), frame):
+        campaign = nucal.Campaign(pool)
+        campaign.tell(range(9), topics)
+        assert campaign.predict(on=kind(["so I broke it"])).predictions.tolist() == ["broke"]
+
+
+def test_a_list_of_texts_may_have_gaps_but_cannot_stand_for_several_columns():
+    texts = ["the card is lost", None, "my pin is wrong", float("nan"), "a fee was charged"]
+    assert len(nucal.Campaign(texts).select(4).to_frame()["text"]) == 4
+    with pytest.raises(nucal.InputError, match="lacks the column 'message', 'size'"):
+        nucal.select(pd.DataFrame({"message": texts, "size": [3, 1, 4, 1, 5]}), 1, target=texts)

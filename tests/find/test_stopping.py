@@ -91,7 +91,7 @@ def test_unordered_rows_are_prior_knowledge_but_no_evidence():
 def test_skipped_rows_block_a_yes_but_other_open_rows_do_not():
     skipped = assess_search(FINISHED.with_values({5: None}), 1000, 1)
     assert not skipped.can_stop
-    assert "Row(s) 5 were skipped" in skipped.summary()[-1]
+    assert "You skipped row 5" in skipped.summary()[-1]
     assert assess_search(FINISHED.with_values({}, refused=[5, 400]), 1000, 1).can_stop
     assert assess_search(FINISHED.with_round([700, 701]), 1000, 1).can_stop
     held = FINISHED.with_round([700], [701], 0.1).with_round([702]).with_values({700: 0, 702: 0})

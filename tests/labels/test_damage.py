@@ -166,7 +166,7 @@ class TestTheCases:
 
     def test_labels_in_another_column(self, gather):
         gather("other_column.csv")
-        assert "Column 'label' of 'other_column.csv' is filled in for 6 row(s)" in gather.notes[0]
+        assert "Column 'label' of 'other_column.csv' is filled in for 6 rows" in gather.notes[0]
 
     def test_joined_rounds(self, gather):
         found = gather("concatenated.csv")

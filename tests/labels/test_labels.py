@@ -109,7 +109,7 @@ def test_among_measurements_na_is_a_blank(pool, values, gather):
     write("pool.csv", [{**row, "size": i + 0.5 if i < 3 else "NA"} for i, row in enumerate(pool[0])])
     found = gather("size")
     assert (found.covered.tolist(), found.unlabellable.tolist()) == ([0, 1, 2], [])
-    assert tuple(gather.notes) == ("Took 37 cell(s) of column 'size' given as NA or the like for blanks.",)
+    assert tuple(gather.notes) == ("Took 37 cells of column 'size' given as NA or the like for blanks.",)
     write("mine.csv", [{"x": x, "label": label} for x, label in enumerate(["1.5", "NA", "2.5"])])
     write("pool.csv", [{"x": x} for x in range(9)])
     assert gather("mine.csv", id="x").values == {0: 1.5, 2: 2.5}

@@ -155,7 +155,7 @@ def test_another_script_in_an_old_encoding_is_refused_until_it_is_named(read):
 def test_short_rows_are_filled_and_long_ones_refused(read):
     table = read("a,b,c\n1,2,3\n4,5\n6,7,8\n")
     assert table.cells([1]) == [["4", "5", ""]]
-    assert "end early" in table.notes[0]
+    assert "are missing, and count as empty" in table.notes[0]
     with pytest.raises(InputError, match=r"Line 4 .* has 3 cells, but the table has 2"):
         read('a,b\n1,"x\ny"\n2,hello, you\n3,z\n')
 

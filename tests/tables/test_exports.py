@@ -43,7 +43,7 @@ def lines(rows, separator=","):
         ("library.smi --budget 3", ["24 rows", "smiles  molecule"]),
         ("ftir_header.csv --budget 12", ["16 rows", "3999.64"]),
         ("spectra_in_columns.csv --budget 4", ["Warning: Each column", "--transpose"]),
-        ("spectra_in_columns.csv --budget 4 --transpose", ["16 rows; 201 column(s)"]),
+        ("spectra_in_columns.csv --budget 4 --transpose", ["16 rows; 201 columns"]),
         ("pmid.csv --budget 4", ["PMID   left out (looks like an id)"]),
         ("far_date.parquet --budget 2", ["t  date"]),
         ("far_date.parquet --budget 2 --ignore t", ["20 rows"]),

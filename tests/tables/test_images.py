@@ -40,7 +40,7 @@ def test_a_folder_has_a_row_for_each_image_and_names_what_it_passes_over(folder)
     (folder / "b/loop").symlink_to(folder)
     table = read_table(folder)
     assert table.column("file") == ["a.jpg", "b/2.webp", "b/10.PNG", "b/c/é 1.tiff"]
-    assert "passed over 1 file(s) that are not JPEG, PNG, WebP or TIFF: '.txt'" in table.notes[0]
+    assert "passed over 1 file other than JPEG, PNG, WebP or TIFF: '.txt'" in table.notes[0]
 
 
 def test_a_folder_with_parquet_files_is_their_table(folder):

@@ -15,7 +15,7 @@ from nucal.theory.regions import Region
 
 NAMES = {"nuclear": "Nuclear Discrepancy", "mmd": "MMD", "discrepancy": "Discrepancy"}
 _NAMED_SUSPECTS = 3, 10  # The fewest and the most.
-_LEAST_SUSPICION = 0.05
+LEAST_SUSPICION = 0.05
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def about_model(found: Assessment) -> list[str]:
             f"The chance that the next row is of a class not yet seen is {chance} (Good-Turing). "
             "That holds for random rows; chosen rows are not random, so take it as a guide."
         )
-    if worth_a_look := int(np.count_nonzero(found.suspicion >= _LEAST_SUSPICION)):
+    if worth_a_look := int(np.count_nonzero(found.suspicion >= LEAST_SUSPICION)):
         doubtful = int(np.count_nonzero(found.suspicion > 0.5))
         count = min(np.clip(doubtful, *_NAMED_SUSPECTS), worth_a_look)
         named = zip(found.suspects[:count], found.suspicion[:count], strict=True)

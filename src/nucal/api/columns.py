@@ -12,6 +12,7 @@ from nucal.selection.limits import Limits, as_written
 from nucal.selection.request import Request
 from nucal.tables.table import Table
 from nucal.validation import check_count, check_positive
+from nucal.wording import plural
 
 
 def read_limits(table: Table, request: Request, budget: Any, cost: Any, group: Any, per_group: Any) -> Limits:
@@ -71,7 +72,7 @@ def _read_costs(table: Table, given: Any, free: Indices) -> Array:
     if (bad := free[~(np.isfinite(costs[free]) & (costs[free] > 0))]).size:
         cell = table.column(name)[bad[0]] if isinstance(given, str) else cells[bad[0]]
         held = "is blank" if is_blank(cell) else f"holds {str(cell)[:40]!r}"
-        others = f", and {len(bad) - 1:,} more row(s) have no usable cost" if len(bad) > 1 else ""
+        others = f", with no usable cost in {plural(len(bad) - 1, 'more row')}" if len(bad) > 1 else ""
         raise InputError(
             f"{source} {held} at row {bad[0]} (counting from 0){others}. Give each row that may be picked a "
             "cost above zero, or leave such rows out with --candidates."

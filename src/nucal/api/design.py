@@ -8,6 +8,7 @@ import numpy as np
 
 from nucal.arrays import Array, Indices
 from nucal.labels.labels import Labels
+from nucal.wording import plural
 
 _AMONG_CANDIDATES = "--candidates"  # In the flags of a round whose holdout could not reach every row.
 
@@ -54,13 +55,13 @@ class Design:
             )
         if pending := len(np.intersect1d(labels.holdout, labels.pending)):
             yield (
-                f"{pending:,} holdout row(s) are still to do. That is fair if the others were labelled in "
-                "order, but not if hard ones were skipped."
+                f"The holdout has {plural(pending, 'row')} still to do. That is fair if the others were "
+                "labelled in order, but not if hard ones were skipped."
             )
         if refused := sum(labels.asked[row].is_holdout for row in labels.refused):
             yield (
-                f"{refused:,} holdout row(s) are marked ?. Rows that cannot be labelled are taken to be like "
-                "the others, and the interval does not allow for their being different."
+                f"The holdout has {plural(refused, 'row')} marked ?. Rows that cannot be labelled are taken "
+                "to be like the others, and the interval does not allow for their being different."
             )
 
 

@@ -1,7 +1,7 @@
 """What `Campaign.estimate` returns, and how it reads in words."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from nucal.arrays import Array
 from nucal.errors import listing
 from nucal.results import short_repr
-from nucal.wording import worded
+from nucal.wording import plural, worded
 
 _MOST_LINES = 20
 _MOST_IN_REPR = 4
@@ -82,6 +82,28 @@ class Estimate:
             *rest,
         )
 
+    @classmethod
+    def of_tags(cls, tags: Mapping[str, "Estimate"]) -> "Estimate":
+        """Set each tag's share of True side by side, as if the tags were classes."""
+        first, needs = next(iter(tags.values())), [part.more_labels for part in tags.values()]
+
+        def joined(name: str) -> ByClass | None:
+            each = {tag: getattr(part, name) for tag, part in tags.items()}
+            if (own := getattr(first, name)) is None:
+                return None
+            return ByClass(((tag, figures[True]) for tag, figures in each.items()), own.unseen)
+
+        return replace(
+            first,
+            value=joined("value"),
+            interval=joined("interval"),
+            total=joined("total"),
+            total_interval=joined("total_interval"),
+            more_labels=_most(needs),
+            groups={by: cls.of_tags({tag: tags[tag].groups[by] for tag in tags}) for by in first.groups},
+            notes=tuple(dict.fromkeys(note for part in tags.values() for note in part.notes)),
+        )
+
     def __repr__(self) -> str:
         figures = self._figures()
         shown = [f"{self._name(figure)} {self._ranged(figure)}" for figure in figures[:_MOST_IN_REPR]]
@@ -118,7 +140,10 @@ class Estimate:
 
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
-        lines = [self._basis(), *_cut([f"  {self._line(figure)}" for figure in self._figures()], "classes")]
+        figures = self._figures()
+        width = max(len(self._name(figure)) for figure in figures[: _MOST_LINES + 1])
+        lines = [f"  {self._name(figure):{width}}  {self._amounts(figure)}" for figure in figures]
+        lines = [self._basis(), *_cut(lines, "classes")]
         if self.groups:
             lines.append(f"By {self.by!r}:")
             lines += _cut([part._group_line(name) for name, part in self.groups.items()], "groups")
@@ -138,8 +163,9 @@ class Estimate:
 
     def _basis(self) -> str:
         what = "Shares of" if self._are_classes else "The mean and total over"
-        held = f", {self.holdout:,} of them in the holdout, with 95% intervals" if self.holdout else ""
-        return f"{what} {self.rows:,} rows, from {self.labelled:,} label(s){held}:"
+        some = "all" if self.holdout == self.labelled else f"{self.holdout:,} of them"
+        held = f", {some} in the holdout, with 95% intervals" if self.holdout else ""
+        return f"{what} {self.rows:,} rows, from {plural(self.labelled, 'label')}{held}:"
 
     def _name(self, figure: Figure) -> str:
         return listing([figure.name]) if self._are_classes else "mean"
@@ -150,9 +176,10 @@ class Estimate:
     def _ranged_total(self, figure: Figure) -> str:
         return _ranged(figure.total, figure.total_interval, "count" if self._are_classes else "amount")
 
-    def _line(self, figure: Figure) -> str:
-        total = "rows" if self._are_classes else "total"
-        return f"{self._name(figure)} {self._ranged(figure)}, {total} {self._ranged_total(figure)}"
+    def _amounts(self, figure: Figure) -> str:
+        total, space, ends = self._ranged_total(figure).partition(" ")
+        said = f"or {total} rows" if self._are_classes else f"total {total}"
+        return f"{self._ranged(figure)}, {said}{space}{ends}"
 
     def _group_line(self, name: Any) -> str:
         figures = self._figures()
@@ -172,8 +199,11 @@ class Estimate:
             wanted = f"{100 * self.width:g} points" if self._are_classes else f"{self.width:g}"
             yield worded(f"For an interval {wanted} wide, {_advice(self.more_labels)}.")
             if needs := [part.more_labels for part in parts[1:]]:
-                most_needed = None if None in needs else max(need or 0 for need in needs)
-                yield worded(f"For that width in every group, {_advice(most_needed)}.")
+                yield worded(f"For that width in every group, {_advice(_most(needs))}.")
+
+
+def _most(needs: list[int | None]) -> int | None:
+    return None if None in needs else max(need or 0 for need in needs)
 
 
 def _advice(more: int | None) -> str:

@@ -13,7 +13,7 @@ from nucal.api.prediction import Prediction, row_fields
 from nucal.api.predictor import Predictor
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
-from nucal.features.encoded import Encoded, encode, read_noting
+from nucal.features.encoded import Encoded, encode, rows_to_predict
 from nucal.features.leaks import leaks
 from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import as_kernel, bind
@@ -79,8 +79,8 @@ def predict(
         held = np.isin(labelled, check_holdout(holdout, given, len(encoded.pool)))
         training = _training_targets(targets, held)
         model, chosen = _settled(model, encoded), as_kernel(encoded.kernel)
-        table = encoded.table if on is None else read_noting(on)
-        other = None if on is None else encoded.alike(table, "table to predict")
+        other = None if on is None else rows_to_predict(on, encoded.plan, encoded.pool.shape[1])
+        table = (other or encoded).table
         view = _View.of(encoded.pool, chosen, labelled[~held], model, training.task, other is not None)
 
         features = view.pool.take(labelled)
@@ -99,7 +99,7 @@ def predict(
             sample = view.pool.take(sample_rows(len(view.pool), FEW_ROWS, np.random.default_rng(seed)))
             rows_seen = features[np.flatnonzero(~held)[distinct_rows(X)[0]]]
             answer = replace(answer, familiarity=Familiarity.of(rows_seen, sample)[0])
-        asked = view.pool if other is None else other
+        asked = view.pool if other is None else other.pool
         answers = answer_pool(answer, asked)
     on_holdout = answer(features[np.flatnonzero(held)]).values if held.any() else None
     score, class_scores = holdout_scores(fitted, on_holdout, targets, held)

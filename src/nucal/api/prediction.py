@@ -13,7 +13,7 @@ from nucal.api.explaining import words_of
 from nucal.api.predictor import Predictor
 from nucal.arrays import Array, Indices
 from nucal.errors import listing
-from nucal.features.encoded import encode_alike, read_noting
+from nucal.features.encoded import Encoded, rows_to_predict
 from nucal.kernels import Kernel
 from nucal.labels.picks import PREDICTION, as_cell
 from nucal.models.answers import Answers, answer_pool
@@ -133,19 +133,21 @@ class Prediction:
 
         save(self, path, force=force)
 
+    def _encoded(self, rows: Any) -> Encoded:
+        assert self._predictor is not None
+        return rows_to_predict(rows, self._predictor.plan, self._predictor.width)
+
     def _on(self, rows: Any) -> "Prediction":
         """Return the same fit, with its answers for other rows."""
         assert self._predictor is not None
-        predictor, table = self._predictor, read_noting(rows)
-        pool = encode_alike(table, "table to predict", predictor.plan, predictor.width)
-        answers = answer_pool(predictor, pool)
-        reports = predictor.plan.columns if predictor.plan else ()
+        predictor, other = self._predictor, self._encoded(rows)
+        answers = answer_pool(predictor, other.pool)
         return replace(
             self,
-            **row_fields(answers, self.classes, predictor, pool, self._fit_notes),
+            **row_fields(answers, self.classes, predictor, other.pool, self._fit_notes),
             is_of_pool=False,
-            _cells=cells_of(table),
-            _words=words_of(table, reports, answers.values, self.classes),
+            _cells=cells_of(other.table),
+            _words=words_of(other.table, other.columns, answers.values, self.classes),
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -161,7 +163,7 @@ class Prediction:
             "Chosen rows are not a random test set, so that score may be too high or too low for other rows."
         )
         advice = worded("For an honest score, select and label a holdout of random rows (--holdout N).")
-        name = "the auto model" if hasattr(self.model, "committee_") else type(self.model).__name__
+        name = "the default model" if hasattr(self.model, "committee_") else type(self.model).__name__
         return [
             f"Fitted {name} to {len(self.rows):,} labels ({kind}).",
             *self.notes,

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nucal.api.estimation import Estimate
 from nucal.api.prediction import Prediction
 from nucal.errors import InputError, listing
 from nucal.labels.labels import Labels
@@ -37,6 +38,7 @@ class ByName(Mapping[str, Result]):
 
     parts: dict[str, Result]
     notes: tuple[str, ...] = ()
+    has_tags: bool = False
 
     __hash__ = object.__hash__
     __eq__ = object.__eq__
@@ -58,8 +60,6 @@ class ByName(Mapping[str, Result]):
 class Predictions(ByName[Prediction]):
     """A `Prediction` for each property or tag, by its name. A tag's classes are False and True."""
 
-    has_tags: bool = False
-
     @property
     def tags(self) -> list[frozenset[str] | None] | None:
         """The tags that are predicted for each row, or None for one that was skipped. None for properties."""
@@ -76,8 +76,16 @@ class Predictions(ByName[Prediction]):
         """Return the findings as sentences."""
         lines = []
         for name, part in self.items():
-            lines += [f"{name}:", *(f"  {line}" for line in _findings(part, self.has_tags))]
-        return [*lines, *self.notes, *([_CAVEAT] if any(p.holdout is None for p in self.values()) else [])]
+            lines += [f"{name}:", *(f"  {line}" for line in findings(part, self.has_tags))]
+        return [*lines, *self._remarks()]
+
+    def _remarks(self) -> list[str]:
+        return [*self.notes, *[_CAVEAT] * any(part.holdout is None for part in self.values())]
+
+    def _fit_summary(self) -> list[str]:
+        """Return the findings that hold whichever rows were predicted."""
+        parts = {name: replace(part, notes=part._fit_notes) for name, part in self.items()}
+        return replace(self, parts=parts).summary()
 
     def cells(self, probabilities: bool = False) -> dict[str, list[Any]]:
         """Return the answers as a file holds them."""
@@ -112,14 +120,17 @@ class Predictions(ByName[Prediction]):
         return {PREDICTION: self.tags} | {name: c for name, c in (chances | shared).items() if c is not None}
 
     def _on(self, rows: Any) -> "Predictions":
+        rows = next(iter(self.values()))._encoded(rows)
         return replace(self, parts={name: part._on(rows) for name, part in self.items()})
 
 
-class Estimates(ByName[Any]):
+class Estimates(ByName[Estimate]):
     """An `Estimate` for each property or tag, by its name."""
 
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
+        if self.has_tags:
+            return [*Estimate.of_tags(self).summary(), *self.notes]
         lines = (
             line for name in self for line in (f"{name}:", *(f"  {said}" for said in self[name].summary()))
         )
@@ -133,7 +144,7 @@ class Estimates(ByName[Any]):
         return pd.concat(frames, names=["label"]).reset_index(level=0).reset_index(drop=True)
 
 
-def _findings(part: Prediction, is_tag: bool) -> list[str]:
+def findings(part: Prediction, is_tag: bool) -> list[str]:
     scores = [str(score) for score in (part.leave_one_out, part.holdout) if score]
     doubtful = part.suspects[part.suspicion > 0.5]
     doubts = [f"Labels that look wrong, worst first: row {listing(doubtful)}."] * bool(len(doubtful))

@@ -16,6 +16,7 @@ from nucal.labels.flags import values_of
 from nucal.labels.labels import Labels
 from nucal.results import short_repr
 from nucal.theory.stopping import RISK, forecast, misses_needed
+from nucal.wording import plural
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,16 +83,16 @@ def assess_search(
     missing = max(orders, default=0) - len(orders)
     seen = [] if found else list(dict.fromkeys(labels.values.values()))
     asides = {
-        f"{len(steered):,} row(s) were picked for another aim, by cost, under a cap or among candidates, so "
-        "their misses do not count. Go on with this class and no such limit, or assess among the same "
+        f"Misses do not count in {plural(len(steered), 'row')} picked for another aim, by cost, under a cap "
+        "or among candidates. Go on with this class and no such limit, or assess among the same "
         "candidates.": steered and not search.can_stop,
         f"The labels so far are {listing(seen, 12)}. Check the name of the class.": seen,
-        f"Row(s) {listing(skipped)} were skipped. Label them, or mark them ?, before you stop.": skipped,
-        f"{len(unordered):,} labelled row(s) have no known place in the order. Their finds count, but their "
-        "misses do not.": len(unordered) and len(hits) and unread,
-        f"{missing:,} row(s) that were asked for are missing from the labels. Is a file left out?": missing,
-        f"The recall leaves out the {len(labels.refused):,} row(s) marked ?.": labels.refused,
-        f"The recall leaves out the {size - searched:,} row(s) that are not candidates.": size - searched,
+        f"You skipped row {listing(skipped)}. Label each, or mark it ?, before you stop.": skipped,
+        f"There is no known place in the order for {plural(len(unordered), 'labelled row')}. Finds there "
+        "count, but misses do not.": len(unordered) and len(hits) and unread,
+        f"The labels are missing {plural(missing, 'row')} of those asked for. Is a file left out?": missing,
+        f"The recall leaves out the {plural(len(labels.refused), 'row')} marked ?.": labels.refused,
+        f"The recall leaves out {plural(size - searched, 'row')} outside the candidates.": size - searched,
     }
     lines = [*_verdict(search, run, needed), *(sentence for sentence, applies in asides.items() if applies)]
     return replace(search, _sentences=tuple(lines))
@@ -100,8 +101,8 @@ def assess_search(
 def _verdict(search: SearchAssessment, run: int, needed: int) -> Iterator[str]:
     level, confidence = f"{100 * search.recall:g}% recall", f"{1 - RISK:.0%} confidence"
     yield (
-        f"Found {search.found:,} row(s) of the class {search.find!r} in {len(search.rows):,} read; "
-        f"{search.unread:,} are unread."
+        f"Found {plural(search.found or 0, 'row')} of the class {search.find!r} in {len(search.rows):,} "
+        f"read; {search.unread:,} are unread."
     )
     if not search.unread:
         yield "You can stop: every row is read."

@@ -21,7 +21,7 @@ from nucal.campaign.saving import SavedFiles
 from nucal.campaign.setup import Setup
 from nucal.campaign.showing import Showing
 from nucal.errors import InputError
-from nucal.features.encoded import read_noting
+from nucal.features.encoded import read_noting, rows_to_predict
 from nucal.kernels.binding import as_kernel
 from nucal.labels import flags
 from nucal.labels.gathering import property_columns, split_sources
@@ -55,7 +55,7 @@ class Campaign:
 
     Parameters
     ----------
-    pool : an array, a sparse matrix, a data frame, a Dask collection, or the path of a file.
+    pool : an array, a sparse matrix, a data frame, a list of texts, a Dask collection, or the path of a file.
     labels : a picks file, a Label Studio export, a file of ids and labels, a column of the pool, or a
         Series, dict or frame of labels by id; or a list of these.
     id : the column that names each row. Without one, ids are the frame's index, or else positions.
@@ -245,6 +245,7 @@ class Campaign:
         setup, on = self._setup, self._read(on)
         labels = setup.usable(self.labels)
         rows = np.concatenate([labels.covered, labels.holdout])
+        other = None if on is None else rows_to_predict(on, setup.encoded.plan, setup.encoded.pool.shape[1])
 
         def fitted(part: Labels) -> "Prediction":
             task = part.task if part is not labels else _explained_task(part)
@@ -254,7 +255,7 @@ class Campaign:
                 part.of(rows),
                 task=task,
                 model=model,
-                on=on,
+                on=other,
                 holdout=labels.holdout,
                 seed=setup.seed,
             )
@@ -286,7 +287,7 @@ class Campaign:
                 setup.usable(self.labels) if setup.roles.encoding.skip_bad_rows else self.labels, find
             )
             search = assess_search(lead, len(setup.table), sought, recall, setup.candidates)
-            return self._noted(search, self.labels)
+            return self._noted(search, lead)
         if recall != 0.95:
             raise InputError(
                 "A recall is that of a search. Name the class with --find, or leave --recall out."
@@ -315,7 +316,9 @@ class Campaign:
         )
         if is_several and labels.values:
             with suppress(InputError):  # Too few labels for any model.
-                assessment = replace(assessment, _opening=tuple(self.predict().summary()))
+                # Only the scores are wanted, so one row stands in for the pool.
+                one_row = ArrayPool(setup.encoded.pool.take(labels.known[:1]))
+                assessment = replace(assessment, _opening=tuple(self.predict(on=one_row)._fit_summary()))
         return self._noted(assessment, labels, target)
 
     def estimate(self, *, by: Any = None, width: float | None = None) -> Any:
@@ -337,7 +340,7 @@ class Campaign:
             return self._noted(estimated(labels), labels)
         from nucal.api.several import Estimates, for_each
 
-        return self._noted(Estimates(*for_each(labels, estimated)), labels)
+        return self._noted(Estimates(*for_each(labels, estimated), labels.has_tags), labels)
 
     def compare(self, **options: Any) -> Any:
         """Simulate labelling on the rows whose labels are known. The options are those of `nucal.compare`."""

@@ -35,7 +35,7 @@ def assess(
     force: options.Force = False,
     flags: TableFlags,
 ) -> None:
-    """See whether more labels are worth it.
+    """See whether more labels are worth it, or a search can stop.
 
     Tells how good the model is and what more labels would bring; with --find, whether a search can stop.
 

@@ -12,6 +12,7 @@ from nucal.cli.running import check_outputs, opened, write_result
 from nucal.cli.terminal import say
 from nucal.errors import InputError
 from nucal.tables.export import check_format
+from nucal.wording import plural
 
 _STRATEGIES = "auto, nuclear, discrepancy, mmd, variance, coverage, random, kmeans or kcenter."
 _OUTPUT = "The picks: .csv, .tsv, .xlsx, .parquet, or .json for Label Studio. Standard output if not given."
@@ -100,7 +101,9 @@ def _summary(
         f"{selection.solver} solver",
     ]
     extra = f", and drew {holdout:,} more at random as a holdout" if holdout else ""
-    lines = [f"Picked {len(selection.indices):,} row(s) ({', '.join(method)}){extra}."]
+    lines = [f"Picked {plural(len(selection.indices), 'row')} ({', '.join(method)}){extra}."]
+    if holdout and not len(selection.indices):
+        lines = [f"Drew {plural(holdout, 'row')} at random as a holdout."]
     if selection.spent is not None:
         lines.append(f"These rows cost {selection.spent:,.12g} in all.")
     if for_label_studio:

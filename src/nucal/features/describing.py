@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from nucal.features.encoded import Encoded
+from nucal.wording import plural
 
 _MOST_LINES = 15
 _MOST_NAMES = 40
@@ -13,7 +14,7 @@ def column_lines(encoded: Encoded) -> list[str]:
     (rows, width), columns, source = encoded.pool.shape, encoded.columns, encoded.table.name
     if not columns:
         return [f"{source}: {rows:,} rows of {width:,} numbers, used as they are."]
-    heading = f"{source}: {rows:,} rows; {len(columns):,} column(s) give {width:,} feature(s)."
+    heading = f"{source}: {rows:,} rows; {plural(len(columns), 'column')}, as {plural(width, 'feature')}."
     names = [" ".join(column.name.split()) for column in columns]
     ways = [f"{c.treatment} ({c.detail})" if c.detail else c.treatment for c in columns]
     if len(columns) <= _MOST_LINES:

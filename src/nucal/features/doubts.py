@@ -144,7 +144,7 @@ def _most_is_left_out(
     if used and sum(lost.values()) >= 3 * kept:
         yield (
             f"Column {listing(lost)} holds most of what is written about each row, but is left out because "
-            f"it looks like an id. Only {listing(used)} tell(s) the rows apart. "
+            f"it looks like an id. The rows are told apart only by {listing(used)}. "
             "To use it, name it with --text; if it is an id, with --id."
         )
 

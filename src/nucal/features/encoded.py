@@ -63,7 +63,7 @@ class Encoded:
         )
 
     def alike(self, data: Any, what: str) -> Pool:
-        """Return other rows, such as a target or rows to predict, encoded as the pool was."""
+        """Return other rows, such as a target, encoded as the pool was."""
         return encode_alike(data, what, self.plan, self.pool.shape[1])
 
 
@@ -128,6 +128,14 @@ def encode_alike(data: Any, what: str, plan: "Plan | None", width: int) -> Pool:
             f"The {what} has {other.shape[1]} columns and the pool has {width}. Give both the same columns."
         )
     return other
+
+
+def rows_to_predict(data: Any, plan: "Plan | None", width: int) -> Encoded:
+    """Return other rows with their features. Several models can share the result."""
+    if isinstance(data, Encoded):
+        return data
+    table = read_noting(data)
+    return Encoded(table, encode_alike(table, "table to predict", plan, width), None, plan)
 
 
 def _as_it_is(table: "ColumnTable", what: str) -> "Plan":

@@ -19,6 +19,7 @@ from nucal.pools.block_pool import derived_pool
 from nucal.tables import cells
 from nucal.tables.columnar import ColumnTable, on_columns
 from nucal.tables.table import fold_name
+from nucal.wording import plural
 
 # The result is sparse if over this many features are one-hot or text, and they outnumber the others.
 DENSE_WIDTH = 256
@@ -93,6 +94,8 @@ class Plan:
             names |= {
                 column.name: table.images.name for column in self.columns if column.treatment == "image"
             }
+        if "unnamed" in table.hints.values() and len(names) == 1:  # So does a list, for a lone column.
+            names = dict.fromkeys(names, table.columns[0])
         if absent := [name for name, found in names.items() if not found]:
             raise InputError(
                 f"The {what} lacks the column {listing(absent)}, which the pool's features use. "
@@ -104,8 +107,9 @@ class Plan:
         quantities = [t for t in treatments if isinstance(t, Quantity)]
         totals, warnings = tally(table, quantities)
         warnings += [
-            f"Column {t.name!r} has no value in {totals[t.name].missing:,} row(s), but the pool had one in "
-            "every row. They get its mean, so results for them are less sure than they look. Fill them in."
+            f"Column {t.name!r} has no value in {plural(totals[t.name].missing, 'row')}, but the pool had "
+            "one in every row. Such rows get its mean, so results for them are less sure than they look. "
+            "Fill them in."
             for t in quantities
             if t.moments and not t.moments.missing and totals[t.name].missing
         ]
@@ -134,7 +138,7 @@ def tally(table: ColumnTable, treatments: Sequence[Treatment]) -> tuple[dict[str
         totals = [total + more for total, more in zip(totals, block, strict=True)]
     found = {treatment.name: total for treatment, total in zip(treatments, totals, strict=True)}
     warnings = [
-        f"Column {name!r} has {total.unread:,} cell(s) unlike the rest, which count as missing: "
+        f"Column {name!r} has {plural(total.unread, 'cell')} unlike the rest, taken as missing: "
         f"{', '.join(total.examples)} (counting from 0). Correct them, or use --categorical or --text."
         for name, total in found.items()
         if total.unread

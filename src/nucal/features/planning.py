@@ -18,6 +18,7 @@ from nucal.pools import sample_rows
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable
+from nucal.wording import plural
 
 SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 2**22
@@ -115,5 +116,5 @@ def _no_features(table: ColumnTable, reports: Sequence[ColumnReport], doubted: S
     reasons = ", ".join(f"{report.name!r}: {report.detail}" for report in reports[:5])
     cure = " ".join(doubted) or "Name one to use with --text, --categorical, --numeric, --smiles or --image."
     return InputError(
-        f"{table.name} has no column that tells its {len(table):,} row(s) apart ({reasons}). {cure}"
+        f"{table.name} has no column that tells its {plural(len(table), 'row')} apart ({reasons}). {cure}"
     )

@@ -11,7 +11,7 @@ from nucal.features.treatments.base import Fallible
 from nucal.pools import Pool
 from nucal.tables import cells
 from nucal.tables.columnar import ColumnTable
-from nucal.wording import announce
+from nucal.wording import announce, plural
 
 _NAMED_ROWS = 20
 _SHOWN_CELLS = 5
@@ -40,7 +40,7 @@ def name_bad_rows(
             cure = "Correct those rows, or leave them out with --skip-bad-rows."
             raise InputError(f"{_named(table, treatment, blocking)}. {cure}")
         if len(bad):
-            announce([f"{_named(table, treatment, bad)}. {len(bad):,} row(s) are left out."])
+            announce([f"{_named(table, treatment, bad)}. Left out {plural(len(bad), 'row')}."])
 
 
 def _named(table: ColumnTable, treatment: Fallible, rows: Indices) -> str:

@@ -13,6 +13,7 @@ from nucal.labels.slips import places
 from nucal.labels.spreadsheets import Lookup, fits, says_nothing
 from nucal.labels.values import Vote, class_of, trimmed
 from nucal.tables.table import Table, fold_name
+from nucal.wording import plural
 
 _FEW_ROWS = 50
 _RARE = 0.01
@@ -108,7 +109,7 @@ class Evidence:
             are_classes = 2 * sum(class_of(cells[entry]) in classes for entry in missed) > len(missed)
             if missed and (stands_in or are_classes or _LIKE_LABELS.search(fold_name(name))):
                 yield (
-                    f"Column {name!r} of {file.name} is filled in for {len(missed):,} row(s) that have no "
+                    f"Column {name!r} of {file.name} is filled in for {plural(len(missed), 'row')} with no "
                     f"label ({_named(missed)}). If those are labels, move them to {LABEL}: they are not used."
                 )
 

@@ -26,7 +26,7 @@ from nucal.tables.numbers import read_number
 from nucal.tables.options import ReadOptions
 from nucal.tables.reading import is_frame
 from nucal.tables.table import Table, fold_name
-from nucal.wording import Note, announce
+from nucal.wording import Note, announce, plural
 
 _WHOLE_POOL = 0.9
 _FEW_LABELLED = 0.25
@@ -218,7 +218,7 @@ def _latest(votes: list[Vote]) -> tuple[list[Vote], list[str]]:
         for vote in votes
         if (vote.row, vote.name, class_of(vote.label.plain)) not in standing
     }
-    return kept, [f"Corrected {len(changes):,} label(s): {slips.places(changes)}."] * bool(changes)
+    return kept, [f"Corrected {plural(len(changes), 'label')}: {slips.places(changes)}."] * bool(changes)
 
 
 def _asked(entries: list[tuple[int, Asking]]) -> dict[int, Asking]:
@@ -248,7 +248,8 @@ def _filled_cells(pool: Table, name: str) -> tuple[dict[int, str], list[str]]:
         len(present) < _FEW_LABELLED * len(pool) or all(map(read_number, set(present.values())))
     ):
         absent = len(pool) - len(present)
-        return present, [f"Took {absent:,} cell(s) of column {name!r} given as NA or the like for blanks."]
+        note = f"Took {plural(absent, 'cell')} of column {name!r} given as NA or the like for blanks."
+        return present, [note]
     return filled, []
 
 

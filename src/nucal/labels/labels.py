@@ -9,6 +9,7 @@ import numpy as np
 
 from nucal.arrays import Indices
 from nucal.results import short_repr
+from nucal.wording import plural
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +151,8 @@ class Labels:
             "still to do in the holdout": len(self.holdout) - held,
             "that cannot be labelled": len(self.refused),
         }
-        return f"{done:,} row(s) labelled" + "".join(f", {n:,} {what}" for what, n in others.items() if n)
+        parts = [f"{count:,} {what}" for what, count in others.items() if count]
+        return ", ".join([f"{plural(done, 'row')} labelled"] * bool(done or not parts) + parts)
 
     def __repr__(self) -> str:
         return short_repr(self, self.tally())

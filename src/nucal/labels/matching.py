@@ -108,7 +108,7 @@ def _moves(file: LabelFile, rows: dict[Entry, int]) -> list[str]:
     moved = [(e.position, rows[e]) for e in file.entries if e in rows and e.position not in (None, rows[e])]
     if not moved:
         return []
-    note = f"{len(moved):,} row(s) of {file.name} have moved in the pool, and were found again by {KEY}."
+    note = f"Rows of {file.name} have moved in the pool, and {KEY} found {len(moved):,} again."
     if {old for old, _ in moved} == {new for _, new in moved}:
         note += (
             " They have only traded places with each other. Unless you moved them, some of that file's "

@@ -23,6 +23,7 @@ from nucal.labels.values import (
     trimmed,
 )
 from nucal.models.targets import Targets, read_targets
+from nucal.wording import plural
 
 CATEGORIES = "they are categories"
 _LITERAL = re.compile(r"0|-?[1-9][0-9]{0,14}|true|false")
@@ -92,7 +93,7 @@ def merge(votes: list[Vote], task: str | None) -> Merged:
     targets = _targets(present, task)
     if targets.classes is None:
         absent = len(counted) - len(present)
-        notes = [f"Took {absent:,} measurement(s) given as NA or the like for blanks."] if absent else []
+        notes = [f"Took {plural(absent, 'measurement')} given as NA or the like for blanks."] * bool(absent)
         return _averaged(votes, present, targets, notes)
     if not votes:
         return Merged({}, task, "", [])

@@ -11,7 +11,7 @@ from nucal.errors import InputError, listing
 from nucal.labels.spreadsheets import ERROR_CELL, FAILED_LOOKUP
 from nucal.labels.values import CANNOT_LABEL, Vote, class_of
 from nucal.models.targets import detect_task
-from nucal.wording import as_typed
+from nucal.wording import as_typed, plural
 
 _BOUND = re.compile(r"[<>≤≥⩽⩾＜＞]|=[<>]|[0-9.,]+\+$")
 _GAP_CODE = re.compile(r"-1|-9+|-100")
@@ -30,13 +30,14 @@ def _cells(votes: list[Vote]) -> str:
 def refuse_error_cells(votes: list[Vote]) -> None:
     if errors := [vote for vote in votes if ERROR_CELL.fullmatch(vote.label.text)]:
         raise InputError(
-            f"{len(errors):,} label(s) are a spreadsheet's errors: {_cells(errors)}. Mend or clear them."
+            f"A spreadsheet's errors stand in for {plural(len(errors), 'label')}: {_cells(errors)}. "
+            "Mend or clear them."
         )
 
 
 def without_failed_lookups(votes: list[Vote]) -> tuple[list[Vote], list[str]]:
     failed = [vote for vote in votes if vote.label.text in FAILED_LOOKUP]
-    note = f"Took {len(failed):,} failed lookup(s) for blanks: {_cells(failed)}."
+    note = f"Took {plural(len(failed), 'failed lookup')} for blanks: {_cells(failed)}."
     return [vote for vote in votes if vote.label.text not in FAILED_LOOKUP], [note] * bool(failed)
 
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nucal.errors import InputError
 from nucal.tables.formats.arrays import ArrayTable, read_npy, read_npz
 from nucal.tables.formats.source import Source, open_source
@@ -36,7 +38,7 @@ _OTHER_REFERENCES = {
 
 
 def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
-    """Read a file ("-" is standard input), a folder of Parquet files, a data frame or an array."""
+    """Read a file ("-" is standard input), a folder of Parquet files, a data frame, texts or an array."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | os.PathLike):
@@ -49,10 +51,10 @@ def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
             ) from error
         table.path = Path(source)
         return table
-    if is_frame(source):
-        from nucal.tables.formats.frames import read_frame
+    if is_frame(source) or _holds_texts(source):
+        from nucal.tables.formats.frames import read_frame, read_texts
 
-        return _turned(read_frame(source, options), options)
+        return _turned((read_frame if is_frame(source) else read_texts)(source, options), options)
     return _turned(ArrayTable("The pool", source), options)
 
 
@@ -67,6 +69,11 @@ def is_frame(data: Any) -> bool:
         return not hasattr(data, "chunks")
     has_fields = bool(getattr(getattr(data, "dtype", None), "names", None))
     return has_fields or bool(libraries & {"pandas", "polars", "pyarrow"})
+
+
+def _holds_texts(data: Any) -> bool:
+    is_flat = isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim == 1)
+    return is_flat and any(isinstance(item, str) for item in data)
 
 
 def _read_path(path: Path, options: ReadOptions) -> Table:

@@ -12,6 +12,7 @@ from nucal.arrays import Array, Matrix
 from nucal.features.treatments.base import ColumnReport, Treatment, left_out
 from nucal.tables import cells
 from nucal.tables.cells import Column
+from nucal.wording import plural
 
 MOST_CATEGORIES = 2000
 _LONGEST_CODE = 3
@@ -87,7 +88,7 @@ class Category(Treatment):
         return [f"{self.name}={value}" for value in self.values]
 
     def report(self) -> ColumnReport:
-        details = [f"one-hot, {len(self.values):,} value{'s' * (len(self.values) != 1)}"]
+        details = [f"one-hot, {plural(len(self.values), 'value')}"]
         details += [f"{self.others:,} cells with rarer values count as missing"] * bool(self.others)
         details += [f"{self.missing:,} missing"] * bool(self.missing)
         return ColumnReport(self.name, "category", "; ".join(details))

@@ -35,6 +35,13 @@ def read_frame(frame: Any, options: ReadOptions) -> ColumnTable:
     return table
 
 
+def read_texts(texts: Any, options: ReadOptions) -> ColumnTable:
+    """Read a list of strings as the one column "text"."""
+    block = pa.table({"text": cells.from_values([cells.spell(text) or None for text in texts])})
+    blocks = Blocks([Held([standard_block("The list", block)])], [len(block)], portable=False)
+    return ColumnTable("The list", ["text"], blocks, options, hints={"text": "unnamed"})
+
+
 def _partition(frame: Any) -> Part:
     return Held([standard_block(NAME, _as_arrow(frame))])
 

@@ -16,6 +16,7 @@ from nucal.tables.columnar import ColumnTable, checked_block
 from nucal.tables.formats.layout import Layout, footer_note
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import distinct_names
+from nucal.wording import plural
 
 SHORT_ROWS = b"short rows"  # In a block's metadata: how many of its rows were filled up with blanks.
 
@@ -52,9 +53,9 @@ def grid_table(
         notes.append(footer)
         sizes[-1] -= 1
     if (short := sum(summary.short_rows for summary in found)) > bool(kept and footer):
-        notes.append(f"{short:,} row(s) of {name} end early. Their last cells count as empty.")
+        notes.append(f"In {name}, the last cells of {plural(short, 'row')} are missing, and count as empty.")
     if repeats := sum(summary.repeated_headers for summary in found):
-        notes.append(f"Skipped {repeats:,} repeat(s) of the header in {name}.")
+        notes.append(f"Skipped {plural(repeats, 'repeat')} of the header in {name}.")
     places = sorted({i for i, title in enumerate(header) if title}.union(*(s.used for s in found)))
     titles = [header[place] if place < len(header) else "" for place in places]
     names = distinct_names(titles)

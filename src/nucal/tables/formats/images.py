@@ -22,6 +22,7 @@ from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.source import IMAGE_SUFFIXES, natural_order
 from nucal.tables.options import ReadOptions
 from nucal.tables.table import Table
+from nucal.wording import plural
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -125,7 +126,8 @@ def read_images(folder: Path, options: ReadOptions) -> ColumnTable | None:
     except UnicodeEncodeError as error:
         raise InputError(f"In {name}, the name {error.object!r} is not UTF-8. Rename that file.") from error
     kinds = listing(suffix for suffix, _ in others.most_common())
-    note = f"In {name}, passed over {others.total():,} file(s) that are not JPEG, PNG, WebP or TIFF: {kinds}."
+    count = plural(others.total(), "file")
+    note = f"In {name}, passed over {count} other than JPEG, PNG, WebP or TIFF: {kinds}."
     blocks = Blocks([Held([block])], [len(block)], portable=False)
     table = ColumnTable(name, [FILE], blocks, options, notes=[note] if others else [], typed=[FILE])
     table.images = ImageColumn(FILE, folder.absolute())

@@ -13,6 +13,7 @@ from nucal.tables.dates import read_date
 from nucal.tables.numbers import is_currency, possible_marks, read_number
 from nucal.tables.options import ReadOptions
 from nucal.tables.printed_vectors import read_bracketed
+from nucal.wording import plural
 
 HEAD_ROWS = 100  # How many filled rows are enough to judge by.
 _MOST_TITLE_ROWS = 40
@@ -42,7 +43,7 @@ def find_layout(name: str, rows: Sequence[Row], options: ReadOptions) -> Layout:
     start = 0 if options.skip_rows is not None else _count_titles(grid) or _has_lone_title(grid, places)
     if start:
         notes.append(
-            f"Skipped {places[start]} row(s) above the table in {name}, starting with "
+            f"Skipped {plural(places[start], 'row')} above the table in {name}, starting with "
             f"{next(filter(None, grid[0]))[:40]!r}. If that is wrong, use --skip-rows."
         )
     first, body = grid[start], grid[start + 1 :]

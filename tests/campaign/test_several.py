@@ -1,9 +1,13 @@
+import importlib
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from cli_tools import read, write
 
 import nucal
+from nucal.features.plan import Plan
 
 X = np.random.default_rng(0).normal(size=(120, 2))
 POOL = pd.DataFrame(X, columns=["x", "y"])
@@ -81,3 +85,56 @@ def test_a_row_that_cannot_be_encoded_gets_no_answer_and_is_not_left_to_read():
     assert tagged.assess(find="big").unread == 0
     measured = nucal.Campaign(pool.assign(p=[None, *np.arange(8) / 2]), properties="p", encoder=encoder)
     assert measured.predict().to_frame()["nucal_prediction_p"].isna().tolist() == [True] + [False] * 8
+
+
+def tagged():
+    campaign = nucal.Campaign(POOL.assign(side=np.where(X[:, 0] > 0.5, "far", "near")), tags=True)
+    campaign.select(10, holdout=20)
+    campaign.tell(rows := campaign.labels.pending, [TAGS[row] for row in rows])
+    return campaign
+
+
+def test_new_rows_are_encoded_once_for_all_the_tags(monkeypatch):
+    campaign, new, calls = tagged(), POOL.assign(side="near").head(7), []
+    campaign.predict().save("tags.nucal")
+    adapted = Plan.adapted
+    monkeypatch.setattr(Plan, "adapted", lambda *given: calls.append(1) or adapted(*given))
+    direct, loaded = campaign.predict(on=new), nucal.load("tags.nucal").predict(new)
+    assert len(calls) == 2
+    assert direct.to_frame().equals(loaded.to_frame())
+    assert direct.to_frame()["x"].tolist() == X[:7, 0].tolist()
+
+
+def test_assess_gives_each_tags_scores_without_predicting_the_pool(monkeypatch):
+    campaign, sizes = tagged(), []
+    scores = [f"  {part.holdout}" for part in campaign.predict().values()]
+    module = importlib.import_module("nucal.api.predict")
+    answer = module.answer_pool
+    monkeypatch.setattr(module, "answer_pool", lambda by, pool: sizes.append(len(pool)) or answer(by, pool))
+    assert set(scores) <= set(campaign.assess().summary())
+    assert sizes == [1, 1]
+
+
+def test_estimates_of_tags_read_as_one_list_of_shares():
+    campaign = tagged()
+    found = campaign.estimate(by="side", width=0.1)
+    campaign.report(found, "page.html")
+    said, page = "\n".join(found.summary()), Path("page.html").read_text("utf-8")
+    for name, part in found.items():
+        assert f"{name!r:7}  {part.value[True]:.1%} ({part.interval[True][0]:.1%} to " in said
+        assert f"{name!r} {part.groups['far'].value[True]:.1%}" in said
+        assert f"<td>{name}</td><td>{part.value[True]:.1%}" in page
+    assert f"about {max(part.more_labels for part in found.values()):,} more" in said
+    assert "False" not in said + page
+
+
+def test_the_page_of_estimates_has_a_table_for_each_property():
+    campaign = nucal.Campaign(POOL, properties=["size", "side"])
+    rows = campaign.select(0, holdout=20).holdout
+    campaign.tell(rows, [{"size": x + 50, "side": "up" if y > 0 else "down"} for x, y in X[rows]])
+    found = campaign.estimate(by=np.arange(120) % 2)
+    campaign.report(found, "page.html")
+    page = Path("page.html").read_text("utf-8")
+    assert f"<td>up</td><td>{found['side'].value['up']:.1%}" in page
+    assert "mean of size" in page
+    assert page.count("<table>") == 4

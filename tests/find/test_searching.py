@@ -1,5 +1,7 @@
 """A search from end to end, as its user meets it."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,3 +69,15 @@ def test_a_simulated_search_for_the_best_measurements():
 def test_a_simulation_that_cannot_work_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         nucal.compare(X, Y, **{"find": "rare"} | options)
+
+
+@pytest.mark.parametrize(
+    ("find", "labels", "listed"),
+    [("a", ["b", "a", "b", "a"], [1, 3]), ("lowest", [2.5, 9.5, 0.5, 4.5], [2, 0, 3, 1])],
+)
+def test_the_report_lists_what_was_found(find, labels, listed, tmp_path):
+    campaign = nucal.Campaign(np.arange(20.0)[:, None])
+    campaign.tell(range(4), labels)
+    campaign.report(campaign.assess(find=find), tmp_path / "search.html")
+    page = (tmp_path / "search.html").read_text("utf-8")
+    assert list(map(int, re.findall(r"<tr><td>(\d+)</td>", page))) == listed

@@ -45,7 +45,7 @@ class Showing:
 
     def page(self, result: Any) -> str:
         # These bring in matplotlib, which is slow to load.
-        from nucal.api.several import ByName
+        from nucal.api.several import Estimates
         from nucal.report import compare_page, estimate_page, pages, search_pages
 
         setup, seed = self.setup, self.setup.seed
@@ -60,10 +60,12 @@ class Showing:
                 return pages.prediction_page(setup.encoded, result, source=source, seed=seed)
             case nucal.Assessment():
                 return pages.assessment_page(setup.encoded, result, source=source, seed=seed)
-            case ByName():
+            case Estimates():
+                return estimate_page.estimates_page(result, source)
+            case nucal.Predictions():
                 return pages.several_page(setup.encoded, result, source=source)
             case nucal.SearchAssessment():
-                return search_pages.search_page(result, source)
+                return search_pages.search_page(result, setup.table, self.labels, source)
             case nucal.Estimate():
                 return estimate_page.estimate_page(result, source)
             case nucal.Comparison():

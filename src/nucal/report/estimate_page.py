@@ -1,46 +1,81 @@
 """The page of an estimate."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from nucal.api.estimation import Estimate, Figure
+from nucal.api.several import Estimates
 from nucal.report.figures import COLOURS, GREY, Picture, new_figure, picture, plain
 from nucal.report.frame import render, shortened
+from nucal.report.sections import Section
 
 _MOST_DRAWN = 25
 _MOST_CLASSES_BY_GROUP = 4
 _MOST_LISTED = 2000
 
 
-def estimate_page(result: Estimate, source: str = "") -> str:
+def estimate_page(result: Estimate, source: str = "", title: str = "") -> str:
     """Return the page for an estimate on the data called `source`."""
     figures, are_classes = result._figures(), result._are_classes
-    header = ["class", "share", "rows"] if are_classes else ["mean", "total"]
-    by_group = [
-        [_group(name), f"{part.rows:,}", f"{part.holdout:,}", *line]
-        for name, part in result.groups.items()
-        for line in _lines(part)
-    ]
+    group_header, by_group = _by_group(result)
     tiles = [_tile(result._ranged(figure), figure.name) for figure in figures[:4]]
     return render(
         "estimate.html",
-        title="What share is in each class?" if are_classes else "What are the mean and the total?",
+        title=title
+        or ("What share is in each class?" if are_classes else "What are the mean and the total?"),
         subtitle=f"{source}{': ' * bool(source)}{result._basis()[:-1]}.",
         tiles=tiles if are_classes else [*tiles, _tile(result._ranged_total(figures[0]), "total")],
         remarks=list(result._remarks()),
         pictures=_pictures(result),
-        table=(header, _lines(result)) if are_classes else None,
+        table=(_header(result), _lines(result)) if are_classes else None,
         by=result.by,
-        by_group=([result.by, "size", "in the holdout", *header], by_group[:_MOST_LISTED]),
+        by_group=(group_header, by_group[:_MOST_LISTED]),
         unlisted=max(len(by_group) - _MOST_LISTED, 0),
     )
 
 
+def estimates_page(results: Estimates, source: str = "") -> str:
+    """Return the page for an estimate of each property or tag."""
+    if results.has_tags:
+        joined = Estimate.of_tags(results)
+        return estimate_page(
+            replace(joined, notes=(*joined.notes, *results.notes)), source, "What share has each tag?"
+        )
+    sections, tiles, pictures = [Section("Notes", results.notes)] * bool(results.notes), [], []
+    for name, part in results.items():
+        sentences = [f"{part._basis()[:-1]}.", *part._remarks()]
+        sections.append(Section(shortened(name, 60), sentences, _header(part), _lines(part)))
+        if part.groups:
+            header, lines = _by_group(part)
+            sections.append(Section(f"By {part.by}", (), header, lines, is_minor=True))
+        if not part._are_classes:
+            tiles.append(_tile(part._ranged(part._figures()[0]), f"mean of {name}"))
+        pictures += [
+            replace(own, caption=f"{shortened(name, 60)}. {own.caption}") for own in _pictures(part)[:1]
+        ]
+    content = {"tiles": tiles, "warnings": [], "pictures": pictures, "sections": sections}
+    return render("pool.html", title="Estimates for each property", subtitle=source, **content)
+
+
+def _header(result: Estimate) -> list[str]:
+    return ["class", "share", "rows"] if result._are_classes else ["mean", "total"]
+
+
+def _by_group(result: Estimate) -> tuple[list[str], list[list[str]]]:
+    lines = [
+        [_group(name), f"{part.rows:,}", f"{part.holdout:,}", *line]
+        for name, part in result.groups.items()
+        for line in _lines(part)
+    ]
+    return [str(result.by), "size", "in the holdout", *_header(result)], lines
+
+
 def _tile(ranged: str, name: Any) -> tuple[str, str]:
     value, _, interval = ranged.partition(" ")
-    return value, f"{shortened(name, 60)} {interval}"
+    return value, f"{shortened(name, 24)}\n{interval}"
 
 
 def _group(name: Any) -> str:
@@ -69,7 +104,7 @@ def _pictures(result: Estimate) -> list[Picture]:
         ]
         measure = f"share of {plain(whole.name)}" if result._are_classes else "mean"
         which = "each group" if len(result.groups) <= _MOST_DRAWN else "the largest groups"
-        caption = f"In {which}. The grey line is the whole pool's.{bars}"
+        caption = f"In {which}, by {shortened(result.by, 60)}. The grey line is the whole pool's.{bars}"
         pictures.append(picture(_dots(own, measure, result._are_classes, whole.value), caption))
     return pictures
 

@@ -8,6 +8,7 @@ import numpy as np
 from nucal.api.assessment import NAMES, Assessment, about_gap, about_model, outlook
 from nucal.api.inputs import bind_with_target
 from nucal.api.prediction import Prediction
+from nucal.api.several import Predictions, findings
 from nucal.arrays import Indices
 from nucal.features.encoded import Encoded
 from nucal.kernels import Kernel
@@ -148,21 +149,23 @@ def prediction_page(encoded: Encoded, prediction: Prediction, *, source: str = "
     return _page("Predictions", source, encoded, tiles, pictures, sections)
 
 
-def several_page(encoded: Encoded, results: Any, *, source: str = "") -> str:
-    """Return the page of a prediction, or an estimate, for each property or tag."""
-    sections, tiles = [Section("Notes", results.notes)], []
+def several_page(encoded: Encoded, results: Predictions, *, source: str = "") -> str:
+    """Return the page of a prediction for each property or tag."""
+    sections, tiles = [Section("Notes", results._remarks())], []
+    pictures: list[Picture] = []
     for name, found in results.items():
-        sections.append(Section(shortened(name, 60), found.summary()))
-        if isinstance(found, Prediction):
-            tiles += [
-                (value, f"{shortened(name, 40)}: {what}")
-                for value, what in _score_tiles(found.holdout or found.leave_one_out)
-            ]
-            details = [*class_scores(found)[:1], suspects(found, encoded.table), *what_matters(found)]
-            sections += [
-                replace(part, heading=f"{shortened(name, 60)}: {part.heading.lower()}") for part in details
-            ]
-    return _page(type(results).__name__, source, encoded, tiles[:_MOST_TILES], [], sections)
+        title = shortened(name, 40)
+        tiles += [
+            (value, f"{title}: {what}") for value, what in _score_tiles(found.holdout or found.leave_one_out)
+        ]
+        if found.classes is None and len(pictures) < _MOST_TILES:
+            drawn = draw.left_out_against_labels(found.labels, found.left_out)
+            pictures.append(replace(drawn, caption=f"{title}. {drawn.caption}"))
+        sections.append(Section(title, findings(found, results.has_tags)))
+        details = [*class_scores(found)[:1], suspects(found, encoded.table), *what_matters(found)]
+        sections += [replace(part, is_minor=True) for part in details]
+    title = f"Predictions for each {'tag' if results.has_tags else 'property'}"
+    return _page(title, source, encoded, tiles[:_MOST_TILES], pictures, sections)
 
 
 def _score_tiles(*scores: Score | None) -> list[tuple[str, str]]:

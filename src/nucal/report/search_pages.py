@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from nucal.adaptive.find_aim import read_aim
 from nucal.api.stopping import SearchAssessment
 from nucal.arrays import Array
 from nucal.experiments.search import RECALL, SearchComparison, savings, setting, summary_table
+from nucal.labels.labels import Labels
 from nucal.report.figures import COLOURS, GREY, Picture, new_figure, picture
 from nucal.report.frame import render
-from nucal.report.sections import Section
+from nucal.report.sections import Section, as_cells, listed_rows
+from nucal.tables.table import Table
 
 _SIZE = (7.5, 4.0)
+_BEST_ROWS = 20
 
 
-def search_page(search: SearchAssessment, source: str = "") -> str:
+def search_page(search: SearchAssessment, table: Table, labels: Labels, source: str = "") -> str:
     """Return the page that shows what a search has found, and whether it may stop."""
     tiles = [(f"{len(search.rows):,}", "rows read"), (f"{search.unread:,}", "unread")]
     if search.found is not None:
@@ -24,8 +28,18 @@ def search_page(search: SearchAssessment, source: str = "") -> str:
     elif len(search.rows):
         tiles.insert(0, (f"{search.curve[-1]:g}", f"the {search.find} so far"))
     pictures = [search_curve(search)] if len(search.rows) > search.unordered else []
-    return _page(
-        f"The search for {search.find!r}", source, tiles, pictures, Section("Findings", search.summary())
+    sought = f"the {search.find} measurement" if search.found is None else repr(search.find)
+    sections = Section("Findings", search.summary()), _finds(search, table, labels)
+    return _page(f"The search for {sought}", source, tiles, pictures, *sections)
+
+
+def _finds(search: SearchAssessment, table: Table, labels: Labels) -> Section:
+    aim = read_aim(search.find, labels.of(search.rows.tolist()), len(search.rows))
+    if not aim.sign:
+        return listed_rows("Rows found", search.rows[aim.values], table, {})
+    best = np.argsort(-aim.sign * aim.values, kind="stable")[:_BEST_ROWS]
+    return listed_rows(
+        "The best rows", search.rows[best], table, {"Label": as_cells(aim.values[best], "15g")}
     )
 
 
@@ -48,7 +62,7 @@ def search_curve(search: SearchAssessment) -> Picture:
         axes.axvline(end, color=COLOURS[1], linestyle=":", label="expected stop")
     axes.set(xlim=(0, None), ylim=(0, None))
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(edgecolor="none", framealpha=1, fontsize=9, loc="lower right")
+    axes.legend(edgecolor="none", framealpha=1, fontsize=9, loc="lower right", bbox_to_anchor=(0.93, 0))
     return picture(figure, "Rows found against rows read. A long flat end is the evidence for stopping.")
 
 
@@ -77,7 +91,7 @@ def _corners(curve: Array) -> Array:
     return np.unique([0, *np.flatnonzero(np.diff(curve)) + 1, len(curve) - 1])
 
 
-def _page(title: str, source: str, tiles: list[Any], pictures: list[Picture], section: Section) -> str:
+def _page(title: str, source: str, tiles: list[Any], pictures: list[Picture], *sections: Section) -> str:
     return render(
         "pool.html",
         title=title,
@@ -85,5 +99,5 @@ def _page(title: str, source: str, tiles: list[Any], pictures: list[Picture], se
         tiles=tiles,
         warnings=[],
         pictures=pictures,
-        sections=[section],
+        sections=[section for section in sections if section.sentences or section.rows],
     )

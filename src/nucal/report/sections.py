@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nucal.api.assessment import Assessment
+from nucal.api.assessment import LEAST_SUSPICION, Assessment
 from nucal.api.prediction import Prediction
 from nucal.arrays import Indices
 from nucal.errors import InputError
@@ -22,7 +22,6 @@ _MOST_COLUMNS = 24
 _MOST_TREATMENTS = 200
 _MOST_CHARACTERS = 400
 _DOUBTFUL_ROWS = 15
-_FEWEST_SUSPECTS = 5
 _MOST_CONFUSED = 15
 _MOST_THUMBNAILS = 200
 _THUMBNAIL_PIXELS = 96
@@ -34,6 +33,7 @@ class Section:
     sentences: Sequence[str] = ()
     header: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
+    is_minor: bool = False  # Whether it is part of the section before.
 
 
 def listed_rows(
@@ -124,7 +124,7 @@ def class_scores(found: Prediction) -> list[Section]:
 
 
 def suspects(found: Prediction | Assessment, table: Table) -> Section:
-    rows = found.suspects[: np.clip(np.count_nonzero(found.suspicion > 0.2), _FEWEST_SUSPECTS, _MOST_ROWS)]
+    rows = found.suspects[found.suspicion >= LEAST_SUSPICION]
     extra = {"Chance that it is wrong": [f"{chance:.0%}" for chance in found.suspicion[: len(rows)]]}
     if isinstance(found, Prediction):
         order = np.argsort(found.rows)

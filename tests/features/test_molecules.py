@@ -88,7 +88,7 @@ def test_rows_that_are_no_molecules_are_named(capfd):
 
 @pytest.mark.parametrize("frame", [SOME_BAD, dd.from_pandas(SOME_BAD, npartitions=3)], ids=["pandas", "dask"])
 def test_skipped_rows_keep_their_places_and_are_like_no_good_row(frame):
-    with pytest.warns(TableWarning, match=r"row 1, 3, 4 .*Left out 3 rows"):
+    with pytest.warns(TableWarning, match=r"row 1, 3, 4 .*3 rows will be left out"):
         encoded = encode(frame, options=EncodeOptions(smiles="mol", skip_bad_rows=True))
     assert encoded.skipped.tolist() == [1, 3, 4]
     X = encoded.pool.take(np.arange(6))

@@ -40,7 +40,7 @@ def name_bad_rows(
             cure = "Correct those rows, or leave them out with --skip-bad-rows."
             raise InputError(f"{_named(table, treatment, blocking)}. {cure}")
         if len(bad):
-            announce([f"{_named(table, treatment, bad)}. Left out {plural(len(bad), 'row')}."])
+            announce([f"{_named(table, treatment, bad)}. {plural(len(bad), 'row')} will be left out."])
 
 
 def _named(table: ColumnTable, treatment: Fallible, rows: Indices) -> str:

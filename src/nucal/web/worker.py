@@ -23,6 +23,7 @@ FIRST_ROUND = 10
 SMALLEST_ROUND = 5
 LARGEST_ROUND = 100
 _FEWEST_SPARE = 20
+_PLANNED = 60  # The first few of many refined picks are better spread than a few picked alone.
 _MARGIN = 1.2  # On the rows that the user will get through while a round is picked.
 _RETRY_SECONDS = 5
 
@@ -122,7 +123,8 @@ class Worker(threading.Thread):
     def _pick(self) -> None:
         wanted = max(self._lead(), 1 if self._picking.find else SMALLEST_ROUND)
         # The next round does not count spare rows, and so could take their groups over the cap.
-        spare = 0 if self._picking.group else max(wanted, _FEWEST_SPARE)
+        spare = max(wanted, _FEWEST_SPARE, 0 if self._picking.find else _PLANNED - wanted)
+        spare = 0 if self._picking.group else spare
         with self._timing("pick"):
             rows = self._picking.picks(self._campaign(), wanted + spare)
             self._hand_over(dict(list(rows.items())[: wanted + spare]), wanted)

@@ -265,3 +265,16 @@ def test_a_list_of_texts_may_have_gaps_but_cannot_stand_for_several_columns():
     assert len(nucal.Campaign(texts).select(4).to_frame()["text"]) == 4
     with pytest.raises(nucal.InputError, match="lacks the column 'message', 'size'"):
         nucal.select(pd.DataFrame({"message": texts, "size": [3, 1, 4, 1, 5]}), 1, target=texts)
+
+
+def test_assess_and_predict_give_the_same_scores():
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    y = np.sign(X[:, 0]) + X[:, 1]
+    y[:40:3] = np.nan
+    campaign = nucal.Campaign(X)
+    held = campaign.select(0, holdout=10).holdout
+    rows = np.union1d(held, np.arange(40))
+    campaign.tell(rows, [None if np.isnan(value) else value for value in y[rows]])
+    found, predicted = campaign.assess(), campaign.predict()
+    assert (found.holdout, found.leave_one_out) == (predicted.holdout, predicted.leave_one_out)
+    assert sorted(found.rows) == campaign.labels.covered.tolist() != found.rows.tolist()

@@ -13,7 +13,7 @@ from nucal.api.predict import check_holdout
 from nucal.api.standing import model_fields
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
-from nucal.features.encoded import encode
+from nucal.features.encoded import Encoded, encode
 from nucal.kernels import Kernel
 from nucal.kernels.base import gram
 from nucal.kernels.binding import Bound
@@ -57,30 +57,48 @@ def assess(
     regularisation : the λ of the bounds. By default chosen by leave-one-out error, or 0.001 without labels.
     kernel, solver, seed : as for `nucal.divergence`. Beyond 4,000 rows the divergences are estimates.
     """
-    check_name("solver", solver, SOLVERS)
     seed = check_count("seed", seed)
-    if regularisation is not None:
-        regularisation = check_positive("regularisation", regularisation)
     with showing_progress(progress):
         encoded = encode(pool, kernel=kernel)
-        given = check_positions("rows", rows, encoded.table, labels)
-        held = np.isin(given, check_holdout(holdout, given, len(encoded.pool)))
-        if held.all():
-            cause = "is all holdout" if len(given) else "is empty"
-            raise InputError(
-                f"`rows` {cause}, so there is nothing to assess. Select and label some rows first."
-            )
-        targets = read_targets([None] * len(given) if labels is None else labels, len(given), task)
-        bound, target = bind_with_target(encoded, target)
-        chosen = given[~held], targets.among(np.flatnonzero(~held))
-        tasks: list[Callable[[], dict[str, Any]]] = [
-            partial(model_fields, encoded, given, targets, held, target, seed),
-            partial(_coverage_fields, bound, *chosen, target, regularisation, solver, seed),
-        ]
-        # The halves take about as long as each other, unless an exact factorisation wants every thread.
-        is_shared = targets.known.size and len(bound.pool) > EXACT_ROWS and solver != "exact"
-        done = in_threads(lambda task: task(), tasks) if is_shared else (task() for task in tasks)
-        model, coverage = track(done, "Assessing", len(tasks)) if is_shared else done
+        return assess_rows(encoded, rows, labels, task, holdout, regularisation, target, solver, seed)
+
+
+def assess_rows(
+    encoded: Encoded,
+    rows: Any,
+    labels: Any,
+    task: str | None,
+    holdout: Any,
+    regularisation: float | None,
+    target: Any,
+    solver: str,
+    seed: int,
+    *,
+    shuffle: bool = False,
+) -> Assessment:
+    """`shuffle` is for sorted rows: the curve follows their order, and the first may be unlike the rest."""
+    check_name("solver", solver, SOLVERS)
+    if regularisation is not None:
+        regularisation = check_positive("regularisation", regularisation)
+    given = check_positions("rows", rows, encoded.table, labels)
+    held = np.isin(given, check_holdout(holdout, given, len(encoded.pool)))
+    if held.all():
+        cause = "is all holdout" if len(given) else "is empty"
+        raise InputError(f"`rows` {cause}, so there is nothing to assess. Select and label some rows first.")
+    targets = read_targets([None] * len(given) if labels is None else labels, len(given), task)
+    bound, target = bind_with_target(encoded, target)
+    order = np.flatnonzero(~held)
+    order = np.random.default_rng(seed).permutation(order) if shuffle else order
+    tasks: list[Callable[[], dict[str, Any]]] = [
+        partial(model_fields, encoded, given, targets, held, target, seed),
+        partial(
+            _coverage_fields, bound, given[order], targets.among(order), target, regularisation, solver, seed
+        ),
+    ]
+    # The halves take about as long as each other, unless an exact factorisation wants every thread.
+    is_shared = targets.known.size and len(bound.pool) > EXACT_ROWS and solver != "exact"
+    done = in_threads(lambda task: task(), tasks) if is_shared else (task() for task in tasks)
+    model, coverage = track(done, "Assessing", len(tasks)) if is_shared else done
     notes = *model.pop("notes", ()), *coverage.pop("notes")
     return Assessment(**model, **coverage, notes=notes)
 

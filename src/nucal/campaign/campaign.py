@@ -292,6 +292,8 @@ class Campaign:
             raise InputError(
                 "A recall is that of a search. Name the class with --find, or leave --recall out."
             )
+        from nucal.api.assess import assess_rows
+
         labels = setup.usable(self.labels)
         if not len(labels.covered):
             raise InputError(
@@ -301,18 +303,10 @@ class Campaign:
         is_several = bool(labels.properties or labels.has_tags)
         target, lead = self._read(target), replace(labels, values={}, task=None) if is_several else labels
         warn_of_leaks(setup.encoded, lead.known, lead.of(lead.known))
-        # The curve follows the rows' order, and the first rows of a sorted pool are unlike the rest.
-        rows = np.concatenate([np.random.default_rng(setup.seed).permutation(labels.covered), labels.holdout])
-        assessment = nucal.assess(
-            setup.encoded,
-            rows,
-            labels=lead.of(rows) if lead.values else None,
-            task=lead.task,
-            holdout=labels.holdout,
-            regularisation=regularisation,
-            target=target,
-            solver=solver,
-            seed=setup.seed,
+        rows = np.concatenate([labels.covered, labels.holdout])
+        given = rows, lead.of(rows) if lead.values else None, lead.task, labels.holdout
+        assessment = assess_rows(
+            setup.encoded, *given, regularisation, target, solver, setup.seed, shuffle=True
         )
         if is_several and labels.values:
             with suppress(InputError):  # Too few labels for any model.

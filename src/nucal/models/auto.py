@@ -38,10 +38,10 @@ class _Auto(_Ridge):
         columns = self._columns(targets)
         if sample_weight is not None or is_precomputed(kernel) or columns is None:
             raise InputError(
-                "The auto model takes features and one unweighted label for each row, of at least two "
+                "The default model takes features and one unweighted label for each row, of at least two "
                 "classes if they are classes. Use the ridge model."
             )
-        require_fit_memory("The auto model", len(columns), 8 * 8 * len(columns) ** 2)
+        require_fit_memory("The default model", len(columns), 8 * 8 * len(columns) ** 2)
         training = train(self._survey or Survey.of(ArrayPool(X), 0), X, columns, kernel, self._search())
         (basis,), (dual,), group = training.ridge.bases, training.ridge.coefficients, training.group
         assert isinstance(basis, Expansion)

@@ -46,7 +46,6 @@ class Fitted:
     left_out: Array  # Each training row's class number or value, by a model that had not seen it.
     score: Score
     suspicion: Array  # The chance that each label is wrong.
-    left_out_probabilities: Array | None = None  # (labels, classes)
 
 
 def has_own_std(model: Any) -> bool:
@@ -60,13 +59,9 @@ def fit_auto(survey: Survey, kernel: Kernel, X: Matrix, values: Array, classes: 
         score = rmse(model.leave_one_out_, values, values, "leave-one-out")
         return Fitted(model, model.committee_, model.leave_one_out_, score, model.suspicion_)
     model = AutoClassifier(kernel).fit_within(survey, X, names_for_fitting(classes)[values])
-    scores = model.leave_one_out_
-    predicted, chances = (
-        from_scores(scores)[0],
-        (np.c_[-scores, scores] if scores.ndim == 1 else scores) / 2 + 0.5,
-    )
+    predicted = from_scores(model.leave_one_out_)[0]
     score = accuracy(predicted, values, values, "leave-one-out")
-    return Fitted(model, model.committee_, predicted, score, model.suspicion_, chances)
+    return Fitted(model, model.committee_, predicted, score, model.suspicion_)
 
 
 def fit_regressor(model: Any, X: Matrix, y: Array, seed: int) -> Fitted:
@@ -182,7 +177,7 @@ def _calibrated(model: Any, names: Array, codes: Indices, left_out: tuple[Array,
     chances = _shared_out(calibration(leads), predicted, others.astype(float))
     suspicion = (true_classes(chances, codes) * (np.arange(len(names)) != codes[:, None])).sum(axis=1)
     answer = Classifying(model, names, calibration)
-    return Fitted(model, answer, predicted, accuracy(predicted, codes, codes, method), suspicion, chances)
+    return Fitted(model, answer, predicted, accuracy(predicted, codes, codes, method), suspicion)
 
 
 @dataclass(frozen=True, eq=False)

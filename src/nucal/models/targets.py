@@ -46,13 +46,13 @@ class Targets:
         return f"The labels are taken as {kind} ({self.task}), because {self.reason}.{cure}"
 
     def among(self, places: Indices) -> "Targets":
-        """Return the labels at these rising places among those given, with only their own classes."""
-        kept = np.isin(self.known, places)
-        values, classes = self.values[kept], self.classes
+        """Return the labels at these places among those given, with only their own classes."""
+        known = np.flatnonzero(np.isin(places, self.known))
+        values, classes = self.values[np.searchsorted(self.known, places[known])], self.classes
         if classes is not None:
             seen, values = np.unique(values, return_inverse=True)
             classes = classes[seen]
-        return Targets(np.searchsorted(places, self.known[kept]), values, classes, self.reason)
+        return Targets(known, values, classes, self.reason)
 
 
 def read_targets(labels: Any, count: int, task: str | None = None) -> Targets:

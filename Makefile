@@ -15,8 +15,9 @@ demo: $(VENV)/.base
 	$(BIN)/nucal demo nucal-demo --force
 	@echo; echo "These commands need nucal on your PATH: . $(BIN)/activate"
 
-# One BLAS thread for each worker: the matrices in the tests are small.
+# One BLAS thread for each worker: the matrices in the tests are small. Many tests start a process, which bytecode speeds up.
 test: $(VENV)/.test
+	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.lint

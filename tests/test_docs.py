@@ -28,8 +28,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_examples_run(page, monkeypatch, run):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names = {"__name__": "example"}
     for language, text in examples(page):
@@ -37,6 +36,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
             exec(compile(text, page.name, "exec"), names)
             continue
         for command in re.findall(r"^\$ (.*)", text, re.MULTILINE):
+            if re.fullmatch(r"nucal [^|<>*]+", command):  # A new process would spend seconds on imports.
+                run(command.removeprefix("nucal "))
+                continue
             done = subprocess.run(command, shell=True, capture_output=True, text=True)
             assert done.returncode == 0, f"{command}\n{done.stderr}"
 

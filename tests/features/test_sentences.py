@@ -38,7 +38,7 @@ def token_vectors(folder):
     return onnxruntime.InferenceSession(folder / "onnx/model.onnx").run(None, inputs)[0][0]
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("NUCAL_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"

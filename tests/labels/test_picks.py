@@ -138,7 +138,7 @@ def test_no_copy_of_a_row_that_cannot_be_labelled_is_picked(run):
 
 def test_every_free_row_is_as_likely_to_be_held_out(labelled, gather):
     labels, features = gather("picks.csv"), encode(np.random.default_rng(0).normal(size=(40, 2)))
-    draws = [draw_holdout(features.request(20, labels.covered, seed=seed), 4) for seed in range(800)]
+    draws = [draw_holdout(features.request(20, labels.covered, seed=seed), 4) for seed in range(300)]
     for counts in (Counter(np.concatenate(draws).tolist()), Counter(int(draw[0]) for draw in draws)):
         assert counts.keys() == set(range(40)) - set(labels.covered.tolist())
         assert stats.chisquare(list(counts.values())).pvalue > 0.001

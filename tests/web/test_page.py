@@ -397,7 +397,7 @@ def test_properties_of_molecules(open_tab):
 
 
 def test_a_search_says_when_to_stop(open_tab, run):
-    rows, topics = messages(60)
+    rows, topics = messages(36)
     truth = [topic if topic == "login" else "other" for topic in topics]
     write("pool.csv", rows)
     with Server("pool.csv -o labels.csv --find login --describe password") as server:

@@ -4,7 +4,10 @@ import numpy as np
 from scipy.linalg import get_blas_funcs
 
 from nucal.arrays import Array
+from nucal.parallel import thread_limit
 from nucal.selection.resolvent import Resolvent
+
+_COSTLY_VALUES = 2**20
 
 
 class Exchange:
@@ -39,10 +42,16 @@ class Exchange:
 
     def put(self, slot: int, option: int) -> None:
         """Make `option` the member in `slot`, in place of any that is there."""
-        (nodes, options), dtype = self.gains.shape, self.gains.dtype
-        self.used = used = max(self.used, slot + 1)
-        columns = np.empty((nodes, options), dtype)
+        self.used = max(self.used, slot + 1)
+        columns = np.empty_like(self.gains)
         self.resolvent.fill(columns[:, None], [option])
+        # NumPy and SciPy each have a BLAS, and their threads would fight as they take turns.
+        with thread_limit(1 if self.state.size > _COSTLY_VALUES else None):
+            self._update(slot, option, columns)
+        self.members[slot] = option
+
+    def _update(self, slot: int, option: int, columns: Array) -> None:
+        used, options, dtype = self.used, columns.shape[1], columns.dtype
         for state, gains, column in zip(self.state[:, :used], self.gains, columns, strict=True):
             # Both rank-one changes go into one product, as passes over `state` are what takes the time.
             left, right = np.zeros((2, used), dtype), np.zeros((2, state.shape[1]), dtype)
@@ -58,4 +67,3 @@ class Exchange:
             left[1] = right[1, options : options + used] / pivot
             gains += right[1, :options] ** 2 / pivot
             get_blas_funcs("gemm", (state,))(1, right.T, left, 1, state.T, overwrite_c=True)
-        self.members[slot] = option

@@ -7,7 +7,7 @@ from definitions import definition, gaussian, random_problem
 import nucal
 from nucal.kernels import Gaussian
 from nucal.pools import ArrayPool
-from nucal.selection import nuclear, recipes, refining, resolvent, screen
+from nucal.selection import exchange, nuclear, recipes, refining, resolvent, screen
 from nucal.selection.nuclear import Nuclear
 from nucal.selection.request import Request, gather
 from nucal.selection.ritz import RitzBounds
@@ -56,12 +56,15 @@ def test_the_screen_stays_within_its_errors_and_the_cache_may_overflow(bandwidth
         assert np.all(np.abs(changes - in_double) <= rounding)
 
 
-def test_threads_and_strips_leave_the_picks_as_they_are(monkeypatch):
+@pytest.mark.parametrize(("budget", "refine"), [(50, False), (15, True)])
+def test_threads_and_strips_leave_the_picks_as_they_are(budget, refine, monkeypatch):
     X = np.random.default_rng(2).normal(size=(300, 8))
-    alone = nucal.select(X, 50, strategy="nuclear", n_jobs=1).indices
+    alone = nucal.select(X, budget, strategy="nuclear", refine=refine, n_jobs=1).indices
+    monkeypatch.setattr(exchange, "_COSTLY_VALUES", 0)
     monkeypatch.setattr(nuclear, "_COSTLY_VALUES", 0)
     monkeypatch.setattr(resolvent, "_CACHED_VALUES", 100)
-    assert nucal.select(X, 50, strategy="nuclear", n_jobs=2).indices.tolist() == alone.tolist()
+    shared = nucal.select(X, budget, strategy="nuclear", refine=refine, n_jobs=2).indices
+    assert shared.tolist() == alone.tolist()
 
 
 def test_a_rough_start_still_ends_where_no_swap_helps(monkeypatch):

@@ -1,10 +1,13 @@
 """The resolvent carried through swaps, at a fixed weight for each member. `resolvent` has the notation."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
 from nucal.arrays import Array
-from nucal.parallel import thread_limit
+from nucal.parallel import sharing_threads
 from nucal.selection.resolvent import Resolvent
 
 _COSTLY_VALUES = 2**20
@@ -44,26 +47,25 @@ class Exchange:
         """Make `option` the member in `slot`, in place of any that is there."""
         self.used = max(self.used, slot + 1)
         columns = np.empty_like(self.gains)
-        self.resolvent.fill(columns[:, None], [option])
-        # NumPy and SciPy each have a BLAS, and their threads would fight as they take turns.
-        with thread_limit(1 if self.state.size > _COSTLY_VALUES else None):
-            self._update(slot, option, columns)
+        # The threads take a node each. Those of NumPy's BLAS and of SciPy's would fight as they take turns.
+        with sharing_threads() if self.state.size > _COSTLY_VALUES else nullcontext(map) as each:
+            self.resolvent.fill(columns[:, None], [option], each)
+            list(each(partial(self._update, slot, option), self.state[:, : self.used], self.gains, columns))
         self.members[slot] = option
 
-    def _update(self, slot: int, option: int, columns: Array) -> None:
-        used, options, dtype = self.used, columns.shape[1], columns.dtype
-        for state, gains, column in zip(self.state[:, :used], self.gains, columns, strict=True):
-            # Both rank-one changes go into one product, as passes over `state` are what takes the time.
-            left, right = np.zeros((2, used), dtype), np.zeros((2, state.shape[1]), dtype)
-            if pivot := state[slot, options + slot]:
-                right[0] = state[slot]
-                left[0] = -right[0, options : options + used] / pivot
-                gains -= right[0, :options] ** 2 / pivot
-            links = column[self.members[:used]]
-            right[1] = links @ state + (links @ left[0]) * right[0]
-            right[1, :options] += column
-            right[1, options + slot] = 1
-            pivot = self.resolvent.size - gains[option]
-            left[1] = right[1, options : options + used] / pivot
-            gains += right[1, :options] ** 2 / pivot
-            get_blas_funcs("gemm", (state,))(1, right.T, left, 1, state.T, overwrite_c=True)
+    def _update(self, slot: int, option: int, state: Array, gains: Array, column: Array) -> None:
+        """Make both rank-one changes at a node in one product, as passes over `state` take the time."""
+        used, options, dtype = self.used, len(gains), gains.dtype
+        left, right = np.zeros((2, used), dtype), np.zeros((2, state.shape[1]), dtype)
+        if pivot := state[slot, options + slot]:
+            right[0] = state[slot]
+            left[0] = -right[0, options : options + used] / pivot
+            gains -= right[0, :options] ** 2 / pivot
+        links = column[self.members[:used]]
+        right[1] = links @ state + (links @ left[0]) * right[0]
+        right[1, :options] += column
+        right[1, options + slot] = 1
+        pivot = self.resolvent.size - gains[option]
+        left[1] = right[1, options : options + used] / pivot
+        gains += right[1, :options] ** 2 / pivot
+        get_blas_funcs("gemm", (state,))(1, right.T, left, 1, state.T, overwrite_c=True)

@@ -355,7 +355,9 @@ def test_a_capped_search_for_the_highest_by_touch_and_then_random_rows(open_tab)
         def measure():
             row = tab.row()
             tab.page.fill("#box", str(rents[row]))
+            tab.page.wait_for_timeout(200)  # A tap that follows another sooner is half of a double tap.
             tap("Save")
+            tab.page.locator(f"#card[data-row='{row}']").wait_for(state="detached")
             return row
 
         picked = [measure() for _ in range(3)]

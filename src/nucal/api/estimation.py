@@ -83,7 +83,7 @@ class Estimate:
         )
 
     @classmethod
-    def of_tags(cls, tags: Mapping[str, "Estimate"]) -> "Estimate":
+    def _of_tags(cls, tags: Mapping[str, "Estimate"]) -> "Estimate":
         """Set each tag's share of True side by side, as if the tags were classes."""
         first, needs = next(iter(tags.values())), [part.more_labels for part in tags.values()]
 
@@ -100,7 +100,7 @@ class Estimate:
             total=joined("total"),
             total_interval=joined("total_interval"),
             more_labels=_most(needs),
-            groups={by: cls.of_tags({tag: tags[tag].groups[by] for tag in tags}) for by in first.groups},
+            groups={by: cls._of_tags({tag: tags[tag].groups[by] for tag in tags}) for by in first.groups},
             notes=tuple(dict.fromkeys(note for part in tags.values() for note in part.notes)),
         )
 

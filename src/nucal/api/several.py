@@ -130,7 +130,7 @@ class Estimates(ByName[Estimate]):
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
         if self.has_tags:
-            return [*Estimate.of_tags(self).summary(), *self.notes]
+            return [*Estimate._of_tags(self).summary(), *self.notes]
         lines = (
             line for name in self for line in (f"{name}:", *(f"  {said}" for said in self[name].summary()))
         )

@@ -40,7 +40,7 @@ def estimate_page(result: Estimate, source: str = "", title: str = "") -> str:
 def estimates_page(results: Estimates, source: str = "") -> str:
     """Return the page for an estimate of each property or tag."""
     if results.has_tags:
-        joined = Estimate.of_tags(results)
+        joined = Estimate._of_tags(results)
         return estimate_page(
             replace(joined, notes=(*joined.notes, *results.notes)), source, "What share has each tag?"
         )

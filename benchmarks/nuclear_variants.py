@@ -18,8 +18,7 @@ from nucal.pools import ArrayPool
 from nucal.selection.auto import Multiscale
 from nucal.selection.criteria import Coverage
 from nucal.selection.nuclear import RoughNuclear
-from nucal.selection.points import Points
-from nucal.selection.search import Blend, Problem, solve
+from nucal.selection.search import Blend, Points, Problem, solve
 
 
 def variant(X, budget, *, labelled, labels, seed, kernel="Gaussian", heaviness=1.0, coverage=0.0):

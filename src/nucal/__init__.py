@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from nucal.prediction.predict import predict
     from nucal.prediction.result import Prediction, Predictions
     from nucal.prediction.saved import SavedModel, load
-    from nucal.selection.result import Selection
+    from nucal.selection.request import Selection
     from nucal.team.agreement import Agreement
 
 __all__ = [
@@ -81,7 +81,7 @@ _HOMES: dict[str, str] = {
     "SVM": "models.svm",
     "SavedModel": "prediction.saved",
     "SearchAssessment": "find.stopping",
-    "Selection": "selection.result",
+    "Selection": "selection.request",
     "Weights": "assessment.divergence",
     "assess": "assessment.assess",
     "compare": "experiments.compare",

@@ -10,8 +10,7 @@ import nucal
 from nucal.kernels import Gaussian, Linear
 from nucal.kernels.structure import Structure, graph_features, main_components, nearest
 from nucal.selection.auto import Multiscale, reach_every_cluster
-from nucal.selection.points import Points
-from nucal.selection.search import Problem
+from nucal.selection.search import Points, Problem
 
 X = np.random.default_rng(0).uniform(size=(70, 4))
 

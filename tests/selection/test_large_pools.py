@@ -14,8 +14,8 @@ from nucal.kernels import Cosine, Gaussian, Laplacian, Linear, Precomputed, Tani
 from nucal.selection import auto, named, planner
 from nucal.selection.named import STRATEGIES
 from nucal.selection.nuclear import RoughNuclear
-from nucal.selection.partition import apportion
-from nucal.selection.points import Points
+from nucal.selection.planner import apportion
+from nucal.selection.search import Points
 from nucal.theory import covariance
 
 

@@ -7,7 +7,7 @@ from definitions import random_problem
 import nucal
 from nucal import InputError, theory
 from nucal.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed
-from nucal.theory.loss_bounds import bounds_from, misfit
+from nucal.theory.quantities import bounds_from, misfit
 
 SEEDS = range(27)
 X = np.random.default_rng(0).normal(size=(30, 3))

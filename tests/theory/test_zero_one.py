@@ -12,7 +12,7 @@ from nucal import InputError, theory
 from nucal.kernels import Arcsine, Gaussian, Linear, Precomputed, check
 from nucal.kernels.binding import bind
 from nucal.pools import ArrayPool
-from nucal.theory.measures import sampled_gap
+from nucal.theory.quantities import sampled_gap
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 

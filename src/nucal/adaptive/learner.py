@@ -1,18 +1,165 @@
-"""The ask-and-tell loop."""
+"""The ask-and-tell loop, what it asks of a strategy, and the two strategies that rest on a fitted model."""
 
+import numbers
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from nucal.adaptive.strategies import Rounds, Strategy
-from nucal.arrays import Indices
+from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
+from nucal.features.encoded import Encoded, encode
+from nucal.kernels.binding import require_square
 from nucal.labels.in_memory import contradiction, listed
 from nucal.labels.labels import Labels
-from nucal.models.targets import is_blank, label_list
+from nucal.models.adapters import (
+    blaming,
+    fit_to_classes,
+    fresh_copy,
+    is_pairwise,
+    kernel_for,
+    leads,
+    names_for_fitting,
+    narrowed,
+)
+from nucal.models.svm import SVM
+from nucal.models.targets import is_blank, label_list, read_targets
+from nucal.prediction.rounds import run_round
 from nucal.selection.request import Request
-from nucal.validation import check_count, check_rows
+from nucal.validation import TASKS, check_budget, check_count, check_name, check_rows
+
+
+def _drawn(request: Request, count: int, among: Indices) -> Indices:
+    return request.rng(len(request.labelled)).choice(among, count, replace=False)
+
+
+class Strategy(ABC):
+    """A rule for the next rows to label, given the labels so far. It keeps no state of its own."""
+
+    def __call__(
+        self, X: Any, budget: int, *, labelled: Any = None, labels: Any = None, seed: int = 0
+    ) -> Indices:
+        """Return `budget` new positions in X, as `nucal.compare` asks of a strategy.
+
+        If fewer rows are worth asking for, random ones make up the number.
+        """
+        encoded = self._encode(X)
+        rows = check_rows("labelled", labelled, len(encoded.pool))
+        given = [None] * len(rows) if labels is None else label_list(labels, len(rows))
+        budget = check_budget(budget, len(encoded.pool) - len(rows))
+        request = encoded.request(budget, rows, given, seed=check_count("seed", seed))
+        self._check(request)
+        picks = self._pick(request) if budget else rows[:0]
+        return np.append(picks, _drawn(request, budget - len(picks), np.setdiff1d(request.free, picks)))
+
+    def _encode(self, data: Any) -> Encoded:
+        is_flat = isinstance(data, list | tuple | range) and all(isinstance(x, numbers.Real) for x in data)
+        if is_flat or (isinstance(data, np.ndarray) and data.ndim == 1):
+            data = np.reshape(data, (-1, 1))  # The values that thresholds are laid over.
+        return encode(data, kernel=kernel_for(getattr(self, "model", None), getattr(self, "kernel", None)))
+
+    @abstractmethod
+    def _pick(self, request: Request) -> Indices:
+        """Return free rows, best first: at most the budget, which is positive and can be met."""
+
+    @abstractmethod
+    def _check(self, request: Request) -> None:
+        """Refuse a pool or labels that this strategy cannot take."""
+
+    def _is_settled(self, request: Request) -> bool:
+        """Tell whether no free row could teach anything."""
+        return False
+
+
+@dataclass(frozen=True)
+class Rounds(Strategy):
+    """nucal's own selection, guided by the labels so far, as in `nucal.select(..., labels=...)`.
+
+    If you will train a classifier of your own, pass it as `model`, so that its doubts guide the picks.
+    It needs `predict_proba`.
+    """
+
+    model: Any = None
+    _: KW_ONLY
+    task: str | None = None
+    kernel: Any = None
+
+    def __post_init__(self) -> None:
+        if self.task is not None:
+            check_name("task", self.task, TASKS)
+        if self.model is None:
+            return
+        model = fresh_copy(self.model, 0)
+        if self.task == "regression" or is_pairwise(model) or not hasattr(model, "predict_proba"):
+            raise InputError(
+                f"{type(model).__name__} cannot guide these rounds. Leave `model` out, or for classes "
+                "use a classifier that takes features and has predict_proba."
+            )
+
+    @property
+    def _task(self) -> str | None:
+        return self.task if self.model is None else "classification"
+
+    def _check(self, request: Request) -> None:
+        read_targets(request.labels, len(request.labelled), self._task)
+
+    def _pick(self, request: Request) -> Indices:
+        return run_round(replace(request, task=self._task), self.model).indices
+
+
+@dataclass(frozen=True)
+class Uncertainty(Strategy):
+    """Ask for the rows whose two likeliest classes are closest; at random until two classes are seen.
+
+    `model` is any scikit-learn classifier with `predict_proba` or `decision_function`. By default it is
+    `SVM(kernel, C=10)`, with any open bandwidth taken from the pool.
+    """
+
+    model: Any = None
+    _: KW_ONLY
+    kernel: Any = None
+
+    def __post_init__(self) -> None:
+        if self.model is None:
+            return
+        if self.kernel is not None:
+            raise InputError("`kernel` is for the default SVM. Leave it out, or give it to your model.")
+        model = fresh_copy(self.model, 0)
+        if not (
+            is_classifier(model) and any(hasattr(model, m) for m in ("predict_proba", "decision_function"))
+        ):
+            raise InputError(
+                f"{type(model).__name__} gives no scores for classes. "
+                "Use a classifier with predict_proba or decision_function."
+            )
+
+    def _check(self, request: Request) -> None:
+        if is_pairwise(self.model):
+            require_square(request.features.shape)
+        read_targets(request.labels, len(request.labelled), "classification")
+
+    def _pick(self, request: Request) -> Indices:
+        targets, free = read_targets(request.labels, len(request.labelled), "classification"), request.free
+        if targets.classes is None or len(targets.classes) < 2:
+            return _drawn(request, request.budget, free)
+        if self.model is None:
+            pool, model = request.pool, SVM(request.kernel, C=10.0)
+        else:
+            pool, model = request.features, fresh_copy(self.model, request.seed)
+        rows, labels = request.labelled[targets.known], names_for_fitting(targets.classes)[targets.values]
+        columns = rows if is_pairwise(model) else None
+        with blaming(type(model).__name__, len(rows), "Label more rows first, or change the model"):
+            fit_to_classes(model, narrowed(pool.take(rows), columns), labels)
+            gaps = np.concatenate(list(pool.map(partial(_leads_of_block, model, columns))))[free]
+        return free[np.argsort(gaps.round(10), kind="stable")[: request.budget]]  # Ties go to the lowest row.
+
+
+def _leads_of_block(model: Any, columns: Indices | None, block: Matrix, _start: int) -> Array:
+    return leads(model, narrowed(block, columns))
 
 
 class Learner:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nucal.adaptive.strategies import Strategy
+from nucal.adaptive.learner import Strategy
 from nucal.arrays import Array, Indices, slices
 from nucal.errors import InputError, listing
 from nucal.memory import require_memory

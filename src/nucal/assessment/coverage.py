@@ -14,8 +14,7 @@ from nucal.models.targets import Targets
 from nucal.pools import Pool, sample_rows
 from nucal.selection.chance import APART_ROWS, MOST_ROWS, Chance, Curve
 from nucal.theory.covariance import EXACT_ROWS
-from nucal.theory.loss_bounds import Bounds, bounds_from
-from nucal.theory.measures import sampled_gap
+from nucal.theory.quantities import Bounds, bounds_from, sampled_gap
 
 _MOST_FURTHER = 200
 _FORECAST_ROWS = 1500

@@ -12,7 +12,7 @@ from nucal.kernels import Kernel
 from nucal.progress import showing_progress
 from nucal.results import short_repr
 from nucal.theory.covariance import CRITERIA, embed
-from nucal.theory.measures import read_rows, read_shares
+from nucal.theory.quantities import read_rows, read_shares
 from nucal.theory.reweighting import best_weights
 from nucal.validation import SOLVERS, check_count, check_name
 

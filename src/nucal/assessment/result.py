@@ -11,7 +11,7 @@ from nucal.prediction.learned import no_suspects
 from nucal.prediction.result import LEAST_SUSPICION
 from nucal.results import short_repr
 from nucal.selection.chance import Curve
-from nucal.theory.loss_bounds import Bounds
+from nucal.theory.quantities import Bounds
 
 NAMES = {"nuclear": "Nuclear Discrepancy", "mmd": "MMD", "discrepancy": "Discrepancy"}
 _NAMED_SUSPECTS = 3, 10  # The fewest and the most.

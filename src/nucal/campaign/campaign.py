@@ -24,7 +24,7 @@ from nucal.labels.values import as_cell
 from nucal.picking.select import Wish, pick
 from nucal.pools import ArrayPool
 from nucal.results import short_repr
-from nucal.selection.result import Selection
+from nucal.selection.request import Selection
 from nucal.tables.table import Table
 from nucal.tables.writing import Columns
 from nucal.team.assignments import Plan, Team

@@ -16,7 +16,7 @@ from nucal.kernels import Linear
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import UNASKED
 from nucal.picking.select import Wish
-from nucal.selection.result import Selection
+from nucal.selection.request import Selection
 from nucal.tables.table import cells_of
 from nucal.validation import check_budget
 from nucal.wording import announce

@@ -8,7 +8,7 @@ from nucal.campaign.setup import Setup
 from nucal.errors import InputError
 from nucal.labels.labels import Labels
 from nucal.labels.picks import answer_columns, picks_columns, prediction_columns
-from nucal.selection.result import Selection
+from nucal.selection.request import Selection
 from nucal.tables.table import Table
 from nucal.tables.writing import Columns
 

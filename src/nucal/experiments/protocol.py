@@ -16,7 +16,7 @@ from nucal.pools import ArrayPool, sample_rows
 from nucal.selection.named import SEARCHES
 from nucal.selection.request import Request, gather
 from nucal.selection.search import Problem, solve
-from nucal.theory.measures import contributions, coordinates
+from nucal.theory.quantities import contributions, coordinates
 
 MOST_ROWS = 1000
 QUERIES = 50

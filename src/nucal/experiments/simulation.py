@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
-from nucal.adaptive.strategies import Uncertainty
+from nucal.adaptive.learner import Uncertainty
 from nucal.adaptive.version_space import split_separators
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing

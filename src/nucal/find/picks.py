@@ -17,8 +17,7 @@ from nucal.kernels import Linear
 from nucal.models.answers import answer_pool
 from nucal.prediction.rounds import informed_model
 from nucal.selection.auto import run_auto
-from nucal.selection.request import Request
-from nucal.selection.result import Selection
+from nucal.selection.request import Request, Selection
 
 _FEWEST_MEASUREMENTS = 3
 _EVEN_EXAMPLES = 5

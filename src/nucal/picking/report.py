@@ -9,7 +9,7 @@ from nucal.features.encoded import Encoded
 from nucal.features.inputs import bind_with_target
 from nucal.report.page import Section, listed_rows
 from nucal.report.pool import measured_curve, pool_map, pool_page, shuffled
-from nucal.selection.result import Selection
+from nucal.selection.request import Selection
 
 
 def selection_page(

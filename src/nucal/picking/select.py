@@ -19,8 +19,7 @@ from nucal.selection.auto import run_auto
 from nucal.selection.holdout import draw_holdout
 from nucal.selection.limits import as_written, pick_within
 from nucal.selection.named import MOST_SWEEPS, SEARCHES, STRATEGIES, run_named
-from nucal.selection.request import SWEEPS, Request
-from nucal.selection.result import Selection
+from nucal.selection.request import SWEEPS, Request, Selection
 from nucal.tables.table import cells_of
 from nucal.validation import SOLVERS, TASKS, check_budget, check_count, check_description, check_name
 from nucal.wording import announce

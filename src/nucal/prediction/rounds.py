@@ -33,8 +33,7 @@ from nucal.pools import sample_rows
 from nucal.prediction.fit import fit_default
 from nucal.prediction.informed import Informed
 from nucal.selection.auto import run_auto
-from nucal.selection.request import Request, gather
-from nucal.selection.result import Selection
+from nucal.selection.request import Request, Selection, gather
 from nucal.selection.search import Problem
 
 _FEWEST_LABELS = 5

@@ -21,14 +21,10 @@ from nucal.parallel import in_threads
 from nucal.pools.base import row_hashes, sample_rows
 from nucal.progress import track
 from nucal.selection.baselines import first_largest
-from nucal.selection.criteria import NOISE, Coverage, Variance
-from nucal.selection.objective import estimated_curve, exact_curve
-from nucal.selection.partition import cut, solve_cells
-from nucal.selection.planner import AUTO_CELLS, AUTO_ROWS, auto_sample_size, is_exact
-from nucal.selection.points import Points
-from nucal.selection.request import Request, gather
-from nucal.selection.result import Selection
-from nucal.selection.search import Blend, Criterion, Problem, solve
+from nucal.selection.criteria import NOISE, Coverage, Variance, estimated_curve, exact_curve
+from nucal.selection.planner import AUTO_CELLS, AUTO_ROWS, auto_sample_size, cut, is_exact, solve_cells
+from nucal.selection.request import Request, Selection, gather
+from nucal.selection.search import Blend, Criterion, Points, Problem, solve
 
 _SCALE_SHARES = (0.59, 0.29, 0.09, 0.03)
 _COSTLY_POINTS = 1000

@@ -11,8 +11,7 @@ from nucal.kernels.base import gram
 from nucal.kernels.distances import squared_distances
 from nucal.kernels.factors import pivoted_cholesky
 from nucal.progress import track
-from nucal.selection.points import Points
-from nucal.selection.search import Problem
+from nucal.selection.search import Points, Problem
 
 _TIE = 1e-10
 

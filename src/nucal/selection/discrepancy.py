@@ -3,8 +3,7 @@
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.selection.points import Points, Spectrum
-from nucal.selection.search import TIE, Search
+from nucal.selection.search import TIE, Points, Search, Spectrum
 
 _FIRST_STEP = 3e-4
 _KRYLOV_STEPS = 4

@@ -12,9 +12,9 @@ from nucal.errors import InputError
 from nucal.kernels.factors import leading_axes
 from nucal.pools import sample_rows
 from nucal.selection.baselines import coordinates
-from nucal.selection.partition import two_means
-from nucal.selection.points import Points
+from nucal.selection.planner import two_means
 from nucal.selection.request import Request
+from nucal.selection.search import Points
 
 _STREAM = 0x686F6C64  # Keeps the draw independent of every other use of the same seed.
 _CELL_ROWS = 50  # Larger cells would remove at most another fiftieth of the variance.

@@ -10,8 +10,7 @@ import numpy as np
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError
 from nucal.models.targets import label_list
-from nucal.selection.request import Request
-from nucal.selection.result import Selection
+from nucal.selection.request import Request, Selection
 
 _PATIENCE = 3  # After so many tries, each asks for twice as many picks as the last, and keeps the first.
 

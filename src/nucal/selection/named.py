@@ -8,14 +8,11 @@ import numpy as np
 
 from nucal.arrays import Indices
 from nucal.selection.baselines import kennard_stone, nearest_to_centres
-from nucal.selection.criteria import MMD, Coverage, Variance
+from nucal.selection.criteria import MMD, Coverage, Variance, estimated_curve, exact_curve
 from nucal.selection.discrepancy import Discrepancy
 from nucal.selection.nuclear import Nuclear, RoughNuclear, refine_nuclear
-from nucal.selection.objective import estimated_curve, exact_curve
-from nucal.selection.partition import cut, solve_cells
-from nucal.selection.planner import cell_limits, is_exact, sample_size
-from nucal.selection.request import Request, gather
-from nucal.selection.result import Selection
+from nucal.selection.planner import cell_limits, cut, is_exact, sample_size, solve_cells
+from nucal.selection.request import Request, Selection, gather
 from nucal.selection.search import Problem, Search, solve
 
 SEARCHES: dict[str, type[Search]] = {

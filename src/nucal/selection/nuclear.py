@@ -12,9 +12,8 @@ import numpy as np
 from nucal.arrays import Array, Indices
 from nucal.parallel import Map, sharing_threads
 from nucal.selection.criteria import MMD
-from nucal.selection.points import Points
 from nucal.selection.resolvent import Exchange, Resolvent, Screen
-from nucal.selection.search import TIE, Picking, Problem, Search, solve
+from nucal.selection.search import TIE, Picking, Points, Problem, Search, solve
 from nucal.theory.quadrature import Rule, rule
 
 ACCURACIES = (5e-3, 5e-5, 1e-8, 1e-13)

@@ -16,7 +16,7 @@ from scipy.linalg import get_blas_funcs
 
 from nucal.arrays import Array, Indices, slices
 from nucal.parallel import Map, sharing_threads
-from nucal.selection.points import Spectrum
+from nucal.selection.search import Spectrum
 from nucal.theory.quadrature import Rule
 
 _KEPT_VALUES = 2**22

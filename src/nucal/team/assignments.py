@@ -15,7 +15,7 @@ from nucal.labels.labellers import namesakes
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import file_name
 from nucal.labels.values import names_among
-from nucal.selection.result import Selection
+from nucal.selection.request import Selection
 from nucal.wording import announce
 
 log = logging.getLogger("nucal")

@@ -3,13 +3,17 @@
 Every function takes an array or a sparse matrix, used as it is. Theorems are numbered as in the paper.
 """
 
-from nucal.theory.loss_bounds import Bounds, LossBound, bounds, hypothesis_radius, rademacher_term
-from nucal.theory.measures import (
+from nucal.theory.quantities import (
+    Bounds,
     Decomposition,
+    LossBound,
+    bounds,
     decompose,
+    hypothesis_radius,
     matched_kernel,
     matched_radius,
     mmd,
+    rademacher_term,
     spectrum,
     zero_one_gap,
 )

@@ -8,6 +8,7 @@ from nucal.campaign.setup import Setup
 from nucal.errors import InputError
 from nucal.labels.labels import Labels
 from nucal.labels.picks import answer_columns, picks_columns, prediction_columns
+from nucal.report import origin
 from nucal.selection.request import Selection
 from nucal.tables.table import Table
 from nucal.tables.writing import Columns
@@ -25,8 +26,16 @@ class Origin:
     def predicted(self) -> Table:
         return self.setup.table if self.other is None else self.other
 
+    @property
+    def plain(self) -> origin.Origin:
+        setup, roles = self.setup, self.setup.roles
+        facts = setup.priors, setup.seed, roles.id, roles.key_form
+        return origin.Origin(setup.table, self.labels, self.other, *facts, lambda: setup.encoded)
+
     def columns(self, result: Any, now: Labels, probabilities: bool) -> Columns:
         """Return a result's table. Picks carry any labels that they have `now`."""
+        if hasattr(result, "_columns"):
+            return dict(result._columns(self.plain, probabilities))
         table, roles = self.setup.table, self.setup.roles
         if isinstance(result, Selection) and result.assignments:
             return self.answers(now, result.assignments)
@@ -53,6 +62,8 @@ class Origin:
 
     def page(self, result: Any) -> str:
         """Return a result's page."""
+        if hasattr(result, "_page"):
+            return str(result._page(self.plain))
         # These bring in matplotlib, which is slow to load.
         from nucal.assessment.report import assessment_page, history_page
         from nucal.certify.report import accuracy_page

@@ -21,7 +21,8 @@ from nucal.cli.main import main
 from nucal.features import plan, planning
 from nucal.features.encoded import encode
 from nucal.labels.keys import keys_in
-from nucal.pools import block_pool, cluster
+from nucal.pools import cluster
+from nucal.pools.blocks import BlockPool
 from nucal.tables import columnar
 from nucal.tables.formats import arrays, delimited
 from nucal.tables.reading import read_table
@@ -36,7 +37,7 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr("nucal.tables.formats.source.HELD_BYTES", 0)
     monkeypatch.setattr(columnar, "BLOCK_ROWS", 77)
     monkeypatch.setattr(arrays, "PART_VALUES", 400)
-    monkeypatch.setattr(block_pool, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("nucal.pools.blocks.IN_MEMORY_BYTES", 0)
 
 
 @pytest.fixture
@@ -161,10 +162,8 @@ def test_a_dask_pool_is_predicted_and_assessed_without_being_gathered(address, m
     large = np.random.default_rng(0).normal(size=(45_000, 2))
     rows, labels = np.arange(20), large[:20, 0]
     local = nucal.predict(large, rows, labels), nucal.assess(large, rows)
-    taken, take = [], block_pool.BlockPool.take
-    monkeypatch.setattr(
-        block_pool.BlockPool, "take", lambda p, rows: taken.append(len(rows)) or take(p, rows)
-    )
+    taken, take = [], BlockPool.take
+    monkeypatch.setattr(BlockPool, "take", lambda p, rows: taken.append(len(rows)) or take(p, rows))
     with cluster.connected(address):
         lazy = da.from_array(large, chunks=(25_000, 2))
         prediction, assessment = nucal.predict(lazy, rows, labels), nucal.assess(lazy, rows)

@@ -18,9 +18,9 @@ from nucal.kernels.binding import bind
 from nucal.picking.report import selection_page
 from nucal.pools import ArrayPool
 from nucal.prediction.report import prediction_page
-from nucal.report import maps
 from nucal.report.figures import plain
 from nucal.report.page import render
+from nucal.report.pool import flatten
 from nucal.tables.reading import read_table
 
 MARKUP = [
@@ -108,9 +108,9 @@ def test_predictions_for_other_rows_are_not_shown_with_the_pools_cells():
 
 
 def test_the_map_of_flat_data_keeps_its_distances_and_samples_a_large_pool(monkeypatch):
-    monkeypatch.setattr(maps, "MAP_ROWS", 25)
+    monkeypatch.setattr("nucal.report.pool.MAP_ROWS", 25)
     tilted = X @ np.linalg.qr(np.random.default_rng(1).normal(size=(5, 2)))[0].T + 1e6
-    flat = maps.flatten(bind(None, ArrayPool(tilted)), np.arange(10), seed=0)
+    flat = flatten(bind(None, ArrayPool(tilted)), np.arange(10), seed=0)
     assert pdist(flat.at(np.arange(10)).T) == pytest.approx(pdist(X[:10]), abs=1e-6)
     assert "A random 25 of the 40 rows" in flat.caption
 

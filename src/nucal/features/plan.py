@@ -22,7 +22,7 @@ from nucal.features.treatments.quantities import Quantity
 from nucal.features.treatments.text import Text
 from nucal.kernels import Kernel, Tanimoto
 from nucal.pools import BLOCK_VALUES, Pool
-from nucal.pools.block_pool import derived_pool
+from nucal.pools.blocks import derived_pool
 from nucal.tables import cells
 from nucal.tables.columnar import ColumnTable, on_columns
 from nucal.tables.table import fold_name

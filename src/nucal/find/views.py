@@ -24,7 +24,7 @@ from nucal.kernels.base import diagonal
 from nucal.kernels.binding import bind
 from nucal.kernels.distances import median_distance
 from nucal.pools import ArrayPool, Pool, sample_rows
-from nucal.pools.block_pool import derived_pool
+from nucal.pools.blocks import derived_pool
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable, on_columns

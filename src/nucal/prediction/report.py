@@ -14,9 +14,17 @@ from nucal.prediction.learned import best_score, telling_left_out
 from nucal.prediction.result import LEAST_SUSPICION, Prediction, Predictions
 from nucal.prediction.several import findings
 from nucal.report.figures import COLOURS, GREY, PALE, legend_below, new_figure, picture, plain
-from nucal.report.maps import Map, flatten
 from nucal.report.page import Picture, Section, as_cells, listed_rows, shortened
-from nucal.report.pool import MOST_MARKED, dot_size, map_axes, measured_curve, pool_page, shuffled
+from nucal.report.pool import (
+    MOST_MARKED,
+    Map,
+    dot_size,
+    flatten,
+    map_axes,
+    measured_curve,
+    pool_page,
+    shuffled,
+)
 from nucal.tables.table import Table
 
 _MOST_TILES = 8

@@ -5,8 +5,6 @@ import io
 import warnings
 from typing import Any
 
-from matplotlib.figure import Figure
-
 from nucal.report.page import Picture, printable, shortened
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Random picks are always grey.
@@ -17,12 +15,28 @@ PALE = "#C3CAD1"
 
 def new_figure(rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (5.4, 4.0)) -> tuple[Any, Any]:
     """Return a figure of `size` inches, and a flat list of its axes."""
+    from matplotlib.figure import Figure  # It is slow to load.
+
     figure = Figure(figsize=size, layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=9, color=GREY)
     return figure, panels
+
+
+def new_axes(size: tuple[float, float] = (5.4, 4.0)) -> Any:
+    return new_figure(size=size)[1][0]
+
+
+def chart(axes: Any, caption: str, *, whole: str = "", **settings: Any) -> Picture:
+    """Finish a plot: its `settings`, whole-number ticks on the axes named in `whole`, and any legend."""
+    axes.set(**settings)
+    for name in whole:
+        axes.locator_params(name, nbins=7, integer=True, steps=[1, 2, 5, 10])
+    if axes.get_legend_handles_labels()[0] and not (axes.get_legend() or axes.figure.legends):
+        axes.legend(edgecolor="none", fontsize=9)
+    return picture(axes.figure, caption)
 
 
 def legend_below(figure: Any) -> None:
@@ -40,7 +54,7 @@ def plain(text: object, most: int = 32) -> str:
     return f" {label}" if label.startswith("_") else label  # A legend drops labels that start with "_".
 
 
-def png(figure: Figure) -> bytes:
+def png(figure: Any) -> bytes:
     """Return the figure as a PNG file."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
@@ -49,6 +63,6 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def picture(figure: Figure, caption: str) -> Picture:
+def picture(figure: Any, caption: str) -> Picture:
     """Return the figure in a form that a page can hold within itself."""
     return Picture("data:image/png;base64," + base64.b64encode(png(figure)).decode(), caption)

@@ -8,8 +8,6 @@ from functools import cache
 from itertools import zip_longest
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from nucal.arrays import Indices
 from nucal.errors import InputError
 from nucal.tables.table import Table, thumbnail
@@ -40,6 +38,7 @@ class Section:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
     is_minor: bool = False  # Whether it is part of the section before.
+    pictures: Sequence[Picture] = ()
 
 
 def page(
@@ -51,7 +50,7 @@ def page(
     warnings: Sequence[str] = (),
 ) -> str:
     """Return a page in the usual layout. Empty sections are left out."""
-    filled = [section for section in sections if section.sentences or section.rows]
+    filled = [section for section in sections if section.sentences or section.rows or section.pictures]
     content = {"tiles": tiles, "warnings": warnings, "pictures": pictures, "sections": filled}
     return render("pool.html", title=title, subtitle=source, **content)
 
@@ -63,7 +62,9 @@ def render(template: str, *, title: str, subtitle: str = "", **content: Any) -> 
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # It is slow to load.
+
     return Environment(
         loader=PackageLoader("nucal.report"),
         autoescape=True,

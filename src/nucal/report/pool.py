@@ -1,20 +1,25 @@
 """What the pages about a pool share: its map, how well some rows stand for it, and its columns."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
+from scipy import linalg, sparse
 
 from nucal.arrays import Array, Indices
 from nucal.features.encoded import Encoded
 from nucal.kernels import Kernel
+from nucal.kernels.base import gram, parts
 from nucal.kernels.binding import Bound
-from nucal.pools import Pool
-from nucal.report.figures import COLOURS, GREY, PALE, legend_below, new_figure, picture
-from nucal.report.maps import flatten
+from nucal.kernels.standard import Linear, Radial
+from nucal.pools import Pool, sample_rows
+from nucal.report.figures import COLOURS, GREY, PALE, chart, legend_below, new_axes, new_figure, picture
 from nucal.report.page import Picture, Section, Tile, cut_short, page, shortened
 from nucal.selection.chance import Chance, Curve
+
+MAP_ROWS = 2000
+_AXIS_ROWS = 800
 
 MOST_MARKED = 1000  # Rows of one kind on a map.
 _CURVE_ROWS = 500
@@ -25,6 +30,69 @@ _MARKS = {
     "holdout": (COLOURS[2], "s"),
     "least covered": (COLOURS[1], "X"),
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    rows: Indices  # Rising: a sample of the pool, and the rows that were asked for.
+    points: Array  # (rows, 2)
+    sample: Indices
+    caption: str
+
+    def at(self, rows: Indices) -> Array:
+        """Return the x and the y of each of these pool rows."""
+        return self.points[np.searchsorted(self.rows, rows)].T
+
+
+def flatten(bound: Bound, marked: Indices, seed: int, is_text: Array | None = None) -> Map:
+    """Place rows on two principal axes: the features' if distance is what counts, else the kernel's.
+
+    Text is mapped alone, if `is_text` marks any. Its variance is spread so thin that one column of
+    categories would take both axes.
+    """
+    rng = np.random.default_rng([seed, 8])
+    sample = sample_rows(len(bound.pool), MAP_ROWS, rng)
+    rows = np.union1d(sample, marked)
+    X, kernel = bound.pool.take(rows).astype(np.float64), bound.kernel
+    what = ""
+    if all(isinstance(part, Radial) for part in parts(kernel)):
+        if is_text is not None and is_text.any() and not is_text.all():
+            X, what = X[:, np.flatnonzero(is_text)], " of the text"
+        X, kernel = X if sparse.issparse(X) else X - X.mean(axis=0), Linear()
+    anchors = np.searchsorted(rows, sample[sample_rows(len(sample), _AXIS_ROWS, rng)])
+    points, shares = _principal_coordinates(gram(kernel, X, X[anchors]), anchors)
+
+    caption = (
+        f"The axes are the first two principal components{what}, with {shares.sum():.0%} of the variance."
+    )
+    if shares[1] == 0:
+        points[:, 1] = rows
+        caption = (
+            "The rows vary in one direction at most, drawn across; their position in the pool runs upwards."
+        )
+    if len(sample) < len(bound.pool):
+        caption += f" A random {len(sample):,} of the {len(bound.pool):,} rows are drawn."
+    low, high = np.percentile(points[np.searchsorted(rows, sample)], [1, 99], axis=0)
+    reach = np.where(high > low, high - low, np.inf)
+    framed = points.clip(low - reach, high + reach)
+    if (framed != points).any():
+        caption += " Far outliers are drawn at the edge."
+    return Map(rows, framed, sample, caption)
+
+
+def _principal_coordinates(cross: Array, anchors: Indices) -> tuple[Array, Array]:
+    """Return kernel PCA's coordinates and shares of variance, from kernel values against the anchors."""
+    rounding, count = 1e-12 * np.trace(cross[anchors]), len(anchors)
+    cross = cross - cross[anchors].mean(axis=0)
+    cross -= cross.mean(axis=1, keepdims=True)
+    values, vectors = linalg.eigh(cross[anchors], driver="evd")
+    points, shares = np.zeros((len(cross), 2)), np.zeros(2)
+    for axis in range(min(2, count)):
+        value, vector = values[-1 - axis], vectors[:, -1 - axis]
+        if value > rounding:
+            points[:, axis] = cross @ vector * np.sign(vector[np.abs(vector).argmax()]) / np.sqrt(value)
+            shares[axis] = value / values.sum()
+    return points, shares
 
 
 def pool_page(
@@ -103,7 +171,7 @@ def curve_caption(kernel: Kernel, is_estimate: bool) -> str:
 
 def divergence_curve(curve: Curve, chosen: int, caption: str, labelled: int = 0) -> Picture:
     """Draw the first `chosen` rows' curve beside random; any more are a forecast."""
-    figure, (axes,) = new_figure()
+    axes = new_axes()
     axes.fill_between(curve.sizes, curve.random_low, curve.random_high, color=GREY, alpha=0.2, linewidth=0)
     axes.plot(curve.sizes, curve.random, color=GREY, label="random rows")
     for part, label, style in [
@@ -115,8 +183,5 @@ def divergence_curve(curve: Curve, chosen: int, caption: str, labelled: int = 0)
             axes.plot(sizes, values, style, color=COLOURS[0], markersize=3.5, label=label)
     if 0 < labelled < chosen:
         axes.axvline(labelled, color=COLOURS[1], linestyle=":", label="new picks start")
-    axes.set(xlabel="Rows", ylabel="Nuclear Discrepancy (lower is better)")
-    axes.set_ylim(bottom=0)
-    axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
-    axes.legend(frameon=False, fontsize=9)
-    return picture(figure, caption)
+    ylabel = "Nuclear Discrepancy (lower is better)"
+    return chart(axes, caption, whole="x", xlabel="Rows", ylabel=ylabel, ylim=(0, None))

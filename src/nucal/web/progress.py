@@ -179,7 +179,7 @@ class Figures:
         return asdict(curve) | {"counts": curve.counts.tolist(), "scores": curve.scores.tolist()}
 
     def map(self) -> Panel:
-        from nucal.report.maps import flatten
+        from nucal.report.pool import flatten
 
         setup, labels = setup_of(self.whole), self._labels
         encoded, marked = setup.encoded, labels.known[:: len(labels.known) // _MOST_MARKED + 1]

@@ -14,7 +14,7 @@ from typing import IO, Any, BinaryIO
 
 from nucal.errors import InputError
 from nucal.pools import cluster
-from nucal.pools.block_pool import Scratch
+from nucal.pools.blocks import Scratch
 from nucal.tables import limits
 
 PIECE_BYTES = 2**22

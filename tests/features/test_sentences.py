@@ -14,7 +14,7 @@ import pytest
 from nucal import Campaign, Encoder, InputError, load
 from nucal.features.embedding import files
 from nucal.features.embedding.networks import find_network
-from nucal.features.treatments.sentences import Sentence
+from nucal.features.treatments.embedded import Sentence
 from nucal.wording import TableWarning
 
 MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize
 
 from nucal import Campaign, Encoder, InputError, load
 from nucal.arrays import inner_products
-from nucal.features.embedding.words import word_vectors
+from nucal.features.treatments.text import word_vectors
 from nucal.models.committee.parts import negative_log_likelihood
 
 WORDS = ["card", "cards", "lost", "my", "top", "up", "a", "rate", "exchange", "naïve", "pin", "refund"]
@@ -107,7 +107,7 @@ def test_the_labels_decide_between_meaning_and_wording(monkeypatch):
         0,
     ]
     monkeypatch.setattr(
-        "nucal.features.embedding.words.word_vectors", lambda: replace(word_vectors(), digest="0")
+        "nucal.features.treatments.text.word_vectors", lambda: replace(word_vectors(), digest="0")
     )
     with pytest.raises(InputError, match="other word vectors"):
         load("model.nucal").predict(["who fed the cow"])

@@ -18,7 +18,7 @@ from nucal.estimate.design import Design
 from nucal.estimate.result import Estimate
 from nucal.estimate.survey import Domain, raked, worst_of_measurements, worst_of_shares
 from nucal.features.encoded import Encoded
-from nucal.features.limits import read_groups
+from nucal.features.inputs import read_groups
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Population
 from nucal.models.answers import Opinions

@@ -16,10 +16,9 @@ from nucal.features.options import EncodeOptions, column_names
 from nucal.features.plan import Plan, tally
 from nucal.features.treatments.base import ColumnReport, Constant, Treatment, left_out
 from nucal.features.treatments.choosing import LOOKS_LIKE_ID, Chooser, may_name_an_id, names_an_id, words_in
+from nucal.features.treatments.embedded import Photo, Sentence
 from nucal.features.treatments.molecules import Molecule
-from nucal.features.treatments.photos import Photo
 from nucal.features.treatments.quantities import Number
-from nucal.features.treatments.sentences import Sentence
 from nucal.pools import sample_rows
 from nucal.tables import cells
 from nucal.tables.cells import Column

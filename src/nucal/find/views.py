@@ -17,7 +17,7 @@ from scipy import sparse
 from nucal.arrays import Array, Matrix, squared_norms
 from nucal.features.encoded import Encoded
 from nucal.features.treatments.base import Treatment
-from nucal.features.treatments.sentences import Sentence
+from nucal.features.treatments.embedded import Sentence
 from nucal.features.treatments.text import UNSPACED, directions, flat_words, stride, tokens
 from nucal.kernels import Gaussian, Kernel
 from nucal.kernels.base import diagonal

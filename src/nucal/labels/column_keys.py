@@ -13,9 +13,8 @@ from nucal.labels import keys_v1
 from nucal.labels.key_forms import Cells, Found, KeyForm, Keys, among
 from nucal.tables import cells
 from nucal.tables.cells import Block, Column
-from nucal.tables.columnar import ColumnTable, only_columns
+from nucal.tables.columnar import ColumnTable, Spelling, only_columns
 from nucal.tables.images import ImageColumn
-from nucal.tables.spelling import Spelling
 from nucal.tables.table import DATE_ORDERS, Rows, Table, fold_name
 
 # For each column that counts, its name in the key and its spelling.

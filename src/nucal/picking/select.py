@@ -9,8 +9,7 @@ import numpy as np
 
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded, encode
-from nucal.features.inputs import check_positions, encode_target, warn_of_leaks
-from nucal.features.limits import funds_left, read_limits
+from nucal.features.inputs import check_positions, encode_target, funds_left, read_limits, warn_of_leaks
 from nucal.features.options import EncodeOptions
 from nucal.parallel import thread_limit
 from nucal.pools.base import forced_repeats

@@ -20,16 +20,7 @@ from nucal import kernels
 from nucal.errors import InputError
 from nucal.features import priors
 from nucal.features.plan import Plan
-from nucal.features.treatments import (
-    base,
-    categories,
-    molecules,
-    photos,
-    quantities,
-    sentences,
-    text,
-    vectors,
-)
+from nucal.features.treatments import base, categories, embedded, molecules, quantities, text
 from nucal.kernels.base import Multiple, Product, Sum, is_precomputed
 from nucal.kernels.standard import Matern
 from nucal.labels.outputs import Outputs
@@ -42,7 +33,7 @@ from nucal.prediction.format1 import converted
 from nucal.prediction.several import Models
 from nucal.prediction.tuned import Tuned
 from nucal.tables import limits
-from nucal.tables.spelling import Spelling
+from nucal.tables.columnar import Spelling
 
 FORMAT = "nucal model"
 VERSION = 2
@@ -63,10 +54,10 @@ KINDS: dict[str, type] = {
     "boolean column": quantities.Boolean,
     "date column": quantities.Date,
     "number column": quantities.Number,
-    "photo column": photos.Photo,
-    "sentence column": sentences.Sentence,
+    "photo column": embedded.Photo,
+    "sentence column": embedded.Sentence,
     "text column": text.Text,
-    "vector column": vectors.Vector,
+    "vector column": quantities.Vector,
     "moments": quantities.Moments,
     "range": quantities.Range,
     "arcsine kernel": kernels.Arcsine,

@@ -17,7 +17,7 @@ from nucal.features.embedding import files
 from nucal.features.embedding.networks import Network, find_network
 from nucal.features.encoded import Encoded
 from nucal.features.plan import Plan
-from nucal.features.treatments.sentences import Sentence, source_of
+from nucal.features.treatments.embedded import Sentence, source_of
 from nucal.models.answers import Answers
 from nucal.models.confidence import true_classes
 from nucal.models.fitting import Fitted

@@ -96,16 +96,16 @@ def _read_path(path: Path, options: ReadOptions) -> Table:
 
 
 def _read_text(source: Source, options: ReadOptions) -> Table:
-    from nucal.tables.formats import compounds, delimited, jsonlines, references
+    from nucal.tables.formats import delimited, jsonlines, records
 
-    if references.is_ris(source):
-        return references.read_ris(source, options)
-    if references.is_pubmed(source):
-        return references.read_pubmed(source, options)
-    if compounds.is_sdf(source):
-        return compounds.read_sdf(source, options)
-    if compounds.is_smi(source):
-        return compounds.read_smi(source, options)
+    if records.is_ris(source):
+        return records.read_ris(source, options)
+    if records.is_pubmed(source):
+        return records.read_pubmed(source, options)
+    if records.is_sdf(source):
+        return records.read_sdf(source, options)
+    if records.is_smi(source):
+        return records.read_smi(source, options)
     if jsonlines.is_json(source):
         return jsonlines.read_json(source, options)
     head = source.read(0, 4096).decode("utf-8-sig", "replace").lstrip()

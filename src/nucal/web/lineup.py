@@ -10,7 +10,7 @@ import numpy as np
 from nucal.campaign import Campaign
 from nucal.campaign.campaign import record_of, setup_of
 from nucal.campaign.setup import Setup
-from nucal.features.limits import read_limits
+from nucal.features.inputs import read_limits
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Asking
 from nucal.picking.select import select

@@ -12,14 +12,13 @@ from nucal.arrays import Array
 from nucal.errors import InputError
 from nucal.features.treatments.base import ColumnReport, Treatment, left_out, turns_to_read
 from nucal.features.treatments.categories import Category, count_values
-from nucal.features.treatments.quantities import Boolean, Date, Number
-from nucal.features.treatments.sentences import Sentence
+from nucal.features.treatments.embedded import Sentence
+from nucal.features.treatments.quantities import Boolean, Date, Number, Vector
 from nucal.features.treatments.text import UNSPACED, Text
-from nucal.features.treatments.vectors import Vector
 from nucal.tables import cells
 from nucal.tables.cells import Column
+from nucal.tables.columnar import Spelling
 from nucal.tables.notation import is_abridged, read_number, read_vector
-from nucal.tables.spelling import Spelling
 
 _ID_WORDS = {"id", "uuid", "guid", "uid", "identifier", "rowid", "userid", "isbn", "sku"}
 _REGISTRIES = {"pmid", "pmcid", "issn", "orcid", "gtin", "mrn", "molregno", "seqn", "barcode"}

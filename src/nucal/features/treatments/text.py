@@ -5,11 +5,15 @@ a few labels on short texts. Words and pairs are more exact, and gain as texts l
 The meaning is the mean of English word vectors. The opening, that of the first few, tells a question's kind.
 """
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +22,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, squared_norms
-from nucal.features.embedding.words import WIDTH, fitted_vectors, word_vectors
+from nucal.errors import InputError
 from nucal.features.treatments.base import (
     NEW,
     ColumnReport,
@@ -32,6 +36,10 @@ from nucal.features.treatments.categories import commonest
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.wording import as_typed
+
+WIDTH = 256
+_FILES = "weights/l2_supercat_256.safetensors", "tokenizers/l2_supercat_tokenizer_config.json"
+_LONGEST_WORD = 40
 
 MOST_PIECES = 30_000
 MOST_TERMS = 50_000
@@ -49,6 +57,56 @@ _CENTRE_ROWS = 10  # The mean of so few texts is only half taken for what all te
 _MOST_CHARACTERS = 2**22  # Of a sample.
 _ENGLISH_MODEL = "Xenova/all-MiniLM-L6-v2"
 _MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+@dataclass(frozen=True, eq=False)
+class WordVectors:
+    table: Array  # (tokens, WIDTH). A token that says little, such as "the", has a short vector.
+    tokenizer: Any
+    digest: str
+
+    def tokens_in(self, words: list[str]) -> Matrix:
+        """Return how often each case-folded word has each token. A name has fewer with its capital."""
+        spellings = [form[:_LONGEST_WORD] for word in words for form in (word, word.capitalize())]
+        ids = [self.tokenizer.encode(form, add_special_tokens=False).ids for form in spellings]
+        found = [min(pair, key=len) for pair in zip(ids[::2], ids[1::2], strict=True)]
+        columns = np.array([token for word in found for token in word], np.int32)
+        starts = np.cumsum([0, *map(len, found)], dtype=np.int32)
+        return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(words), len(self.table)))
+
+    def sums(self, counts: Matrix) -> Array:
+        """Return the sum of each row's vectors, from (rows, tokens) counts."""
+        used = np.unique(counts.indices)
+        return np.asarray(counts[:, used] @ self.table[used].astype(np.float64))
+
+
+@cache
+def word_vectors() -> WordVectors:
+    """Read the files of the `wordllama` wheel. Importing it would set up logging, and load much else."""
+    from safetensors.numpy import load
+    from tokenizers import Tokenizer
+
+    spec = find_spec("wordllama")
+    if not (spec and spec.origin):
+        raise InputError('Text needs the package wordllama. In your clone of nucal: pip install "."')
+    weights, description = (Path(spec.origin).parent / name for name in _FILES)
+    tokenizer = Tokenizer.from_file(str(description))
+    content = weights.read_bytes()
+    return WordVectors(
+        load(content)["embedding.weight"],
+        tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer,  # As of tokenizers 1.0.
+        hashlib.sha256(content).hexdigest(),
+    )
+
+
+def fitted_vectors(digest: str) -> WordVectors:
+    """Return the vectors that a treatment was fitted with."""
+    if word_vectors().digest != digest:
+        raise InputError(
+            "The installed wordllama has other word vectors than this model was fitted with. "
+            "Install the version that was used, or fit again."
+        )
+    return word_vectors()
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from scipy.stats import gmean
 import nucal
 from nucal.estimate.estimate import estimate
 from nucal.features.encoded import encode
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Population
 from nucal.selection.holdout import draw_holdout
@@ -35,7 +35,7 @@ def ours(picks, data, encoded, seed):
     chosen = nucal.select(encoded, picks, task=data.task, exclude=holdout, seed=seed).indices
     answers = {int(row): data.y[row].item() for row in (*chosen, *holdout)}
     labels = Labels(task=data.task).with_round(chosen, holdout).with_values(answers)
-    found = estimate(encoded, labels, population=Population(len(encoded.pool), keys_in(encoded.table)))
+    found = estimate(encoded, labels, population=Population(len(encoded.pool), Keys(encoded.table)))
     if not data.classes:
         return np.array([[found.value, *found.interval]])
     return np.array([[found.value[name], *found.interval[name]] for name in np.unique(data.y).tolist()])

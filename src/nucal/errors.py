@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
-from nucal.wording import worded
+from nucal.wording import first_few, worded
 
 
 class InputError(ValueError):
@@ -26,9 +26,7 @@ def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError
 
 def listing(items: Iterable[object], most: int = 5) -> str:
     """Join the first few items for a message, with control characters in text escaped."""
-    shown = [repr(str(item)) if isinstance(item, str) else str(item) for item in items]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    return first_few((repr(str(item)) if isinstance(item, str) else str(item) for item in items), most)
 
 
 class MissingExtraError(ImportError):

@@ -104,6 +104,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def first_few(phrases: Iterable[str], most: int = 10) -> str:
+    """Join the first few phrases for a message. Any text of the user's must be quoted already."""
+    phrases = list(phrases)
+    return ", ".join(phrases[:most]) + (f" and {len(phrases) - most:,} more" if len(phrases) > most else "")
+
+
 def shell_word(text: str) -> str:
     """Quote `text` for the user's shell. Both of those on Windows take double quotes."""
     if sys.platform != "win32":

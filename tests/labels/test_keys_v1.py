@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions
 
@@ -17,7 +17,7 @@ TABLES = json.loads((FIXTURES / "keys_v1_tables.json").read_text())
 
 def all_keys(path, **options):
     table = read_table(path, ReadOptions(**options))
-    return keys_in(table).of(range(len(table)))
+    return Keys(table).of(range(len(table)))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from nucal import InputError
 from nucal.cli.main import main
 from nucal.features import plan, planning
 from nucal.features.encoded import encode
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.pools import cluster
 from nucal.pools.blocks import BlockPool
 from nucal.tables import columnar
@@ -137,7 +137,7 @@ def test_a_cluster_runs_the_blocks_and_gives_the_local_picks(address, sources, t
         for pool in pools:
             assert os.getpid() not in pool.map(lambda *_: os.getpid())
         assert [picks(pool) for pool in pools] == expected
-        assert keys_in(read_table(others["csv"])).of([5, 250]) == keys_in(read_table(frame)).of([5, 250])
+        assert Keys(read_table(others["csv"])).of([5, 250]) == Keys(read_table(frame)).of([5, 250])
     np.testing.assert_array_equal(all_rows(pools[2]), features(frame))  # It outlives the connection.
 
 

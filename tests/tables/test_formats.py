@@ -14,8 +14,7 @@ from sample_tables import features, mixed_frame, treatments
 from scipy import sparse
 
 from nucal import InputError
-from nucal.labels.key_forms import KeyForm
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.labels.keys_v1 import is_key
 from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions
@@ -36,7 +35,7 @@ WRITERS = {
 
 def all_keys(source, *without):
     table = read_table(source)
-    return keys_in(table, KeyForm(frozenset(without))).of(range(len(table)))
+    return Keys(table, frozenset(without)).of(range(len(table)))
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -111,7 +110,7 @@ def test_a_key_depends_on_its_own_values_alone():
     assert [all_keys(frame[i : i + 1])[0] for i in range(len(frame))] == keys
     assert all_keys(frame.iloc[::-1, ::-1].rename(columns=str.upper))[::-1] == keys
     assert all_keys(frame.assign(blank=None, label="a"), "Label") == keys
-    assert keys_in(read_table(frame)).of([7, 2, 7]) == [keys[7], keys[2], keys[7]]
+    assert Keys(read_table(frame)).of([7, 2, 7]) == [keys[7], keys[2], keys[7]]
     assert all_keys(pd.concat([frame, pd.DataFrame({"count": ["many"]})]))[:-1] == keys
 
 
@@ -284,4 +283,4 @@ def test_copies_are_the_rows_with_the_same_key(convert, scale):
         table = read_table(convert(scale * values))
         keys = all_keys(table)
         expected = [(row, key) for row, key in enumerate(keys) if key in (keys[3], keys[8])]
-        assert keys_in(table).copies([3, 8]) == keys_in(table).search({keys[3], keys[8]}) == expected
+        assert Keys(table).copies([3, 8]) == Keys(table).search({keys[3], keys[8]}) == expected

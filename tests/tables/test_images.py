@@ -14,8 +14,7 @@ import pytest
 from PIL import Image
 
 from nucal import InputError
-from nucal.labels.key_forms import KeyForm
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.tables import images
 from nucal.tables.images import BadImageError, ImageColumn
 from nucal.tables.reading import read_table
@@ -104,7 +103,7 @@ def test_an_image_that_cannot_be_read_is_named_with_the_reason(folder, monkeypat
 
 def keys_by_file(folder):
     table = read_table(folder)
-    return dict(zip(table.column("file"), keys_in(table).of(range(len(table))), strict=True))
+    return dict(zip(table.column("file"), Keys(table).of(range(len(table))), strict=True))
 
 
 def test_keys_follow_content(folder):
@@ -119,7 +118,7 @@ def test_keys_follow_content(folder):
     assert after["b/c/renamed.jpg"] == before["a.jpg"]
     assert after["b/10.PNG"] not in before.values()
     table = read_table(folder)
-    assert [table.column("file")[row] for row, _ in keys_in(table).copies([0])] == ["b/2.webp", "copy.webp"]
+    assert [table.column("file")[row] for row, _ in Keys(table).copies([0])] == ["b/2.webp", "copy.webp"]
 
 
 def test_a_key_is_a_stored_format(tmp_path):
@@ -132,8 +131,8 @@ def test_paths_start_from_the_table_and_keys_by_path_are_those_of_plain_text(fol
     pd.DataFrame({"path": paths, "site": "x"}).to_csv(folder.parent / "pool.csv", index=False)
     plain = read_table(folder.parent / "pool.csv")
     table, rows = with_images(plain, "Path"), range(5)
-    assert pd.factorize(np.array(keys_in(table).of(rows)))[0].tolist() == [0, 0, 0, 1, 2]
-    assert keys_in(table, KeyForm(by_path=True)).of(rows) == keys_in(plain).of(rows)
+    assert pd.factorize(np.array(Keys(table).of(rows)))[0].tolist() == [0, 0, 0, 1, 2]
+    assert Keys(table, by_path=True).of(rows) == Keys(plain).of(rows)
 
 
 def png_of_16_bit_colour(values):

@@ -79,8 +79,7 @@ def test_after_any_changes_the_file_is_the_plain_one_and_undo_retraces_them(seed
             change(session, row, label)
         else:
             answer(session, label if rng.random() < 0.9 else None)
-        table, roles = session.store.setup.table, session.store.setup.roles
-        plain = picks_columns(table, session.store.labels, list(column("nucal_row")), roles.key_form, None)
+        plain = picks_columns(session.store.setup.keys, session.store.labels, list(column("nucal_row")), None)
         lines = [line.rpartition(",")[0] + "\n" for line in Path("labels.csv").read_text().splitlines()]
         assert lines == list(csv_lines(plain))
         assert column("nucal_row").keys() == session.store.labels.asked.keys()

@@ -424,7 +424,7 @@ class Campaign:
         table, roles = self._setup.table, self._setup.roles
 
         def columns(labels: Labels) -> Columns:
-            return picks_columns(table, labels, list(labels.asked), roles.key_form, roles.id)
+            return picks_columns(self._setup.keys, labels, list(labels.asked), roles.id)
 
         self._saved.save(Path(path), self.labels, columns, self._inputs, force, table)
 

@@ -29,24 +29,24 @@ class Origin:
     @property
     def plain(self) -> origin.Origin:
         setup, roles = self.setup, self.setup.roles
-        facts = setup.priors, setup.seed, roles.id, roles.key_form
+        facts = setup.priors, setup.seed, roles.id, setup.keys
         return origin.Origin(setup.table, self.labels, self.other, *facts, lambda: setup.encoded)
 
     def columns(self, result: Any, now: Labels, probabilities: bool) -> Columns:
         """Return a result's table. Picks carry any labels that they have `now`."""
         if hasattr(result, "_columns"):
             return dict(result._columns(self.plain, probabilities))
-        table, roles = self.setup.table, self.setup.roles
+        roles = self.setup.roles
         if isinstance(result, Selection) and result.assignments:
             return self.answers(now, result.assignments)
         if hasattr(result, "disputed"):  # An agreement, for the owner to rule on.
             rows = list(dict.fromkeys([*result.disputed.tolist(), *self.labels.asked]))
-            picks = list(picks_columns(table, self.labels, rows, roles.key_form, roles.id).items())
+            picks = list(picks_columns(self.setup.keys, self.labels, rows, roles.id).items())
             labelled = 1 + len(self.labels.by_column())
             return dict([*picks[:labelled], *result._beside(rows).items(), *picks[labelled:]])
         if isinstance(result, Selection):
             rows = [*result.indices.tolist(), *result.holdout.tolist()]
-            return picks_columns(table, now, rows, roles.key_form, roles.id)
+            return picks_columns(self.setup.keys, now, rows, roles.id)
         if hasattr(result, "cells"):  # Predictions go beside the rows' own cells.
             labels = self.labels if self.other is None else None
             return prediction_columns(self.predicted, result.cells(probabilities), labels, roles.id)
@@ -58,7 +58,7 @@ class Origin:
     def answers(self, labels: Labels, rows: Mapping[str, Iterable[int]]) -> Columns:
         """Return a line for each of some labellers' rows, with any answer of theirs."""
         asked, roles = [(int(row), who) for who in rows for row in rows[who]], self.setup.roles
-        return answer_columns(self.setup.table, labels, asked, roles.key_form, roles.id)
+        return answer_columns(self.setup.keys, labels, asked, roles.id)
 
     def page(self, result: Any) -> str:
         """Return a result's page."""

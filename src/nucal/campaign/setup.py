@@ -18,8 +18,7 @@ from nucal.features.priors import Priors, read_priors
 from nucal.kernels import Kernel
 from nucal.kernels.binding import as_kernel
 from nucal.labels.gathering import gather_labels, property_columns, property_names, split_sources
-from nucal.labels.key_forms import KeyForm
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.matching import ReadOtherwiseError
 from nucal.labels.picks import ROW, as_cell, loosely, marked_rows
@@ -75,10 +74,6 @@ class Roles:
             return self
         return replace(self, encoding=replace(self.encoding, ignore=[*self.encoding.ignore, column]))
 
-    @property
-    def key_form(self) -> KeyForm:
-        return KeyForm(frozenset(self.unkeyed))
-
 
 @dataclass(frozen=True, eq=False)
 class Setup:
@@ -107,8 +102,12 @@ class Setup:
         return encoded
 
     @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.table, frozenset(self.roles.unkeyed))
+
+    @cached_property
     def population(self) -> Population:
-        return Population(len(self.table), keys_in(self.table, self.roles.key_form), self.candidates)
+        return Population(len(self.table), self.keys, self.candidates)
 
     def without(self, column: str) -> "Setup":
         """Return a setup with `column` left out of the features, unless the user has given it a role."""
@@ -178,7 +177,7 @@ class Setup:
         labels = self.usable(labels)
         excluded = labels.holdout
         if labels.refused:  # Such a row leaves a gap, which its copies would otherwise be picked to fill.
-            copies = [row for row, _ in self.population.keys.copies(labels.unlabellable)]
+            copies = [row for row, _ in self.keys.copies(labels.unlabellable)]
             excluded = np.union1d(excluded, np.setdiff1d(copies, labels.covered))
         return self.encoded.request(
             0, labels.covered, task=task, candidates=self.candidates, excluded=excluded, seed=self.seed

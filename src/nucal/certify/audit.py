@@ -21,8 +21,7 @@ import numpy as np
 from nucal.arrays import Array, Indices, slices
 from nucal.certify.betting import Bets
 from nucal.errors import InputError
-from nucal.labels.key_forms import KeyForm
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.picks import AUDIT
 from nucal.labels.values import as_cell, class_of
@@ -155,7 +154,7 @@ def risk_of(audit: int) -> float:
 
 def pool_digest(table: Table, columns: Iterable[str]) -> str:
     """Return a hash of every row's key in order, leaving out all but those columns."""
-    keys, digest = keys_in(table, KeyForm(frozenset(table.columns).difference(columns))), hashlib.sha256()
+    keys, digest = Keys(table, frozenset(table.columns).difference(columns)), hashlib.sha256()
     for part in slices(len(table), 8192):
         digest.update("".join(keys.of(np.arange(len(table))[part])).encode())
     return digest.hexdigest()[:32]

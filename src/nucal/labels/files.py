@@ -1,19 +1,31 @@
 """Reading a file of labels: filled-in picks, a Label Studio export, or a user's own ids and labels."""
 
+import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
-from nucal.errors import InputError, listing
-from nucal.labels import keys_v1, labelstudio, picks, tools
-from nucal.labels.labellers import by_labeller, read_answers
-from nucal.labels.picks import KEY, LABEL, ROW, label_heading, loosely, own_headings, property_in
+from nucal.errors import InputError, listing, unknown_name
+from nucal.labels import keys_v1, picks, tools
+from nucal.labels.picks import (
+    KEY,
+    LABEL,
+    LABELLERS,
+    ROW,
+    WHO,
+    label_heading,
+    loosely,
+    own_headings,
+    property_in,
+)
 from nucal.labels.rounds import Asking, Round
 from nucal.labels.sheets import Line, Sheet, as_text, read_sheets
 from nucal.labels.values import OWNER, Label, labels_from_values, read_labels, tags_in, trimmed
+from nucal.models.targets import is_blank
 from nucal.tables.formats.source import open_source
 from nucal.tables.notation import read_number
 from nucal.tables.table import ReadOptions, Table, fold_name
@@ -180,7 +192,7 @@ def read_label_file(
 
     def read(options: ReadOptions) -> list[LabelFile]:
         sheets = [
-            labelstudio.as_picks(sheet, pool, expected.id, expected.properties, expected.has_tags)
+            tools.as_picks(sheet, pool, expected.id, expected.properties, expected.has_tags)
             for sheet in read_sheets(path, source, expected.id, options)
         ]
         return [from_sheet(sheet, pool, expected, options.decimal) for sheet in through(sheets)]
@@ -206,8 +218,8 @@ def is_filled_in(path: Path) -> bool:
     except (InputError, OSError):
         return False
     records = [record for sheet in sheets for record in sheet.records]
-    if labelstudio.is_task_list(records):
-        return any(map(labelstudio.holds_labels, records))
+    if tools.is_task_list(records):
+        return any(map(tools.holds_labels, records))
     names = {loosely(name): name for name in chain.from_iterable(records)}
     ours = [name for name in names.values() if property_in(name) is not None or name == picks.LABELLERS]
     if KEY not in names:
@@ -339,3 +351,60 @@ def _is_holdout(where: str, mark: str) -> bool:
     if answer is None:
         raise InputError(f"The {picks.HOLDOUT} of {where} is {mark[:40]!r}. Make it yes, or leave it blank.")
     return answer
+
+
+def by_labeller(
+    lines: list[Line], file: str, pools: Collection[str], who: str | None, label_columns: Sequence[str]
+) -> tuple[list[Line], str]:
+    """Return a line for each answer, and the heading of its label if the user named one.
+
+    Several label columns are a labeller's each, and any label under our own heading is then a ruling.
+    """
+    if not (who or label_columns):
+        return lines, ""
+    names = {loosely(name): name for name in chain.from_iterable(lines)}
+    if KEY in names:  # In picks, the pool's columns are only copies.
+        names = {loose: name for loose, name in names.items() if name not in pools}
+    found = [names[loosely(name)] for name in label_columns if loosely(name) in names]
+    lacking = [name for name in label_columns if loosely(name) not in names]
+    if lacking and (found or names.keys().isdisjoint([KEY, LABEL])):
+        raise InputError(f"In {file}: {unknown_name('column', lacking[0], list(names.values()))}")
+    named, expanded = names.get(loosely(who or WHO)), []
+    heading = names.get(LABEL, found[0]) if found else ""
+    for line in lines:
+        rest = {name: cell for name, cell in line.items() if name not in (*found, named)}
+        rest |= {WHO: line.get(named)} if named else {}
+        answers = [
+            rest | {heading: line[name]} | ({WHO: name} if len(found) > 1 else {})
+            for name in found
+            if not is_blank(line.get(name))
+        ]
+        if not (answers and is_blank(rest.get(heading))):
+            expanded.append({heading: None} | rest if found else rest)
+        expanded += answers
+    return expanded, heading
+
+
+def read_answers(where: str, cell: str) -> dict[str, dict[str, Label]]:
+    """Read a cell of `LABELLERS`: each person's labels, by property or else under ""."""
+    try:
+        return {
+            who: {
+                name: _label(value)
+                for name, value in (said if isinstance(said, dict) else {"": said}).items()
+                if value is not None
+            }
+            for who, said in json.loads(cell or "{}").items()
+        }
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        raise InputError(
+            f'The {LABELLERS} of {where} is {cell[:60]!r}, but should be like {{"ann": "yes", "bob": null}}. '
+            f"Put it back as it was written. To settle a row, fill in its {LABEL}."
+        ) from None
+
+
+@lru_cache(1024, typed=True)
+def _label(value: Any) -> Label:
+    """JSON's numbers have a point, whatever a spreadsheet has made of the other cells."""
+    (label,) = read_labels("", [value], ",", None) if isinstance(value, str) else labels_from_values([value])
+    return label

@@ -11,18 +11,16 @@ from typing import Any
 from nucal.arrays import Indices
 from nucal.errors import InputError, listing, unknown_name
 from nucal.labels import slips, tools
-from nucal.labels.evidence import Evidence
 from nucal.labels.files import Entry, Expected, LabelFile
 from nucal.labels.in_memory import read_label_frame
 from nucal.labels.journal import Merge, read_with_journal
-from nucal.labels.key_forms import KeyForm
-from nucal.labels.keys import keys_in
-from nucal.labels.labellers import namesakes
+from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
-from nucal.labels.matching import match
+from nucal.labels.matching import Evidence, match
 from nucal.labels.picks import label_heading, loosely, property_in
 from nucal.labels.record import Asked, Event, Record
 from nucal.labels.rounds import Asking, Population
+from nucal.labels.slips import namesakes
 from nucal.labels.values import (
     BLANK,
     CANNOT_LABEL,
@@ -38,7 +36,7 @@ from nucal.labels.values import (
 from nucal.tables.notation import read_number
 from nucal.tables.reading import is_frame
 from nucal.tables.table import ReadOptions, Table, fold_name
-from nucal.wording import Note, announce, plural
+from nucal.wording import Note, announce, first_few, plural
 
 _WHOLE_POOL = 0.9
 _FEW_LABELLED = 0.25
@@ -181,7 +179,7 @@ def gather_labels(
     doubts = slips.doubts_about_sources(
         answers, _WHOLE_POOL * len(pool), task, are_repeats=not (correct or tags or is_team)
     )
-    population = Population(len(pool), keys_in(pool, KeyForm(frozenset([*unkeyed, *held]))), candidates)
+    population = Population(len(pool), Keys(pool, frozenset([*unkeyed, *held])), candidates)
     asked = _asked([pair for file in files for pair in _askings(file, rows, population)])
     events: tuple[Event, ...] = *map(Asked, asked, asked.values()), *awaited, *answers
     blank = Labels(properties=tuple(names.values()), has_tags=tags)
@@ -306,7 +304,7 @@ def _latest(answers: list[Answer], correct: bool, task: str | None) -> tuple[lis
         for old, new in pairs
         if (old.row, old.column, old.who, class_of(old.label.plain)) not in standing
     }
-    return kept, [f"Corrected {plural(len(changes), 'label')}: {slips.places(changes)}."] * bool(changes)
+    return kept, [f"Corrected {plural(len(changes), 'label')}: {first_few(changes)}."] * bool(changes)
 
 
 def _askings(file: LabelFile, rows: Mapping[Entry, int], population: Population) -> list[tuple[int, Asking]]:

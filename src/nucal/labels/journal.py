@@ -21,8 +21,7 @@ from typing import Any
 
 from nucal.errors import InputError
 from nucal.labels.files import Expected, LabelFile, find_columns, read_label_file, whole_number
-from nucal.labels.key_forms import KeyForm
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.labels.picks import ANSWER, KEY, ROW, label_heading, loosely, property_in
 from nucal.labels.sheets import Sheet, as_text
 from nucal.labels.spreadsheets import fits, fragility
@@ -192,7 +191,7 @@ class Merge:
             for cells, copied in lines:
                 row = whole_number(cells.get(ROW, ""))
                 if not (cells.get(KEY) or copied.get(expected.id or "")) and row in range(len(pool)):
-                    cells[KEY] = keys_in(pool, KeyForm(frozenset(unkeyed))).of([int(row or 0)])[0]
+                    cells[KEY] = Keys(pool, frozenset(unkeyed)).of([int(row or 0)])[0]
             return self._merged(sheets, lines, expected.id)
 
         files = read_label_file(self.path, pool, expected, options, merged)

@@ -1,26 +1,29 @@
 """Finding each label's row in a pool that may have changed. A label gets its own row or none."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import chain, combinations, islice, product
 from typing import Any
 
 from nucal.errors import InputError, listing
-from nucal.labels.evidence import Evidence
-from nucal.labels.files import Entry, LabelFile, whole_number
-from nucal.labels.key_forms import Cells, Found, KeyForm
-from nucal.labels.keys import keys_in
-from nucal.labels.picks import KEY, ROW, read_yes_no
-from nucal.labels.slips import places
-from nucal.labels.spreadsheets import Lookup, fragility
-from nucal.labels.values import CANNOT_LABEL
+from nucal.labels.files import REMARKS, Entry, LabelFile, whole_number
+from nucal.labels.keys import Cells, Found, Keys
+from nucal.labels.picks import KEY, LABEL, ROW, read_yes_no
+from nucal.labels.spreadsheets import Lookup, fits, fragility, says_nothing
+from nucal.labels.values import CANNOT_LABEL, Answer, class_of, trimmed
 from nucal.tables.notation import possible_marks, possible_orders
 from nucal.tables.reading import read_table
-from nucal.tables.table import Table
+from nucal.tables.table import Table, fold_name
 from nucal.tables.writing import unescape
-from nucal.wording import as_typed, plural
+from nucal.wording import as_typed, first_few, plural
+
+_FEW_ROWS = 50
+_RARE = 0.01
+_LIKE_LABELS = re.compile(r"(?<![a-z])(label|class|category|tag|answer|decision|verdict)(s|es)?(?![a-z])")
 
 _MOST_TRIES = 12  # Each may cost a pass over the pool.
 _MOST_RENAMINGS = 8
@@ -29,15 +32,171 @@ _TRIAL_ROWS = 100
 _EARLIER_READINGS: list[dict[str, Any]] = [{"header": True}, *({"separator": mark} for mark in ",; \x1f")]
 
 
+class Evidence:
+    def __init__(self, pool: Table, unkeyed: Collection[str]) -> None:
+        self.pool, self.unkeyed = pool, unkeyed
+        self._lookup = cache(lambda name: Lookup(pool.column(name)))  # A pass over the pool, only in doubt.
+        self._cells: dict[int, dict[str, str]] = {}
+
+    def fitting(self, entry: Entry, rows: list[int], id: str) -> list[int]:
+        """Return those of `rows` that have all the cells which `entry` shows beside its id."""
+        return self._having(entry, self._telling(entry, id), set(rows))
+
+    def check_keys(self, file: LabelFile, rows: Mapping[Entry, int]) -> list[str]:
+        """A key outweighs cells that were typed over, but not cells that have come from other rows."""
+        misfits = self._misfits(rows, None)
+        for name in dict.fromkeys(name for names in misfits.values() for name in names):
+            wrong = [entry for entry in misfits if name in misfits[entry]]
+            originals = Lookup(self._cells[rows[entry]][name] for entry in wrong)
+            claimed: set[int] = set()
+            for entry in wrong:
+                claimed.add(min(originals.rows(entry.shown[name]) - claimed, default=-1))
+            if len(claimed - {-1}) >= 0.8 * len(wrong):
+                raise _parted(file, f"column {name!r} is not in the same order as {KEY}")
+        images = self.pool.images and self.pool.images.name  # Its key follows a file that is renamed.
+        misfits = {entry: names for entry, names in misfits.items() if names != [images]}
+        unlike = [e for e, names in misfits.items() if 2 * len(names) >= len(self._telling(e, None))]
+        for entry in unlike:
+            rivals, is_whole = self._rivals(entry, misfits[entry], None)
+            if is_whole and 0 < len(rivals) <= 1 + _RARE * len(self.pool):
+                raise _parted(
+                    file, f"{entry.place} has the key of row {rows[entry]} but the cells of row {rivals[0]}"
+                )
+        note = f"Matched by {KEY}, though their cells in {file.name} are not the pool's: {_named(unlike)}."
+        return [note] * bool(unlike)
+
+    def check_ids(self, file: LabelFile, rows: Mapping[Entry, int], guesses: Collection[Entry]) -> list[str]:
+        """A row that differs from what was labelled was edited, unless another fits or nothing is alike."""
+        misfits, displaced = self._misfits(rows, file.id), 0
+        what = (
+            f"column {file.id!r} seems to have been renumbered"
+            if file.id in self.pool.columns
+            else "the rows seem to have moved"
+        )
+        # A column that is the same on every line, such as the day of labelling, tells no rows apart.
+        lines = [entry.shown for entry in file.entries]
+        alike = {name for name in lines[0] if len(lines) > 2 and len({line[name] for line in lines}) == 1}
+        for entry, names in misfits.items():
+            if alike.issuperset(names):
+                continue
+            rivals, is_whole = self._rivals(entry, names, file.id)
+            displaced += bool(rivals)
+            # One digit in a user's own file may fit a row by chance.
+            is_weighty = entry.key or sum(len(entry.shown[n]) for n in self._telling(entry, file.id)) > 2
+            is_found = is_whole and len(rivals) == 1 and is_weighty
+            if is_found or displaced > max(2, len(file.entries) / 2):
+                cause = f"the cells that were labelled are in row {listing(rivals)}: {what}"
+            elif self._is_stranger(entry, names, file.id, entry in guesses):
+                cause = f"it differs from the labelled row in {listing(names)}: {what}, or the pool replaced"
+            else:
+                continue
+            raise InputError(
+                f"The {entry.where} now belongs to row {rows[entry]} of the pool, but {cause}. Restore the "
+                "pool; or, if the ids are right, keep only the ids and labels in that file."
+            )
+        edited = [entry for entry in rows if entry.key or entry in misfits]
+        return [f"Edited since {file.name} was written, and matched by id: {_named(edited)}."] * bool(edited)
+
+    def passed_over(self, file: LabelFile, rows: Mapping[Entry, int], answers: list[Answer]) -> Iterator[str]:
+        """Yield a warning for each column in which rows that have no label seem to have been given one."""
+        labelled = {answer.row for answer in answers}
+        classes = {class_of(answer.label.text) for answer in answers}
+        typed: dict[str, dict[Entry, str]] = defaultdict(dict)
+        for entry in filter(rows.__contains__, file.entries):
+            own = self._cells.get(rows[entry], {})
+            changed = {
+                n: c
+                for n, c in entry.shown.items()
+                if n in own and not says_nothing(c) and not fits(c, own[n])
+            }
+            for name, cell in (dict(entry.asking.extras) | changed).items():
+                if trimmed(cell) and name not in self.unkeyed:
+                    typed[name][entry] = trimmed(cell)
+        for name, cells in typed.items():
+            missed = [entry for entry in cells if rows[entry] not in labelled]
+            is_remark = REMARKS.fullmatch(fold_name(name))
+            stands_in = len(missed) == len(cells) and name in file.spare and not is_remark
+            are_classes = 2 * sum(class_of(cells[entry]) in classes for entry in missed) > len(missed)
+            if missed and (stands_in or are_classes or _LIKE_LABELS.search(fold_name(name))):
+                yield (
+                    f"Column {name!r} of {file.name} is filled in for {plural(len(missed), 'row')} with no "
+                    f"label ({_named(missed)}). If those are labels, move them to {LABEL}: they are not used."
+                )
+
+    def _telling(self, entry: Entry, id: str | None) -> list[str]:
+        moot = {id, *self.unkeyed, *self.pool.vector_columns}
+        return [name for name, cell in entry.shown.items() if name not in moot and not says_nothing(cell)]
+
+    def _fetch(self, rows: Collection[int]) -> None:
+        if new := sorted(set(rows) - self._cells.keys()):
+            lines = (dict(zip(self.pool.columns, line, strict=True)) for line in self.pool.cells(new))
+            self._cells.update(zip(new, lines, strict=True))
+
+    def _misfits(self, rows: Mapping[Entry, int], id: str | None) -> dict[Entry, list[str]]:
+        """Return the columns in which entries differ from their rows. The pool may have been resaved too."""
+        showing = {entry: row for entry, row in rows.items() if entry.shown.keys() - {id}}
+        self._fetch(showing.values())
+        found = {}
+        for entry, row in showing.items():
+            own, shown = self._cells[row], entry.shown
+            differ = [n for n in shown if not (fits(shown[n], own[n]) or fits(own[n], shown[n]))]
+            if differ and (names := [name for name in self._telling(entry, id) if name in differ]):
+                found[entry] = names
+        return found
+
+    def _having(self, entry: Entry, names: list[str], rows: set[int]) -> list[int]:
+        """Return those of `rows` that have the entry's cells in these columns."""
+        for name in names:
+            if len(rows) > _FEW_ROWS:
+                rows = rows & self._lookup(name).rows(entry.shown[name])
+            else:
+                self._fetch(rows)
+                rows = {row for row in rows if fits(entry.shown[name], self._cells[row][name])}
+        return sorted(rows)
+
+    def _rivals(self, entry: Entry, misfits: list[str], id: str | None) -> tuple[list[int], bool]:
+        """Return the rows that fit an entry better than its match, and whether they fit beyond doubt."""
+        agreeing = [name for name in self._telling(entry, id) if name not in misfits]
+        longest = max(misfits, key=lambda name: len(entry.shown[name]))
+        alike = self._lookup(longest).rows(entry.shown[longest])
+        mending = self._having(entry, misfits, alike)
+        if whole := self._having(entry, agreeing, set(mending)):
+            return whole, True
+        # Some cells may agree with the match for no good reason, as a column of row numbers does.
+        if len(mending) == 1 and len(misfits) > 1:
+            contrary = sum(not self._having(entry, [name], {*mending}) for name in agreeing)
+            return mending, contrary < len(misfits)
+        is_telling = len(entry.shown[longest]) > sum(len(entry.shown[name]) for name in agreeing)
+        better = list(alike) if is_telling else self._having(entry, agreeing, alike)
+        return better if len(better) == 1 else [], False
+
+    def _is_stranger(self, entry: Entry, misfits: list[str], id: str | None, is_guess: bool) -> bool:
+        """Tell whether the cells that agree could do so by chance, and most differ or the id is a guess."""
+        agreeing = [name for name in self._telling(entry, id) if name not in misfits]
+        if not is_guess and len(misfits) <= max(len(agreeing), 2):
+            return False
+        return all(len(self._lookup(n).rows(entry.shown[n])) > 1 + _RARE * len(self.pool) for n in agreeing)
+
+
+def _named(entries: list[Entry]) -> str:
+    return first_few(entry.place for entry in entries)
+
+
+def _parted(file: LabelFile, sign: str) -> InputError:
+    return InputError(
+        f"In {file.name}, {sign}, as happens when only some columns are sorted. Its labels could land on the "
+        f"wrong rows. Undo that; or, if the labels are still beside the right ids, delete {KEY} and {ROW} "
+        "and match with --id."
+    )
+
+
 class ReadOtherwiseError(InputError):
     """Picks fit the pool only if it is read with the options `reading`."""
 
     reading: dict[str, Any]
 
 
-def key_forms(
-    pool: Table, file: LabelFile, unkeyed: Collection[str], ignored: Collection[str]
-) -> list[KeyForm]:
+def key_forms(pool: Table, file: LabelFile, unkeyed: Collection[str], ignored: Collection[str]) -> list[Keys]:
     """Return the ways in which a file's keys may have been made, if columns or flags have changed since.
 
     These are only guesses at where to look, the likeliest first: a row is found only if its hash is its key.
@@ -47,8 +206,8 @@ def key_forms(
     added = [name for name in pool.columns if name not in (*entries[0].shown, *pool.vector_columns)]
     omissions = islice(dict.fromkeys(_omissions(entries, set(added), unkeyed, ignored)), _MOST_TRIES)
     new_names = [name for name in added if name not in unkeyed]
-    renamings = list(islice(_renamings(new_names, file.spare, unkeyed), _MOST_RENAMINGS))
-    forms = [*map(KeyForm, omissions), *renamings]
+    renamings = list(islice(_renamings(pool, new_names, file.spare, unkeyed), _MOST_RENAMINGS))
+    forms = [*(Keys(pool, without) for without in omissions), *renamings]
     if file.respelt:  # Either the pool's names were tidied, or the file's.
         forms += [replace(f, former_names=f.former_names + file.respelt) for f in (forms[0], *renamings)]
     if pool.images:
@@ -80,16 +239,16 @@ def _omissions(
         yield from (frozenset({*changing, *extra, name}) for name in candidates)
 
 
-def _renamings(added: list[str], spare: list[str], unkeyed: Collection[str]) -> Iterator[KeyForm]:
+def _renamings(pool: Table, added: list[str], spare: list[str], unkeyed: Collection[str]) -> Iterator[Keys]:
     """Pair the pool's new names with the file's old ones, in order. A new name left over is a new column."""
     for count in range(min(len(added), len(spare)), 0, -1):
         for new in combinations(added, count):
             without = frozenset({*unkeyed, *added}.difference(new))
             for old in combinations(spare, count):
-                yield KeyForm(without, tuple(zip(new, old, strict=True)))
+                yield Keys(pool, without, tuple(zip(new, old, strict=True)))
 
 
-def _read_the_other_way(pool: Table, entries: list[Entry], form: KeyForm) -> frozenset[str]:
+def _read_the_other_way(pool: Table, entries: list[Entry], form: Keys) -> frozenset[str]:
     """Tell, by the file's own cells and keys, in which columns 01/02/2024 or 1.234 has changed its meaning.
 
     A column that is no feature may be in doubt when picks are written, until new rows or a flag settle it.
@@ -103,7 +262,7 @@ def _read_the_other_way(pool: Table, entries: list[Entry], form: KeyForm) -> fro
     guesses = dict.fromkeys(map(frozenset, chain([[], dates, numbers, dates + numbers], singles)))
     wanted, scores = {entry.key for entry in entries}, {}
     for guess in islice(guesses, _MOST_TRIES):
-        scores[guess] = len(wanted.intersection(keys_in(pool, replace(form, reread=guess)).of_cells(shown)))
+        scores[guess] = len(wanted.intersection(replace(form, reread=guess).of_cells(shown)))
         if scores[guess] == len(wanted):
             break
     return max(scores, key=scores.__getitem__)
@@ -147,7 +306,7 @@ def match_by_id(
         found[entry] = chosen[0]
         if rows != same or len(rows) > 1:
             guessed[entry] = f"{entry.id!r} as {ids[chosen[0]]!r} (row {chosen[0]})"
-    note = f"Some ids in {file.name} are respelt, or fit several rows. Took {places(guessed.values(), 3)}."
+    note = f"Some ids in {file.name} are respelt, or fit several rows. Took {first_few(guessed.values(), 3)}."
     # Zeros that pad every id to one width can be put back without doubt.
     is_padded = len(set(map(len, ids))) == 1 and all(cell.isdigit() and len(cell) < 16 for cell in ids)
     guesses = {entry for entry in guessed if not (is_padded and entry.id.isdigit())}
@@ -184,7 +343,7 @@ def match(
         if gone:
             state = "Kept" if file.is_unseen else "Unlabelled"
             notes.append(
-                f"{state} in {file.name}, and no longer in the pool: {places(e.place for e in gone)}."
+                f"{state} in {file.name}, and no longer in the pool: {first_few(e.place for e in gone)}."
             )
         rows |= found
     return rows, notes
@@ -218,11 +377,11 @@ def _by_other_cells(
     pool, entries = evidence.pool, [entry for entry in file.entries if entry.key]
     if 2 * len(found) >= len(entries) or not (shown := shown_cells(entries)):
         return None
-    if keys_in(pool, KeyForm(frozenset(evidence.unkeyed))).of_cells(shown) != [e.key for e in entries]:
+    if Keys(pool, frozenset(evidence.unkeyed)).of_cells(shown) != [e.key for e in entries]:
         return None
     like_ids = {name for name, own in shown.items() if len(set(own) - {""}) == len(own)}
     for column in islice(filter(like_ids.difference(evidence.unkeyed).__contains__, columns), _MOST_TRIES):
-        keys = keys_in(pool, KeyForm(frozenset([*evidence.unkeyed, column])))
+        keys = Keys(pool, frozenset([*evidence.unkeyed, column]))
         wanted = keys.of_cells(shown)
         rows = _rows_by_key(keys.search(set(wanted)))
         # Rows that have little but that column to tell them apart cannot be found without it.
@@ -251,7 +410,7 @@ def match_by_key(
     """
     copies: dict[Entry, list[int]] = {}
     wanted = {entry.key for file in files for entry in file.entries}
-    searched: dict[KeyForm, list[Found]] = {}  # Serves every file.
+    searched: dict[Keys, list[Found]] = {}  # Serves every file.
     for file in files:
         left = [entry for entry in file.entries if entry.key]
         forms = key_forms(pool, file, unkeyed, ignored)
@@ -262,17 +421,17 @@ def match_by_key(
             if not left or (by_cells and (form in searched or not left[0].shown)):
                 continue
             if not by_cells and form not in searched:
-                searched[form] = keys_in(pool, form).search(wanted)
-            found = keys_in(pool, form).search(wanted, shown_cells(left)) if by_cells else searched[form]
+                searched[form] = form.search(wanted)
+            found = form.search(wanted, shown_cells(left)) if by_cells else searched[form]
             rows_of = _rows_by_key(found)
             copies |= {entry: rows_of[entry.key] for entry in left if entry.key in rows_of}
             left = [entry for entry in left if entry not in copies]
     return _share_out(files, copies, taken)
 
 
-def _still_in_place(pool: Table, entries: list[Entry], form: KeyForm) -> dict[Entry, list[int]]:
+def _still_in_place(pool: Table, entries: list[Entry], form: Keys) -> dict[Entry, list[int]]:
     spots = {e: e.position for e in entries if e.position is not None and e.position < len(pool)}
-    found = keys_in(pool, form).of(list(spots.values())) if spots else []
+    found = form.of(list(spots.values())) if spots else []
     return {entry: [row] for (entry, row), key in zip(spots.items(), found, strict=True) if key == entry.key}
 
 
@@ -341,5 +500,5 @@ def _rows_gone(pool: Table, file: LabelFile, gone: list[Entry], none_found: bool
         )
     return InputError(
         f"{len(gone):,} of the {len(file.entries):,} rows of {file.name} are gone from the pool: "
-        f"{places(entry.place for entry in gone)}. {cause}"
+        f"{first_few(entry.place for entry in gone)}. {cause}"
     )

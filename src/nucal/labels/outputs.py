@@ -10,8 +10,8 @@ from itertools import chain, count
 from pathlib import Path
 
 from nucal.errors import InputError
-from nucal.labels import labelstudio
 from nucal.labels.picks import KEY
+from nucal.labels.tools import import_json
 from nucal.tables.table import Table
 from nucal.tables.writing import Columns, check_outputs, is_same_file, write_atomically, write_table
 from nucal.wording import announce
@@ -48,7 +48,7 @@ class Outputs:
     def table(self, path: Path, columns: Columns, pool: Table | None = None) -> None:
         """Write in the format that the name's ending asks for. Picks may be .json, for Label Studio."""
         if path.suffix.lower() == ".json" and KEY in columns:
-            self.text(path, labelstudio.import_json(columns, pool))
+            self.text(path, import_json(columns, pool))
             return
         with self._keeping_old(path):
             write_table(path, columns, force=self._force)

@@ -11,8 +11,7 @@ import numpy as np
 
 from nucal.arrays import Indices
 from nucal.errors import InputError
-from nucal.labels.key_forms import KeyForm
-from nucal.labels.keys import keys_in
+from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.spreadsheets import FAILED_LOOKUP
 from nucal.labels.values import CANNOT_LABEL, OWNER
@@ -52,16 +51,13 @@ _YES = {"yes", "y", "true", "t", "x", "1", "1.0", "1,0"}
 _NO = {"no", "n", "false", "f", "", "0", "0.0", "0,0"}
 
 
-def picks_columns(
-    pool: Table, labels: Labels, rows: list[int], form: KeyForm, id: str | None
-) -> dict[str, list[Any]]:
+def picks_columns(keys: Keys, labels: Labels, rows: list[int], id: str | None) -> dict[str, list[Any]]:
     """Return the columns of the picks file for `rows`."""
-    keys = keys_in(pool, form).of(rows) if rows else []
-    return laid_out(labels, rows, own_columns(pool, rows, id), keys)
+    return laid_out(labels, rows, own_columns(keys.table, rows, id), keys.of(rows))
 
 
 def answer_columns(
-    pool: Table, labels: Labels, asked: list[tuple[int, str]], form: KeyForm, id: str | None
+    keys: Keys, labels: Labels, asked: list[tuple[int, str]], id: str | None
 ) -> dict[str, list[Any]]:
     """Return picks with a line for each row and labeller in `asked`. It shows nothing of the others'."""
     rows = [row for row, _ in asked]
@@ -71,8 +67,7 @@ def answer_columns(
     )
     lines = replace(labels, asked=dict(enumerate(askings)))
     lines = lines.showing(dict(enumerate(starmap(labels.answer, asked))))
-    keys = keys_in(pool, form).of(rows) if rows else []
-    columns = laid_out(lines, list(lines.asked), own_columns(pool, rows, id), keys)
+    columns = laid_out(lines, list(lines.asked), own_columns(keys.table, rows, id), keys.of(rows))
     return columns | {ROW: rows, WHO: [who for _, who in asked]}
 
 

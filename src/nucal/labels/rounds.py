@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from nucal.arrays import Indices
-from nucal.labels.key_forms import Keys
+from nucal.labels.keys import Keys
 from nucal.wording import as_flags, as_typed
 
 NO_FLAGS = "defaults"

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +14,7 @@ from nucal.labels.labels import Labels
 from nucal.labels.spreadsheets import ERROR_CELL, FAILED_LOOKUP, SERIAL_DATES, is_written_date
 from nucal.labels.values import CANNOT_LABEL, LIKE_MISSING, NO_TAGS, Answer, Label, as_cell, class_of, tags_in
 from nucal.models.targets import detect_task
-from nucal.wording import as_typed, plural
+from nucal.wording import as_typed, first_few, plural
 
 _JOINER = r"(?<=.)[,|#/+&，、\n]+(?=.)"
 _ANY_JOINER = rf"(?<=\w)[ :]+(?=\w)|{_JOINER}"  # Between tags. Classes often share words.
@@ -154,14 +155,8 @@ def like_blanks(answers: list[Answer], labels: Labels) -> Counter[str]:
     return Counter({answer.row: answer.label.text for answer in found}.values())
 
 
-def places(items: Iterable[str], most: int = 10) -> str:
-    """Join the first few phrases, whose users' text is quoted already."""
-    items = list(items)
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
 def _cells(answers: list[Answer]) -> str:
-    return places(f"{answer.label.text[:40]!r} at {answer.where}" for answer in answers)
+    return first_few(f"{answer.label.text[:40]!r} at {answer.where}" for answer in answers)
 
 
 def refuse_error_cells(answers: list[Answer]) -> None:
@@ -267,3 +262,21 @@ def _unlike_columns(answers: list[Answer]) -> Iterator[tuple[str, bool, str]]:
                 "name them with --properties."
             )
             yield doubt, True, "--task regression"
+
+
+def namesakes(known: Sequence[str], invited: Sequence[str] = ()) -> list[str]:
+    """Warn of names that differ only in case, or of a newcomer whose name is like that of someone absent."""
+    absent = {name.casefold(): name for name in known if name not in invited}
+    if invited:
+        new = (name for name in invited if name not in known)
+        pairs = [
+            (name, absent[near])
+            for name in new
+            for near in get_close_matches(name.casefold(), absent, 1, 0.75)
+        ]
+    else:
+        pairs = [(name, other) for name in known if (other := absent[name.casefold()]) != name]
+    return [
+        f"{one!r} and {other!r} count as two labellers. If they are one, spell them alike."
+        for one, other in pairs
+    ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nucal.features.encoded import Encoded
 from nucal.features.priors import Priors
-from nucal.labels.key_forms import KeyForm
+from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.picks import picks_columns
 from nucal.tables.table import Table
@@ -22,7 +22,7 @@ class Origin:
     priors: Priors | None
     seed: int
     id: str | None
-    key_form: KeyForm
+    keys: Keys
     encode: Callable[[], Encoded]  # Put off, since a search's page needs no features, and those may be slow.
 
     @property
@@ -35,4 +35,4 @@ class Origin:
 
     def picks(self, rows: list[int], labels: Labels | None = None) -> Columns:
         """Return the columns of a picks file, by default with the labels that the result was made from."""
-        return picks_columns(self.table, labels or self.labels, rows, self.key_form, self.id)
+        return picks_columns(self.keys, labels or self.labels, rows, self.id)

@@ -13,14 +13,13 @@ from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.labels.picks import CONFIDENCE, CONSENSUS, LABEL, STD, WHO, as_cell
-from nucal.labels.slips import places
 from nucal.models.consensus import ValueConsensus
 from nucal.prediction.consensus import tabled, weigh
 from nucal.prediction.several import ByName, for_each
 from nucal.results import ROW, short_repr
 from nucal.team.disputes import differing
 from nucal.team.statistics import cohen_kappas, krippendorff_alpha
-from nucal.wording import plural, worded
+from nucal.wording import first_few, plural, worded
 
 _RELIABLE, _TENTATIVE = 0.8, 0.667  # Krippendorff's own thresholds.
 
@@ -77,11 +76,11 @@ class Agreement:
         what = (
             "The share of each labeller's variance that is not error" if self.bias else "Estimated accuracy"
         )
-        lines.append(f"{what}: {places(f'{who!r} {share:.0%}' for who, share in self.accuracy.items())}.")
+        lines.append(f"{what}: {first_few(f'{who!r} {share:.0%}' for who, share in self.accuracy.items())}.")
         if self.bias:
-            lines.append(f"Estimated bias: {places(f'{w!r} {self.bias[w]:+.2g}' for w in self.accuracy)}.")
+            lines.append(f"Estimated bias: {first_few(f'{w!r} {self.bias[w]:+.2g}' for w in self.accuracy)}.")
         if self._labels.tag is None and (pairs := self.confused.most_common(3)):
-            lines.append(f"Most confused: {places(f'{a!r} and {b!r} ({n:,})' for (a, b), n in pairs)}.")
+            lines.append(f"Most confused: {first_few(f'{a!r} and {b!r} ({n:,})' for (a, b), n in pairs)}.")
         if len(self.disputed):
             lines.append(f"Disputed, the least sure first: row {listing(self.disputed)}.")
         return lines

@@ -11,9 +11,9 @@ import numpy as np
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded
-from nucal.labels.labellers import namesakes
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import file_name
+from nucal.labels.slips import namesakes
 from nucal.labels.values import names_among
 from nucal.selection.request import Selection
 from nucal.wording import announce

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nucal.labels.slips import places
 from nucal.report.page import Section, listed_rows, page
 from nucal.tables.table import Table
 from nucal.team.agreement import Agreement, Agreements
+from nucal.wording import first_few
 
 _MOST_PAIRS = 50
 
@@ -38,7 +38,7 @@ def _tables(result: Agreement, table: Table) -> Iterator[Section]:
 
     def habit(who: str) -> str:
         slips = (f"{said} for {best} ({n:,})" for (best, said), n in result.confusions[who].most_common(3))
-        return f"{result.bias[who]:+.3g}" if result.bias else places(slips)
+        return f"{result.bias[who]:+.3g}" if result.bias else first_few(slips)
 
     def shown(value: object) -> str:
         return f"{value:.4g}" if isinstance(value, float) else str(value)
@@ -62,7 +62,9 @@ def _tables(result: Agreement, table: Table) -> Iterator[Section]:
     )
     rows = result.disputed.tolist()
     columns = {
-        "Answers": [places(f"{who}: {shown(own)}" for who, own in labels.given(row).items()) for row in rows],
+        "Answers": [
+            first_few(f"{who}: {shown(own)}" for who, own in labels.given(row).items()) for row in rows
+        ],
         "Consensus": [shown(result.consensus[row]) for row in rows],
         "Deviation" if result.bias else "Chance": [
             f"{spread:.2g}" if result.bias else f"{min(spread, 0.99):.0%}"

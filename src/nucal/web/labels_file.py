@@ -28,7 +28,6 @@ from nucal.labels.journal import (
     digest,
     warn_if_renamed,
 )
-from nucal.labels.keys import keys_in
 from nucal.labels.labels import Labels
 from nucal.labels.picks import ANSWER, KEY, ROW, WHO, label_heading, laid_out, own_columns, own_headings
 from nucal.labels.values import CANNOT_LABEL
@@ -63,7 +62,6 @@ class LabelsFile:
     def __init__(self, path: Path, setup: Setup) -> None:
         self.path, self._setup = path, setup
         self.journal = Journal(path)
-        self._keys = keys_in(setup.table, setup.roles.key_form)
         self._headings = list(own_columns(setup.table, [], setup.roles.id))
         self._copied: dict[int, tuple[str, list[str]]] = {}
         self._lines: dict[int, int] = {}  # In the journal, by row.
@@ -97,7 +95,7 @@ class LabelsFile:
         """Fetch ahead what the lines of these rows will need. On a large pool it may take a pass."""
         if new := [row for row in rows if row not in self._copied]:
             columns = own_columns(self._setup.table, new, self._setup.roles.id).values()
-            for place, (row, key) in enumerate(zip(new, self._keys.of(new), strict=True)):
+            for place, (row, key) in enumerate(zip(new, self._setup.keys.of(new), strict=True)):
                 self._copied[row] = key, [column[place] for column in columns]
 
     def cells(self, row: int) -> list[str]:

@@ -13,12 +13,11 @@ from nucal.errors import InputError
 from nucal.labels.labels import Labels
 from nucal.labels.record import Record
 from nucal.labels.rounds import Asking
-from nucal.labels.slips import places
 from nucal.labels.values import OWNER
 from nucal.tables.table import DECIMAL_MARKS
 from nucal.web.form import Form, Typed, answer_of, as_typed, in_words
 from nucal.web.labels_file import LabelsFile
-from nucal.wording import plural
+from nucal.wording import first_few, plural
 
 
 @dataclass(frozen=True)
@@ -193,7 +192,7 @@ class Store:
         self.clashes += clashes
         if len(blanked) > 1:  # A slip can clear a whole column, and a passing notice could be missed.
             self.clashes.append(
-                f"{len(blanked):,} labels were blanked in {self.file.path.name}: {places(blanked)}. "
+                f"{len(blanked):,} labels were blanked in {self.file.path.name}: {first_few(blanked)}. "
                 "If that was a slip, undo it in the spreadsheet and save again."
             )
         if edits:

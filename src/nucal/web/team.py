@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from nucal.errors import InputError
-from nucal.labels.labellers import namesakes
 from nucal.labels.labels import Labels
+from nucal.labels.slips import namesakes
 from nucal.labels.values import CANNOT_LABEL, OWNER
 from nucal.team.assignments import USUAL_OVERLAP, Team
 from nucal.team.disputes import differing

@@ -3,7 +3,7 @@
 python benchmarks/trust.py DATA_FOLDER tuning|unseen [SEED]
 
 Each pool is labelled in adaptive rounds, by label-free picks and at random, and judged on its other rows.
-For the tuning sets, this also prints the corrections that nucal.models.committee.calibration should hold.
+For the tuning sets, this also prints the corrections that nucal.models.confidence should hold.
 """
 
 import sys
@@ -23,9 +23,8 @@ from sklearn.linear_model import LogisticRegression
 import nucal
 from nucal.assessment.assess import forecast
 from nucal.features.encoded import encode
-from nucal.models import auto
-from nucal.models.committee import calibration
-from nucal.models.committee.views import Seen
+from nucal.models import auto, confidence
+from nucal.models.committee.survey import Seen
 from nucal.models.scores import rmse_interval
 from nucal.prediction.result import LEAST_SUSPICION
 
@@ -130,13 +129,13 @@ def labellings(pool, y, task, rng, seed):
 
 def judge_classes(pool, y, rows, rest, rng):
     """Return figures on a fit's confidence and suspects, and what the corrections are fitted to."""
-    terms, original = [], calibration.corrections
-    with mock.patch.object(calibration, "corrections", lambda *a: terms.append(original(*a)) or terms[0]):
+    terms, original = [], confidence.corrections
+    with mock.patch.object(confidence, "corrections", lambda *a: terms.append(original(*a)) or terms[0]):
         found = nucal.predict(pool, rows, y[rows], task="classification")
     committee, X = found.model.committee_, pool.pool.take(rest).astype(float)
     right, seen = found.predictions[rest] == y[rest], Seen(committee.views, X)
     blended = committee.blended([seat.member.scores(seen) for seat in committee.seats])
-    signs = committee.confidence.signs(calibration.Evidence(*blended, committee.familiarity.nearest(X)[1]))
+    signs = committee.confidence.signs(confidence.Evidence(*blended, committee.familiarity.nearest(X)[1]))
     figures = {
         "error": 1 - right.mean(),
         "wrong": np.sum(~right),

@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from nucal import Campaign, Encoder, InputError, load
 from nucal.arrays import inner_products
 from nucal.features.treatments.text import word_vectors
-from nucal.models.committee.parts import negative_log_likelihood
+from nucal.models.committee.process import parts_misfit
 
 WORDS = ["card", "cards", "lost", "my", "top", "up", "a", "rate", "exchange", "naïve", "pin", "refund"]
 
@@ -122,8 +122,8 @@ def test_the_gradient_of_the_parts_likelihood():
     rng = np.random.default_rng(0)
     points, Y, settings = rng.normal(size=(3, 12, 1)), rng.normal(size=(12, 2)), rng.normal(size=4)
     distances = (points - points.transpose(0, 2, 1)) ** 2
-    expected = approx_fprime(settings, lambda at: negative_log_likelihood(at, distances, Y)[0])
-    np.testing.assert_allclose(negative_log_likelihood(settings, distances, Y)[1], expected, atol=1e-5)
+    expected = approx_fprime(settings, lambda at: parts_misfit(at, distances, Y)[0])
+    np.testing.assert_allclose(parts_misfit(settings, distances, Y)[1], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("density", [0.002, 0.2])

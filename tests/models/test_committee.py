@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal, rankdata
 
 from nucal.kernels.standard import Matern
 from nucal.models.committee import members, process, survey
-from nucal.models.committee.views import Seen, Views
+from nucal.models.committee.survey import Seen, Views
 
 
 def seen(X):

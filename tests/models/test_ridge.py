@@ -106,7 +106,7 @@ def test_the_guards_keep_a_fit_to_noise_nearer_the_mean(monkeypatch):
 
     guarded = excess_error()
     for name in ("_LIKELIHOOD_SHARE", "_BANDWIDTH_PULL", "_PENALTY_PULL"):
-        monkeypatch.setattr(f"nucal.models.ridge_solver.{name}", 0)
+        monkeypatch.setattr(f"nucal.models.ridge.{name}", 0)
     assert guarded < 0.8 * excess_error()
 
 
@@ -120,7 +120,7 @@ def test_the_chosen_settings_give_the_same_model_again(kernel):
 
 
 def test_many_rows_are_tuned_on_a_sample_and_fitted_in_full(monkeypatch):
-    monkeypatch.setattr("nucal.models.ridge_solver._BANDWIDTH_ROWS", 40)
+    monkeypatch.setattr("nucal.models.ridge._BANDWIDTH_ROWS", 40)
     X, y = problem(0, 120)
     model = KernelRidge().fit(X, y)
     assert np.all(model.dual_coef_ != 0)

@@ -16,7 +16,7 @@ from nucal.features.encoded import Encoded, encode
 from nucal.kernels.binding import require_square
 from nucal.labels.in_memory import contradiction, listed
 from nucal.labels.labels import Labels
-from nucal.models.adapters import (
+from nucal.models.fitting import (
     blaming,
     fit_to_classes,
     fresh_copy,

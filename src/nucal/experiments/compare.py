@@ -19,7 +19,7 @@ from nucal.features.encoded import Encoded, encode
 from nucal.features.options import EncodeOptions
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import require_square
-from nucal.models.adapters import kernel_for
+from nucal.models.fitting import kernel_for
 from nucal.models.targets import read_targets
 from nucal.parallel import check_jobs
 from nucal.progress import showing_progress

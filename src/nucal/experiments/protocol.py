@@ -11,7 +11,7 @@ from nucal.kernels import Gaussian, Kernel
 from nucal.kernels.base import gram
 from nucal.kernels.distances import median_of_pairs, squared_distances
 from nucal.kernels.standard import decay
-from nucal.models.ridge_solver import RidgePath
+from nucal.models.ridge import RidgePath
 from nucal.pools import ArrayPool, sample_rows
 from nucal.selection.named import SEARCHES
 from nucal.selection.request import Request, gather

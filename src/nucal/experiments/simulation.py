@@ -15,9 +15,9 @@ from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
 from nucal.kernels import Kernel
 from nucal.kernels.base import is_precomputed
-from nucal.models.adapters import blaming, fit_to_classes, narrowed, seeded
 from nucal.models.auto import AutoClassifier, AutoRegressor
 from nucal.models.committee.survey import Survey
+from nucal.models.fitting import blaming, fit_to_classes, narrowed, seeded
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.svm import SVM
 from nucal.picking.select import select

@@ -18,12 +18,10 @@ from nucal.kernels.standard import Radial
 from nucal.models.answers import NORMAL_95, Familiarity
 from nucal.models.committee import members
 from nucal.models.committee.blend import Committee, Errors, Seat, Warp
-from nucal.models.committee.calibration import Confidence, Evidence
 from nucal.models.committee.members import Candidate, Expansion
 from nucal.models.committee.process import tuning_rows
-from nucal.models.committee.survey import Survey
-from nucal.models.committee.views import Seen
-from nucal.models.confidence import true_classes, wild_chances, with_classmates
+from nucal.models.committee.survey import Seen, Survey
+from nucal.models.confidence import Confidence, Evidence, true_classes, wild_chances, with_classmates
 from nucal.models.estimator import require_fit_memory
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier, _Ridge
 from nucal.pools import ArrayPool

@@ -14,8 +14,7 @@ from nucal.arrays import Array, Indices, Matrix, distinct_rows, squared_norms
 from nucal.kernels import Gaussian, Linear
 from nucal.models.answers import Answers
 from nucal.models.committee.members import Basis, Expansion, Member
-from nucal.models.committee.survey import Survey
-from nucal.models.committee.views import Seen, Views, column_variances, dense
+from nucal.models.committee.survey import Seen, Survey, Views, column_variances, dense
 
 _STEPS = 4
 _KEPT = 0.2  # The share of a class's score that stays its name's.

@@ -1,19 +1,227 @@
-"""The paper's model, kernel regularised least squares, as scikit-learn estimators."""
+"""The paper's model, kernel regularised least squares: its solver, its tuning and its estimators.
+
+On a few labels the lowest leave-one-out error is often a fluke that extrapolates wildly. Two mild guards
+answer that, and fade as labels grow in number or clarity: a share of the marginal likelihood, and a pull
+towards the median distance for the bandwidth and a tenth of the mean eigenvalue for the regularisation.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
-from nucal.arrays import Array, Matrix, slices
+from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
 from nucal.errors import InputError
-from nucal.kernels.base import diagonal, gram, is_precomputed, parts
-from nucal.kernels.standard import Radial
+from nucal.kernels.base import Kernel, diagonal, gram, is_precomputed, parts, replace_parts, resolve
+from nucal.kernels.distances import manhattan_distances, median_of_pairs, squared_distances
+from nucal.kernels.standard import Gaussian, Laplacian, Radial, decay
 from nucal.models.estimator import KernelEstimator, as_input_errors, check_classes, require_fit_memory
-from nucal.models.ridge_solver import Grid, Sample
-from nucal.pools import BLOCK_VALUES
+from nucal.pools import BLOCK_VALUES, sample_rows
 from nucal.validation import check_matrix, check_positive, check_weights
+
+_LIKELIHOOD_SHARE = 0.25
+_BANDWIDTH_PULL = 0.5  # On n log(loss), per squared octave.
+_PENALTY_PULL = 0.2  # The same, per squared decade.
+_BANDWIDTH_ROWS = 1000  # With more rows, the bandwidth is chosen on a sample of them.
+_WIDEST = 4  # 2⁴ median distances: by then a Gaussian is as good as linear.
+_NARROWEST = -9
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Training rows with copies merged, which leaves the fit as it is.
+
+    It keeps leave-one-out honest, as no row is predicted from its own copy, and makes a weight of 2 the
+    same as a row given twice.
+    """
+
+    rows: Indices  # (m,) the first of each set of copies; rows without weight are left out.
+    group: Indices  # (n,) each given row's place in `rows`, or -1 if it has no weight.
+    targets: Array  # (m, outputs) weighted means.
+    weights: Array  # (m,) summing to one.
+    scatter: Array  # (outputs,) the variance of targets among copies.
+    count: int  # Given rows that have weight.
+
+    @classmethod
+    def merge(cls, X: Matrix, targets: Array, weights: Array) -> "Sample":
+        weights = weights / weights.max()
+        kept = np.flatnonzero(weights > 1e-100)
+        first, place = distinct_rows(X[kept])
+        shares = weights[kept] / weights.sum()
+        totals = np.bincount(place, shares)
+        means = np.zeros((len(first), targets.shape[1]))
+        np.add.at(means, place, (shares / totals[place])[:, None] * targets[kept])
+        scatter = shares @ (targets[kept] - means[place]) ** 2 * len(kept) / max(len(kept) - len(first), 1)
+        group = np.full(len(weights), -1)
+        group[kept] = place
+        return cls(kept[first], group, means, totals, scatter, len(kept))
+
+
+class RidgePath:
+    """Minimise Σ wᵢ (h(xᵢ) + b - yᵢ)² + λ‖h‖² for any λ, where the weights sum to one.
+
+    With S = diag(√w), the solution is α = S G S y, where G = V diag(1 / (s + λ)) Vᵀ comes from the
+    eigenpairs of SKS. A free intercept b confines these to the directions orthogonal to √w.
+    """
+
+    def __init__(self, gram: Array, targets: Array, weights: Array, fit_intercept: bool) -> None:
+        self.targets = targets
+        self.weights = weights / weights.sum()
+        self.fit_intercept = fit_intercept
+        self.roots = np.sqrt(self.weights)
+        self.size = float(self.weights @ np.diag(gram))  # What rounding errors are relative to.
+        # The weights that define the origin: the mean row with an intercept, else zero.
+        self._origin = self.weights if fit_intercept else np.zeros(len(gram))
+        self._row_means = gram @ self._origin
+        self._offset = self._origin @ targets
+        matrix = self._centred(gram) * self.roots * self.roots[:, None]
+        if fit_intercept:  # Make √w the lowest eigenvector, well apart from the others, and drop it.
+            matrix -= np.outer(self.roots * (self.size or 1), self.roots)
+        values, vectors = np.linalg.eigh(matrix)
+        self.values = np.maximum(values[int(fit_intercept) :], 0)
+        self.vectors = np.ascontiguousarray(vectors[:, int(fit_intercept) :])
+        self._projections = self.vectors.T @ (self.roots[:, None] * (targets - self._offset))
+
+    def solve(self, penalty: float) -> tuple[Array, Array]:
+        """Return α, (m, outputs), and b, (outputs,)."""
+        dual = self.roots[:, None] * (self.vectors @ (self._projections / (self.values + penalty)[:, None]))
+        dual -= np.outer(self._origin, dual.sum(axis=0))  # Σα = 0 with an intercept, also after rounding.
+        return dual, self._offset - self._row_means @ dual
+
+    def residuals(self, penalties: Array) -> Array:
+        """Return (m, penalties, outputs): each target less its prediction once its weight is set to zero."""
+        inverse = 1 / (self.values[:, None] + penalties)
+        shape = (len(self.targets), len(penalties), self.targets.shape[1])
+        if not len(inverse):
+            return np.full(shape, np.nan)
+        scaled = inverse[:, :, None] * self._projections[:, None]
+        dual = (self.vectors @ scaled.reshape(len(inverse), -1)).reshape(shape)
+        dual /= (self._precisions(inverse) * self.roots[:, None])[:, :, None]
+        return np.asarray(dual)
+
+    def surprise(self, penalties: Array, unit: float) -> Array:
+        """Return each penalty's marginal likelihood at its best scale, as a squared error in `unit`s."""
+        variances = self.values[:, None] + penalties
+        misfit = ((self._projections / unit) ** 2).sum(axis=1) @ (1 / variances)
+        return np.asarray(misfit * np.exp(np.log(variances).mean(axis=0)))
+
+    def losses(self, penalties: Array, relative: Array | None) -> Array:
+        """Return what tuning minimises. `relative` gives the penalties on the scale where 0.1 is usual."""
+        unit = float(np.abs(self.targets).max()) or 1.0  # So that no square overflows or vanishes.
+        residuals = self.residuals(penalties) / unit
+        errors = self.weights @ np.einsum("npo,npo->np", residuals, residuals)
+        losses = errors ** (1 - _LIKELIHOOD_SHARE) * self.surprise(penalties, unit) ** _LIKELIHOOD_SHARE
+        pulls = 0 if relative is None else _PENALTY_PULL * np.log10(relative / 0.1) ** 2
+        return np.asarray(losses * np.exp(pulls / len(self.targets)))
+
+    def amplitude(self, penalty: float) -> Array:
+        """Return (outputs,): the prior variance at which leave-one-out z-scores have a mean square of one."""
+        precisions = self._precisions(1 / (self.values + penalty)) * self.weights
+        return np.asarray(precisions @ self.residuals(np.array([penalty]))[:, 0] ** 2 / len(precisions))
+
+    def variance(self, penalty: float, cross: Array, own: Array) -> Array:
+        """Return the posterior variance of h + b under a unit prior, from k(x, training rows) and k(x, x)."""
+        prior = own - 2 * cross @ self._origin + self._row_means @ self._origin
+        explained = ((self._centred(cross) * self.roots) @ self.vectors) ** 2 @ (1 / (self.values + penalty))
+        return np.asarray(np.maximum(prior - explained, 0) + penalty * self.fit_intercept)
+
+    def _precisions(self, inverse: Array) -> Array:
+        return np.asarray(self.vectors**2 @ inverse)
+
+    def _centred(self, cross: Array) -> Array:
+        shifted = cross - self._row_means
+        shifted -= (shifted @ self._origin)[:, None]
+        return np.asarray(shifted)
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    kernel: Kernel
+    penalty: float
+    path: RidgePath
+    loss: float
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """What is left to choose, and among what."""
+
+    penalties: Array  # Candidates for λ, as multiples of the mean eigenvalue; the first wins a tie.
+    fixed_penalty: float | None
+    fit_intercept: bool
+
+    def run(self, kernel: Kernel, X: Matrix, targets: Array, weights: Array) -> Tuned:
+        """Fill in whatever was left open. The rows of X are distinct, and their weights positive."""
+        if not any(map(_is_open, parts(kernel))) or len(targets) < 3:
+            kernel = resolve(kernel, X)
+        elif len(targets) <= _BANDWIDTH_ROWS:
+            return self._over_bandwidths(_Family(kernel, X), targets, weights)
+        else:
+            rows = sample_rows(len(targets), _BANDWIDTH_ROWS, np.random.default_rng(0))
+            kernel = self._over_bandwidths(_Family(kernel, X[rows]), targets[rows], weights[rows]).kernel
+        return self._over_penalties(kernel, gram(kernel, X), targets, weights)
+
+    def _over_bandwidths(self, family: "_Family", targets: Array, weights: Array) -> Tuned:
+        def attempt(octave: float) -> tuple[float, float, Tuned]:
+            tuned = self._over_penalties(*family.at(2.0**octave), targets, weights)
+            return tuned.loss * np.exp(_BANDWIDTH_PULL * octave**2 / len(targets)), octave, tuned
+
+        # Starting at the median distance makes it the answer when the labels cannot tell.
+        coarse = min(map(attempt, sorted(range(family.narrowest, _WIDEST + 1), key=abs)), key=itemgetter(0))
+        return min(coarse, attempt(coarse[1] + 0.5), attempt(coarse[1] - 0.5), key=itemgetter(0))[2]
+
+    def _over_penalties(self, kernel: Kernel, matrix: Array, targets: Array, weights: Array) -> Tuned:
+        path = RidgePath(matrix, targets, weights, self.fit_intercept)
+        if self.fixed_penalty is None:
+            mean = path.values.sum() / len(targets) or path.size or 1.0
+            penalties = self.penalties * mean
+        else:
+            penalties = np.array([self.fixed_penalty])
+        penalties = np.maximum(penalties, 1e-13 * path.size)  # Any less, and rounding would be fitted.
+        if len(targets) < 3:  # Too few to judge by: take the middle of the range.
+            return Tuned(kernel, float(penalties[len(penalties) // 2]), path, np.inf)
+        losses = path.losses(penalties, self.penalties if self.fixed_penalty is None else None)
+        best = int(np.argmax(losses <= losses.min() * (1 + 1e-9)))
+        return Tuned(kernel, float(penalties[best]), path, float(losses[best]))
+
+
+def _is_open(part: Kernel) -> bool:
+    return isinstance(part, Radial) and part.bandwidth is None
+
+
+class _Family:
+    """A kernel's matrices on fixed rows, as its open bandwidths run over multiples of the median distance."""
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self.kernel, self.X = kernel, X
+        self.distances: dict[type, Array] = {}
+        self.medians: dict[type, float] = {}
+        self.narrowest = 0  # In octaves: below half the gap to its neighbour, a row sees no other.
+        for kind in {type(part) for part in parts(kernel) if _is_open(part)}:
+            squared = kind is not Laplacian
+            with np.errstate(over="ignore", invalid="ignore"):
+                distances = (squared_distances if squared else manhattan_distances)(X, X)
+            self.distances[kind] = distances
+            self.medians[kind] = median_of_pairs(distances, squared=squared)
+            gap = np.median(np.partition(distances, 1, axis=1)[:, 1]) ** (0.5 if squared else 1)
+            octave = np.log2(max(gap / 2 / self.medians[kind], 2.0**_NARROWEST))
+            self.narrowest = min(self.narrowest, int(np.floor(octave + 1e-9)))
+
+    def at(self, factor: float) -> tuple[Kernel, Array]:
+        def widen(part: Kernel) -> Kernel:
+            if isinstance(part, Radial) and part.bandwidth is None:
+                return replace(part, bandwidth=factor * self.medians[type(part)])
+            return part
+
+        kernel = replace_parts(self.kernel, widen)
+        if not isinstance(kernel, Radial):
+            return kernel, gram(kernel, self.X)
+        width = factor * self.medians[type(kernel)]
+        scale = 2 * width * width if isinstance(kernel, Gaussian) else width
+        return kernel, decay(self.distances[type(kernel)].copy(), scale)
 
 
 class _Ridge(KernelEstimator):

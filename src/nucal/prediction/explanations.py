@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nucal.arrays import Array, Matrix
 from nucal.models.answers import Answers
-from nucal.models.committee.views import column_variances
+from nucal.models.committee.survey import column_variances
 from nucal.pools import sample_rows
 from nucal.prediction.fit import Fit
 from nucal.tables.table import Table

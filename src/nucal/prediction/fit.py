@@ -17,18 +17,20 @@ from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import as_kernel, bind
 from nucal.labels.labels import Labels
 from nucal.memory import fits
-from nucal.models.adapters import blaming, fresh_copy, narrowed
 from nucal.models.answers import Answers, Familiarity, Opinions
 from nucal.models.committee.blend import Committee
 from nucal.models.committee.survey import FEW_ROWS, Survey
 from nucal.models.fitting import (
     Fitted,
     Measuring,
+    blaming,
     fit_auto,
     fit_classifier,
     fit_regressor,
     fit_tuned_svm,
+    fresh_copy,
     has_own_std,
+    narrowed,
 )
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import ClassScores, Score, accuracy, rmse, rmse_interval

@@ -24,9 +24,9 @@ from nucal.features.treatments import base, categories, embedded, molecules, qua
 from nucal.kernels.base import Multiple, Product, Sum, is_precomputed
 from nucal.kernels.standard import Matern
 from nucal.labels.outputs import Outputs
-from nucal.models import auto, confidence, fitting, names, ridge, ridge_solver, scores, sources, svm
+from nucal.models import auto, confidence, fitting, names, ridge, scores, sources, svm
 from nucal.models.answers import Familiarity
-from nucal.models.committee import blend, calibration, members, survey, views
+from nucal.models.committee import blend, members, survey
 from nucal.prediction import informed
 from nucal.prediction.fit import Fit, Predictor
 from nucal.prediction.format1 import converted
@@ -82,16 +82,16 @@ KINDS: dict[str, type] = {
     "forest basis": members.Forest,
     "graph basis": survey.Graph,
     "mixture basis": survey.Mixtures,
-    "views": views.Views,
+    "views": survey.Views,
     "ridge regressor": ridge.KernelRidge,
     "ridge classifier": ridge.KernelRidgeClassifier,
-    "ridge path": ridge_solver.RidgePath,
-    "ridge sample": ridge_solver.Sample,
+    "ridge path": ridge.RidgePath,
+    "ridge sample": ridge.Sample,
     "svm": svm.SVM,
     "class answers": fitting.Classifying,
     "number answers": fitting.Measuring,
     "calibration": confidence.Calibration,
-    "confidence": calibration.Confidence,
+    "confidence": confidence.Confidence,
     "familiarity": Familiarity,
     "informed answers": informed.Informed,
     "voice": informed.Voice,

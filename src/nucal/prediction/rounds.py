@@ -20,13 +20,11 @@ from nucal.features.priors import class_key
 from nucal.kernels import Gaussian, Kernel
 from nucal.kernels.binding import as_kernel
 from nucal.labels.values import tags_in
-from nucal.models.adapters import blaming, fit_to_classes, fresh_copy, names_for_fitting, narrowed
 from nucal.models.answers import Answers, answer_pool
 from nucal.models.committee.blend import Committee
 from nucal.models.committee.members import Expansion
-from nucal.models.committee.survey import Survey
-from nucal.models.committee.views import Seen, column_variances
-from nucal.models.fitting import fit_auto
+from nucal.models.committee.survey import Seen, Survey, column_variances
+from nucal.models.fitting import blaming, fit_auto, fit_to_classes, fresh_copy, names_for_fitting, narrowed
 from nucal.models.ridge import KernelRidgeClassifier
 from nucal.models.targets import Targets, is_blank, read_targets
 from nucal.pools import sample_rows

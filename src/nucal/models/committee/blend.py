@@ -7,9 +7,9 @@ from scipy.special import softmax
 
 from nucal.arrays import Array, Matrix, slices
 from nucal.models.answers import NORMAL_95, Answers, Familiarity
-from nucal.models.committee.calibration import Confidence, Evidence
 from nucal.models.committee.members import Member
-from nucal.models.committee.views import Seen, Views
+from nucal.models.committee.survey import Seen, Views
+from nucal.models.confidence import Confidence, Evidence
 
 _BLOCK_ROWS = 2048
 

@@ -10,11 +10,15 @@ from scipy import sparse
 from nucal.arrays import Array, Indices, Matrix
 from nucal.kernels.base import Kernel, gram, resolve
 from nucal.kernels.standard import Gaussian, Laplacian, Matern
-from nucal.models.committee.parts import weigh_parts
-from nucal.models.committee.process import fit_linear_process, fit_process, learn_metric, tuning_rows
-from nucal.models.committee.survey import Graph, Mixtures, Survey
-from nucal.models.committee.views import Seen
-from nucal.models.ridge_solver import Grid
+from nucal.models.committee.process import (
+    fit_linear_process,
+    fit_process,
+    learn_metric,
+    tuning_rows,
+    weigh_parts,
+)
+from nucal.models.committee.survey import Graph, Mixtures, Seen, Survey
+from nucal.models.ridge import Grid
 
 _TREES = 60
 _FOLDS = 10

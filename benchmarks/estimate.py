@@ -21,7 +21,6 @@ from nucal.selection.holdout import draw_holdout
 
 LABELS = 100
 FOLDS = 5
-SOURCES = ("api", "theory", "selection", "models")
 
 
 def outputs(data):
@@ -115,9 +114,7 @@ def main():
         encoded, found[data.name] = encode(data.X), []
         for name in options.methods:
             work = [partial(METHODS[name], data, encoded, seed) for seed in range(options.repeats)]
-            runs = [
-                remembered(f"estimate-{name}-{seed}", data, SOURCES, run) for seed, run in enumerate(work)
-            ]
+            runs = [remembered(f"estimate-{name}-{seed}", data, run) for seed, run in enumerate(work)]
             found[data.name].append(scores(data, runs))
     table = np.array(list(found.values()))
     titles = ("Squared error over a plain sample's", "Coverage", "Width over a plain sample's")

@@ -46,7 +46,7 @@ def rare_classes(data, rng):
 
 
 def run(data):
-    return remembered("hard", data, ["models", "kernels", "selection"], lambda: compare(data, OURS, 5))
+    return remembered("hard", data, lambda: compare(data, OURS, 5))
 
 
 def main(folder):

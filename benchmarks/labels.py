@@ -1,6 +1,6 @@
 """The default strategy against its peers: test error over that of random picks.
 
-python benchmarks/labels.py DATA_FOLDER main|further|unseen [FIGURE.png]
+python benchmarks/labels.py DATA_FOLDER main|further|other|untouched [FIGURE.png]
 """
 
 import sys
@@ -19,14 +19,13 @@ def run_peers(data, repeats):
     def work():
         return compare(data, peers(data.classes), repeats, extra_budgets=None if repeats == 10 else ())
 
-    return remembered(f"peers-{repeats}", data, ["models"], work)
+    return remembered(f"peers-{repeats}", data, work)
 
 
 def run(data, repeats):
-    """Return one comparison of ours and the peers. Theirs is kept, so a new idea costs only its own runs."""
+    """Return one comparison of ours and the peers. Their picks are kept when nucal's source changes."""
     theirs = run_peers(data, repeats)
-    folders = ["models", "kernels", "selection"]
-    ours = remembered(f"ours-{repeats}", data, folders, lambda: compare(data, OURS, repeats, random_draws=1))
+    ours = remembered(f"ours-{repeats}", data, lambda: compare(data, OURS, repeats, random_draws=1))
     errors = np.concatenate([theirs.errors, ours.errors[:, 1:]], axis=1)
     return replace(theirs, strategies=(*theirs.strategies, *OURS), errors=errors)
 

@@ -1,24 +1,23 @@
 """The whole loop, five rounds of 30 labels and the default model, beside the best pair of other tools.
 
-    python benchmarks/loop.py DATA_FOLDER main|further|unseen [peers|earlier]
+    python benchmarks/loop.py DATA_FOLDER main|further|other|untouched [peers]
 
-"peers" only fills the cache. So does "earlier", run with the source of commit 579dcae on PYTHONPATH, whose
-rounds and model were kernel ridge's; the tables then include it.
+"peers" only fills the cache with the other tools' results, which do not depend on nucal.
 """
 
-import pickle
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 from datasets import GROUPS
-from protocol import CACHE, error, logistic, print_table, ratio, remembered, shown, splits
+from protocol import error, logistic, print_table, ratio, remembered, shown, splits
 from scipy import sparse
 
 import nucal
 
-ROUND, BUDGETS, SPLITS = 30, (30, 150), 2
-RANDOM_BUDGETS = (30, 150, 400, 1200)
+ROUND, BUDGETS, SPLITS = 30, (30, 150), 5
+RANDOM_BUDGETS = (30, 75, 150, 300, 600, 1200)
 POOL_ROWS, TEST_ROWS = 1200, 800
 
 
@@ -111,34 +110,38 @@ def theirs(data, X, y, pool_rows, seed):
 
 def over_splits(work, data):
     with warnings.catch_warnings(action="ignore"):
-        parts = splits(data, SPLITS, POOL_ROWS, TEST_ROWS)
-        return [work(data, data.X[rows], data.y[rows], size, seed) for seed, (rows, size) in enumerate(parts)]
+        return [
+            remembered(
+                f"loop-{work.__name__}-{seed}",
+                data,
+                partial(work, data, data.X[rows], data.y[rows], size, seed),
+                uses_nucal=work is ours,
+            )
+            for seed, (rows, size) in enumerate(splits(data, SPLITS, POOL_ROWS, TEST_ROWS))
+        ]
 
 
-def run(data, only=None):
+def run(data):
     """Return errors by name, each of shape (1, splits, budgets)."""
-    earlier = CACHE / f"{data.name}-loop-earlier.pickle"
-    if only == "earlier":
-        earlier.write_bytes(pickle.dumps(over_splits(ours, data)))
-        return {}
-    peers = remembered("loop-peers", data, [], lambda: over_splits(theirs, data))
-    found = {name: [split[name] for split in peers] for name in peers[0]}
-    if only is None:
-        folders = ["models", "kernels", "selection", "adaptive"]
-        found["nucal"] = remembered("loop", data, folders, lambda: over_splits(ours, data))
-    if earlier.exists():
-        found["earlier"] = pickle.loads(earlier.read_bytes())
+    peers = over_splits(theirs, data)
+    found = {name: [split[name] for split in peers] for name in peers[0]} | {"nucal": over_splits(ours, data)}
     return {name: np.array([errors]) for name, errors in found.items()}
 
 
-def random_labels_needed(errors):
-    """Return how many random labels the better ordinary model needs to match nucal's last round."""
+def random_labels_needed(data, errors):
+    """Return how many random labels the better ordinary model needs to match nucal's last round.
+
+    Nothing is extrapolated, so the answer lies between the smallest budget and the size of the pool.
+    """
+    _, pool_rows = next(splits(data, 1, POOL_ROWS, TEST_ROWS))
     curves = [values[0].mean(axis=0) for name, values in errors.items() if name.startswith("random")]
     curve, goal = np.minimum.accumulate(np.min(curves, axis=0)), errors["nucal"][0, :, -1].mean()
-    return np.exp(np.interp(-goal, -curve, np.log(RANDOM_BUDGETS)))
+    return np.exp(np.interp(-goal, -curve, np.log(np.minimum(RANDOM_BUDGETS, pool_rows))))
 
 
-def report(task, results):
+def report(task, datasets):
+    results = {data.name: run(data) for data in datasets}
+    needed = {data.name: random_labels_needed(data, results[data.name]) for data in datasets}
     sets = list(results.values())
     pairs = [name for name in sets[0] if " + " in name and not name.startswith("random")]
     best = max(pairs, key=lambda name: ratio(sets, "nucal", 0, name)[0])
@@ -147,23 +150,24 @@ def report(task, results):
         own = max(pairs, key=lambda pair, errors=errors: ratio([errors], "nucal", 0, pair)[0])
         errors["each set's best pair"] = errors[own]
         ratios = (f"{ratio([errors], 'nucal', 0, rival)[0]:.2f}" for rival in (best, own))
-        rows.append([name, *ratios, own, f"{random_labels_needed(errors):.0f}"])
+        rows.append([name, *ratios, own, f"{needed[name]:.0f}"])
     header = ["Set", f"Over {best}", "Over its best", "Its best", "Random labels to match 150 (cap 1,200)"]
     print_table(f"{task}: nucal's error on each set", header, rows)
-    print("Median random labels:", np.median([random_labels_needed(errors) for errors in sets]).round())
-    rivals = [best, "each set's best pair", *(["earlier"] if all("earlier" in e for e in sets) else [])]
+    print("Median random labels:", np.median(list(needed.values())).round())
+    rivals = [best, "each set's best pair"]
     last = [{name: values[:, :, -1:] for name, values in errors.items()} for errors in sets]
     rows = [[rival, *(shown(*ratio(part, "nucal", 0, rival)) for part in (sets, last))] for rival in rivals]
     print_table(f"{task}: nucal's error over", ["Rival", "30 and 150 labels", "150 labels"], rows)
 
 
 def main(folder, group, only=None):
-    CACHE.mkdir(exist_ok=True)
     large_enough = [data for data in GROUPS[group][0](folder) if len(data.y) >= 700]
+    if only == "peers":
+        for data in large_enough:
+            over_splits(theirs, data)
+        return
     for task in ("classification", "regression"):
-        results = {data.name: run(data, only) for data in large_enough if data.task == task}
-        if only is None:
-            report(task, results)
+        report(task, [data for data in large_enough if data.task == task])
 
 
 if __name__ == "__main__":

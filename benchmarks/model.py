@@ -1,10 +1,11 @@
 """The default model against kernel ridge on the same picks, and how far its answers can be trusted.
 
-python benchmarks/model.py DATA_FOLDER main|further|unseen|tables
+python benchmarks/model.py DATA_FOLDER main|further|other|untouched|tables
 """
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 from datasets import GROUPS, table_sets
@@ -14,7 +15,7 @@ import nucal
 from nucal.features.encoded import encode
 from nucal.features.options import EncodeOptions
 
-POOL_ROWS = 1500
+POOL_ROWS, SPLITS = 1500, 5
 SWAPPED = 15  # Of 300 labels.
 
 
@@ -25,12 +26,7 @@ def measure(data, rows, seed):
     pool, y = encode(data.X.iloc[rows] if is_table else data.X[rows], options=options), data.y[rows]
     found = {name: [] for name in ("auto", "ridge", "trust", "by std", "caught")}
     for budget in (budget for budget in BUDGETS if budget <= 0.6 * len(y)):
-        picks = remembered(
-            f"picks-{len(y)}-{budget}-{seed}",
-            data,
-            [],
-            lambda budget=budget: nucal.select(pool, budget, task=data.task, seed=seed).indices,
-        )
+        picks = nucal.select(pool, budget, task=data.task, seed=seed).indices
         rest = np.setdiff1d(np.arange(len(y)), picks)
         if not np.ptp(y[picks]):  # One class, so there is no model.
             for name, values in found.items():
@@ -61,14 +57,11 @@ def caught(pool, picks, y, seed):
 
 
 def run(data):
-    count = 2 if len(data.y) > 300 else 10  # On a small set, one split says little.
-
-    def work():
-        parts = enumerate(splits(data, count, POOL_ROWS, 0))
-        with warnings.catch_warnings(action="ignore"):
-            return [measure(data, rows, seed) for seed, (rows, _) in parts]
-
-    return remembered(f"model-{count}", data, ["models"], work)
+    with warnings.catch_warnings(action="ignore"):
+        return [
+            remembered(f"model-{seed}", data, partial(measure, data, rows, seed))
+            for seed, (rows, _) in enumerate(splits(data, SPLITS, POOL_ROWS, 0))
+        ]
 
 
 def mean(results, name):

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -55,12 +56,16 @@ def error(data, predicted, truth):
     return np.mean(predicted != truth) if data.classes else np.sqrt(np.mean((predicted - truth) ** 2))
 
 
-def remembered(name, data, folders, work):
-    """Return work(), from disk unless the data or nucal's source in `folders` has changed since."""
+@cache
+def _source_digest():
+    sources = sorted(Path(nucal.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
+
+
+def remembered(name, data, work, *, uses_nucal=True):
+    """Return work(), from disk unless the data has changed since, or nucal's source if the work uses it."""
     key = hashlib.sha256(data.y.tobytes() + (b"" if hasattr(data.X, "iloc") else data.X.tobytes()))
-    for folder in folders:
-        for source in sorted(Path(nucal.__file__).with_name(folder).rglob("*.py")):
-            key.update(source.read_bytes())
+    key.update(_source_digest() if uses_nucal else b"")
     path = CACHE / f"{data.name}-{name}-{key.hexdigest()[:16]}.pickle"
     if not path.exists():
         CACHE.mkdir(exist_ok=True)

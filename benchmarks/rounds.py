@@ -1,6 +1,6 @@
 """The adaptive rounds against our label-free picks and scikit-activeml's margin sampling, at 300 labels.
 
-python benchmarks/rounds.py DATA_FOLDER main|further|unseen
+python benchmarks/rounds.py DATA_FOLDER main|further|other|untouched
 """
 
 import sys
@@ -50,17 +50,16 @@ MARGINS = {
 
 
 def run(data, repeats):
-    def errors(name, folders, strategies, **options):
+    def errors(name, strategies, **options):
         work = partial(compare, data, strategies, repeats, [BUDGET], **options)
-        return errors_by_name(remembered(f"{name}-{repeats}", data, folders, work))
+        return errors_by_name(remembered(f"{name}-{repeats}", data, work))
 
-    ours = ["models", "kernels", "selection"]
     in_rounds = partial(errors, rounds=ROUNDS, random_draws=1)
-    found = in_rounds("adaptive", [*ours, "adaptive"], ["adaptive"])
+    found = in_rounds("adaptive", ["adaptive"])
     if data.classes:
-        found |= in_rounds("led", [*ours, "adaptive"], {"adaptive by logistic": led_by_logistic})
-        found |= in_rounds("margins", ["models"], MARGINS)
-    return found | errors("label-free", ours, {"label-free": "auto"})
+        found |= in_rounds("led", {"adaptive by logistic": led_by_logistic})
+        found |= in_rounds("margins", MARGINS)
+    return found | errors("label-free", {"label-free": "auto"})
 
 
 def report(task, results):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nucal.assessment.result import Assessment
     from nucal.campaign import Campaign
     from nucal.certify.result import AccuracyAssessment
-    from nucal.estimate.result import Estimate
+    from nucal.estimate.result import Estimate, Estimates
     from nucal.experiments.compare import compare
     from nucal.experiments.comparison import Comparison
     from nucal.features.encoder import Encoder
@@ -28,18 +28,20 @@ if TYPE_CHECKING:
     from nucal.prediction.result import Prediction, Predictions
     from nucal.prediction.saved import SavedModel, load
     from nucal.selection.request import Selection
-    from nucal.team.agreement import Agreement
+    from nucal.team.agreement import Agreement, Agreements
 
 __all__ = [
     "SVM",
     "AccuracyAssessment",
     "Agreement",
+    "Agreements",
     "Assessment",
     "Campaign",
     "Comparison",
     "Divergence",
     "Encoder",
     "Estimate",
+    "Estimates",
     "History",
     "InputError",
     "KernelRidge",
@@ -67,12 +69,14 @@ __all__ = [
 _HOMES: dict[str, str] = {
     "AccuracyAssessment": "certify.result",
     "Agreement": "team.agreement",
+    "Agreements": "team.agreement",
     "Assessment": "assessment.result",
     "Campaign": "campaign",
     "Comparison": "experiments.comparison",
     "Divergence": "assessment.divergence",
     "Encoder": "features.encoder",
     "Estimate": "estimate.result",
+    "Estimates": "estimate.result",
     "History": "assessment.history",
     "KernelRidge": "models.ridge",
     "KernelRidgeClassifier": "models.ridge",

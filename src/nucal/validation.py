@@ -53,6 +53,13 @@ def check_positive(what: str, value: Any, *, or_zero: bool = False) -> float:
     return float(value)
 
 
+def check_share(flag: str, value: Any) -> float:
+    """Return `value` as a float, if it is above zero and at most one."""
+    if not (_is_number(value) and 0 < value <= 1):
+        raise InputError(f"The {flag} is {value!r}. Use a share above 0 and up to 1, such as --{flag} 0.95.")
+    return float(value)
+
+
 def check_description(describe: str | None, find: Any) -> None:
     if describe is not None and find is None:
         raise InputError("A description says what to seek. Name its class with --find, or leave it out.")

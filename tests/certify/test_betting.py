@@ -9,8 +9,7 @@ from scipy.stats import binom
 
 from nucal.certify import outlook
 from nucal.certify.audit import RISK, Audit, Frozen, Step, read_audit, risk_of
-from nucal.certify.betting import Plan, plan
-from nucal.certify.outlook import Beliefs, Outlook
+from nucal.certify.outlook import Beliefs, Outlook, Plan, plan
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Asking
 

@@ -11,8 +11,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 from nucal.cli.main import main
-from nucal.experiments import datasets, protocol, running
-from nucal.experiments import pages as reproduce_page
+from nucal.experiments import datasets, reproduction, running
 
 FILES = {"report.html", "errors.csv", "decomposition.csv", "win-tie-loss.csv"}
 
@@ -31,14 +30,14 @@ def offline(monkeypatch, tmp_path):
     monkeypatch.setattr("sklearn.datasets._openml.urlopen", urlopen)
     monkeypatch.setattr("sklearn.datasets._openml.time.sleep", lambda _: None)
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "scikit-learn"))
-    monkeypatch.setattr(protocol, "_SEARCH_DRAWS", 2)
+    monkeypatch.setattr(reproduction, "_SEARCH_DRAWS", 2)
     monkeypatch.chdir(tmp_path)
     return served
 
 
 @pytest.fixture
 def no_page(monkeypatch):
-    monkeypatch.setattr(reproduce_page, "reproduce_page", lambda *_: "a page")
+    monkeypatch.setattr(reproduction, "reproduce_page", lambda *_: "a page")
 
 
 def write_set(tmp_path, name, columns=2, rows=80, seed=0, edit=lambda text: text):

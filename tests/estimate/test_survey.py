@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from nucal.estimate.survey import Domain, correction, raked, worst_of_measurements, worst_of_shares
+from nucal.estimate.design import Domain, correction, raked, worst_of_measurements, worst_of_shares
 
 
 def test_rounds_combine_without_bias_when_picks_depend_on_labels():

@@ -59,11 +59,11 @@ def test_a_callable_sees_the_pool_and_only_the_labels_it_has_paid_for():
 def test_label_driven_names_take_five_rounds(monkeypatch):
     sizes = []
 
-    def recording(X, budget, *, task, kernel, **options):
+    def recording(name, task, kernel, X, budget, **options):
         sizes.append(budget)
         return next_rows(X, budget, **options)
 
-    monkeypatch.setitem(nucal.experiments.simulation.LABEL_DRIVEN, "adaptive", recording)
+    monkeypatch.setattr("nucal.experiments.compare._built_in", recording)
     run(strategies="adaptive", budgets=10, repeats=1)
     assert sizes == [2] * 5
 

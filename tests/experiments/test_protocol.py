@@ -4,9 +4,9 @@ from definitions import definition, gaussian
 from sklearn.kernel_ridge import KernelRidge
 
 import nucal
-from nucal.experiments import protocol
-from nucal.experiments.datasets import PAIRS, PUBLISHED
-from nucal.experiments.protocol import DECOMPOSED_AT, LEARNERS, Task
+from nucal.experiments import reproduction as protocol
+from nucal.experiments.datasets import PAIRS, PUBLISHED, DataSet
+from nucal.experiments.reproduction import DECOMPOSED_AT, LEARNERS, Task
 from nucal.kernels import Gaussian
 
 RNG = np.random.default_rng(0)
@@ -65,10 +65,10 @@ def test_the_groups_of_eigenvalues_are_those_of_the_decomposition(run):
 
 def test_preparing_caps_the_rows_and_survives_a_constant_column():
     raw = np.c_[np.arange(1500.0), np.full(1500, 0.1)]
-    rows, labels = protocol.prepare(raw, raw[:, 0])
-    assert rows[:, 0] == pytest.approx((labels - labels.mean()) / labels.std())
-    assert (len(set(labels)), rows[:, 1].any()) == (1000, False)
-    assert labels.max() > 1400
+    data = DataSet.of("set", raw, raw[:, 0] >= 1400)
+    assert (data.X[:, 0].mean(), data.X[:, 0].std()) == pytest.approx((0, 1))
+    assert (len(set(data.X[:, 0])), data.X[:, 1].any()) == (1000, False)
+    assert data.X[data.y > 0, 0].min() > data.X[data.y < 0, 0].max()
 
 
 def test_the_search_finds_the_best_on_its_grid(monkeypatch):

@@ -7,10 +7,9 @@ import nucal
 from nucal import InputError
 from nucal.features.encoded import encode
 from nucal.find.aim import read_aim
-from nucal.find.classes import class_scores, ridge_duals
+from nucal.find.classes import View, class_scores, ridge_duals, views_of
 from nucal.find.highest import _OPTIMISM, Process, _surprise, believer, upper_bounds
 from nucal.find.picks import run_find
-from nucal.find.views import View, views_of
 from nucal.kernels import Gaussian
 from nucal.pools import ArrayPool
 from nucal.wording import TableWarning

@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 from team_tools import NAMES, answers_to, blobs, told
 
 from nucal import Campaign, InputError
-from nucal.team.statistics import cohen_kappas, krippendorff_alpha
+from nucal.team.agreement import cohen_kappas, krippendorff_alpha
 
 CASES = Path(__file__).parents[1] / "cases"
 

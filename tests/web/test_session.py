@@ -9,8 +9,7 @@ from cli_tools import fill, messages, read, write
 import nucal
 from nucal.campaign.setup import open_campaign
 from nucal.errors import InputError
-from nucal.estimate.design import Design
-from nucal.estimate.survey import correction
+from nucal.estimate.design import Design, correction
 from nucal.labels.labels import Labels
 from nucal.labels.picks import picks_columns
 from nucal.labels.rounds import Asking

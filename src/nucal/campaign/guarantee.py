@@ -9,7 +9,7 @@ import numpy as np
 
 from nucal.campaign.setup import Setup
 from nucal.certify.audit import Audit, Frozen, pool_digest, read_audit
-from nucal.certify.outlook import Beliefs, Outlook, allowed_errors, check_accuracy
+from nucal.certify.outlook import Beliefs, Outlook, allowed_errors
 from nucal.certify.result import AccuracyAssessment, assess_accuracy, covered, out_of_reach
 from nucal.errors import InputError, listing
 from nucal.kernels import Linear
@@ -18,7 +18,7 @@ from nucal.labels.rounds import UNASKED
 from nucal.picking.select import Wish
 from nucal.selection.request import Selection
 from nucal.tables.table import cells_of
-from nucal.validation import check_budget
+from nucal.validation import check_budget, check_share
 from nucal.wording import announce
 
 log = logging.getLogger("nucal")
@@ -45,7 +45,7 @@ def is_shown(setup: Setup, labels: Labels, accuracy: float) -> bool:
 
 
 def assess_guarantee(setup: Setup, labels: Labels, accuracy: float) -> AccuracyAssessment:
-    outlook, notes = _outlook(setup, labels, check_accuracy(accuracy))
+    outlook, notes = _outlook(setup, labels, check_share("accuracy", accuracy))
     if outlook.beliefs and not outlook.audit and np.isin(labels.holdout, outlook.labels.known).any():
         from nucal.prediction.several import fit_each
 
@@ -64,7 +64,7 @@ def select_towards(
 
     None stands for an adaptive round.
     """
-    accuracy = check_accuracy(accuracy)
+    accuracy = check_share("accuracy", accuracy)
     others = ("holdout", "find", "cost", "group", "per_group", "target")
     given = [name for name in others if getattr(wish, name) is not getattr(Wish(0), name)]
     if given := given + ["strategy"] * (wish.strategy != "auto"):

@@ -1,7 +1,7 @@
 """A campaign's results as tables and pages."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from nucal.campaign.setup import Setup
@@ -39,11 +39,6 @@ class Origin:
         roles = self.setup.roles
         if isinstance(result, Selection) and result.assignments:
             return self.answers(now, result.assignments)
-        if hasattr(result, "disputed"):  # An agreement, for the owner to rule on.
-            rows = list(dict.fromkeys([*result.disputed.tolist(), *self.labels.asked]))
-            picks = list(picks_columns(self.setup.keys, self.labels, rows, roles.id).items())
-            labelled = 1 + len(self.labels.by_column())
-            return dict([*picks[:labelled], *result._beside(rows).items(), *picks[labelled:]])
         if isinstance(result, Selection):
             rows = [*result.indices.tolist(), *result.holdout.tolist()]
             return picks_columns(self.setup.keys, now, rows, roles.id)
@@ -66,13 +61,8 @@ class Origin:
             return str(result._page(self.plain))
         # These bring in matplotlib, which is slow to load.
         from nucal.assessment.report import assessment_page, history_page
-        from nucal.certify.report import accuracy_page
-        from nucal.estimate.report import estimate_page
-        from nucal.experiments.pages import compare_page, search_comparison_page
-        from nucal.find.report import search_page
         from nucal.picking.report import selection_page
         from nucal.prediction.report import prediction_page, several_page
-        from nucal.team.report import agreement_page
 
         setup, labels = self.setup, self.labels
         source = setup.table.path.name if setup.table.path else ""
@@ -91,24 +81,10 @@ class Origin:
             "Predictions": lambda: several_page(setup.encoded, result, source=source),
             "Assessment": lambda: assessment_page(setup.encoded, result, source=source, seed=setup.seed),
             "History": lambda: history_page(result, source),
-            "SearchAssessment": lambda: search_page(
-                result, setup.table, labels, source, self._guesses(result.find)
-            ),
-            "AccuracyAssessment": lambda: accuracy_page(result, setup.table, labels, source, self._guesses()),
-            **dict.fromkeys(("Agreement", "Agreements"), lambda: agreement_page(result, setup.table, source)),
-            "Estimate": lambda: estimate_page(result, source),
-            "Estimates": lambda: estimate_page(result, source),
-            "Comparison": lambda: compare_page(result, source),
-            "SearchComparison": lambda: search_comparison_page(result, source),
         }
         return pages[type(result).__name__]()
 
-    def _guesses(self, sought: Any = None) -> list[str]:
-        """Say how any guesses have fared. A search's labels say only whether a row has the `sought` tag."""
+    def _guesses(self) -> list[str]:
         from nucal.prediction.guesses import so_far
 
-        priors, labels = self.setup.priors, self.labels
-        if sought is not None and priors is not None and priors.has_tags:
-            tags = {row: frozenset({label} & {sought}) for row, label in labels.values.items()}
-            labels = replace(labels, values=tags, has_tags=True, declared=(sought,), answers={})
-        return list(so_far(priors, self.setup.table, labels))
+        return list(so_far(self.setup.priors, self.setup.table, self.labels))

@@ -10,6 +10,7 @@ import hashlib
 import json
 import re
 import zlib
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
@@ -19,7 +20,6 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices, slices
-from nucal.certify.betting import Bets
 from nucal.errors import InputError
 from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
@@ -29,6 +29,7 @@ from nucal.tables.table import Table
 
 RISK = 0.05
 _FIRST_SHARE = 0.85  # Each audit takes this share of the risk that those before it have left.
+_HIGHEST_STAKE = 0.9
 _CELL = re.compile(r"a1-([1-9][0-9]?)\.([1-9][0-9]{0,6})(?:-([0-9]{1,6})\.([0-9]{1,6})-([\w=-]*))?")
 _LATER_VERSION = re.compile(r"a([2-9]|[1-9][0-9]+)-")
 _MOST_CHARACTERS = 30_000  # A spreadsheet's cell holds 32,767.
@@ -77,6 +78,51 @@ class Step:
             )
         copy = parts if spare >= len(parts) else []  # So that deleting one line loses nothing.
         return [f"a1-{audit}.{step}{part}" for part in (*parts, *[""] * (spare - len(copy)), *copy)]
+
+
+@dataclass(frozen=True, eq=False)
+class Bets:
+    """Bets against each number of errors that the frozen labels may hold.
+
+    Rows are drawn one by one without replacement. Row i has the chance q and the stake x < 1, and their
+    product c is the same for all rows. If R of the rows that could be drawn are wrong, then wealth times
+    (1 - x * wrong) / (1 - c * R) keeps its mean. So by Ville's inequality, the wealth that is bet against the
+    true count ever reaches 1 / risk with a chance of at most that risk, however the chances were chosen.
+
+    Each array has an entry for every draw. What is not known counts against the bettor.
+    """
+
+    chances: Array
+    stakes: Array
+    wrong: Array  # 1 if the row's label showed its frozen one to be wrong.
+    unanswered: Array  # 1 if it has no label.
+    found: Array  # How many of the rows that could be drawn have since proved wrong.
+    outside: Array  # How many of the rows that still have no label could not be drawn.
+
+    def against_many(self, errors: int) -> Array:
+        """Return the log wealth after each draw, if the unlabelled rows hold at least so many errors."""
+        lost = np.log1p(-self.stakes) * (self.wrong + self.unanswered)
+        return np.cumsum(lost - np.log1p(-self._expected_loss(errors)))
+
+    def against_few(self, errors: int) -> Array:
+        """Return the log wealth of the opposite bets, if the unlabelled rows hold at most so many errors."""
+        price = np.log1p(self.chances * self.stakes * (self.found + errors))
+        return np.cumsum(np.log1p(self.stakes) * self.wrong - price)
+
+    def slope(self, errors: int) -> float:
+        """Return what the last of `against_many` gains by each further error that is found."""
+        return float(np.sum(self.chances * self.stakes / (1 - self._expected_loss(errors))))
+
+    def interval(self, unlabelled: int, risk: float) -> tuple[int, int]:
+        """Return the fewest and the most errors among so many unlabelled rows that no bet has ruled out."""
+        counts, goal = range(unlabelled + 1), -np.log(risk)
+        high = bisect_left(counts, True, lo=1, key=lambda n: self.against_many(n).max(initial=0) >= goal) - 1
+        low = bisect_left(counts, True, hi=high, key=lambda n: self.against_few(n).max(initial=0) < goal)
+        return low, high
+
+    def _expected_loss(self, errors: int) -> Array:
+        drawable = self.found + (errors - self.outside).clip(0)
+        return np.asarray((self.chances * self.stakes * drawable).clip(max=_HIGHEST_STAKE))
 
 
 @dataclass(frozen=True, eq=False)

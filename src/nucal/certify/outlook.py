@@ -4,7 +4,6 @@ Only `Audit.interval` is guaranteed. All else rests on the model's doubts, which
 """
 
 import math
-import numbers
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,8 +13,6 @@ from scipy.special import expit, logit
 
 from nucal.arrays import Array, Indices
 from nucal.certify.audit import Audit, Frozen, Step, risk_of
-from nucal.certify.betting import Plan, plan
-from nucal.errors import InputError
 from nucal.labels.labels import Labels
 from nucal.models.scores import Score
 
@@ -25,14 +22,56 @@ _OPTIMISM = 0.85  # An audit ends at its first lucky moment, so sooner than its 
 _SURE = 0.9  # A row with this chance of being checked anyway may as well teach the model first.
 _LEARNING = 0.3  # Errors are expected to fall as the number of labels to this power.
 _AFRESH = 1.3  # A new audit must be expected to be so many times cheaper.
+_STAKES = np.array([90, 80, 70, 60, 50, 42, 35, 28, 22, 17, 13, 10, 7, 5, 3, 2, 1, 0.3, 0.1]) / 100
+_GAINS = np.geomspace(0.1, 300, 56)
+_BINS = 40
+_LEAST_NEED = 0.5
 
 
-def check_accuracy(accuracy: Any) -> float:
-    if isinstance(accuracy, bool) or not (isinstance(accuracy, numbers.Real) and 0 < float(accuracy) <= 1):
-        raise InputError(
-            f"The accuracy is {accuracy!r}. Use a share above 0 and up to 1, such as --accuracy 0.95."
-        )
-    return float(accuracy)
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The stakes that are expected to finish an audit soonest. No guarantee depends on their being wise."""
+
+    checks: float  # How many rows that is expected to take.
+    stakes: Array  # For each row. Its chance in a draw goes by 1 / stake.
+    reach: Array  # Each row's chance of being checked before the end.
+
+
+def plan(doubts: Array, allowed: int, need: float, slope: float = 0) -> Plan:
+    """Plan to gain `need` in log wealth against more than `allowed` errors among rows with these doubts.
+
+    In continuous time, a row with the stake x is drawn at the rate 1 / x, for a time t. The bets gain t for
+    each error that is left, and for one found at the time s they gain s + log(1 - x) + `slope`. For each t, a
+    price of wealth in checks gives every level of doubt its best stake, and bisection finds that price.
+    """
+    count = len(doubts)
+    if count <= allowed or allowed < 0:
+        return Plan(count if allowed < 0 else 0, np.full(count, 0.5), np.full(count, float(allowed < 0)))
+    # The bins are narrowest among the most doubtful rows, which differ most.
+    edges = np.unique(np.round(count * (1 - np.linspace(1, 0, _BINS + 1) ** 1.5)).astype(int))
+    sizes = np.diff(edges)
+    levels = np.add.reduceat(np.sort(doubts), edges[:-1]) / sizes
+    times = _GAINS / (allowed + 1)
+    rates = times[:, None] / _STAKES
+    reach = -np.expm1(-rates)  # (times, stakes)
+    when = _STAKES * (1 - rates * np.exp(-rates) / reach)
+    gains = (reach * (when + np.log1p(-_STAKES) + slope))[:, None, :] * levels[:, None]
+
+    def best(log_prices: Array) -> tuple[Array, Array]:
+        choices = np.argmax(np.exp(log_prices)[:, None, None] * gains - reach[:, None, :], axis=2)
+        gained = np.take_along_axis(gains, choices[..., None], 2)[..., 0] @ sizes + _GAINS
+        return choices, gained >= max(need, _LEAST_NEED)
+
+    low, high = np.full(len(times), -3.0), np.full(len(times), 16.0)
+    for _ in range(12):
+        middle = (low + high) / 2
+        is_enough = best(middle)[1]
+        low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
+    choices, is_enough = best(high)
+    checks = np.where(is_enough, np.take_along_axis(reach, choices, 1) @ sizes, count)
+    time = len(times) - 1 - np.argmin(checks[::-1])
+    stakes = np.exp(np.interp(doubts, levels, np.log(_STAKES[choices[time]])))
+    return Plan(min(float(checks[time]), count - allowed), stakes, -np.expm1(-times[time] / stakes))
 
 
 def allowed_errors(accuracy: float, size: int) -> int:
@@ -71,9 +110,7 @@ class Outlook:
     @cached_property
     def awaited(self) -> Indices:
         """The pending rows that have not been passed over."""
-        asked = self.labels.asked
-        last = max((asked[row].order or 0 for row in self.labels.values), default=0)
-        return np.array([row for row in self.labels.pending.tolist() if (asked[row].order or 0) > last], int)
+        return np.setdiff1d(self.labels.pending, self.labels.skipped)
 
     @cached_property
     def lost(self) -> int:
@@ -179,18 +216,17 @@ class Outlook:
         doubts, later = np.sort(self._own_doubts[self.free]), math.inf
         for more in (known // 4, known, 4 * known):
             # Picks that teach mend errors too, though not the very likeliest.
-            rest = (
-                np.delete(doubts, np.arange(len(doubts))[::-2][:more]) * (known / (known + more)) ** _LEARNING
-            )
-            checks = plan(_OPTIMISM * rest, allowed, -math.log(risk_of(self.begun + 1))).checks
+            rest = np.delete(doubts, np.arange(len(doubts))[::-2][:more])
+            checks = self._plan_afresh(allowed, rest * (known / (known + more)) ** _LEARNING).checks
             later = min(later, len(doubts) - len(rest) + checks)
         if later < now.checks and not self.beliefs.has_guesses:
             return Route("teach", later)
         is_early = later < now.checks or np.count_nonzero(now.reach > _SURE) > 0.1 * now.checks
         return Route("mend" if is_early else "freeze", min(later, now.checks))
 
-    def _plan_afresh(self, allowed: int) -> Plan:
-        return plan(_OPTIMISM * self._own_doubts[self.free], allowed, -math.log(risk_of(self.begun + 1)))
+    def _plan_afresh(self, allowed: int, doubts: Array | None = None) -> Plan:
+        doubts = self._own_doubts[self.free] if doubts is None else doubts
+        return plan(_OPTIMISM * doubts, allowed, -math.log(risk_of(self.begun + 1)))
 
     def _plan_onward(self, audit: Audit, allowed: int) -> Plan:
         """Rows that are awaited, or will be asked for again, are expected to err as their doubts say."""

@@ -1,7 +1,7 @@
 """Whether enough of the final labels are shown to be right, and how that reads in words."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 import numpy as np
@@ -10,11 +10,18 @@ from nucal.certify.audit import RISK, Audit
 from nucal.certify.outlook import Outlook, allowed_errors
 from nucal.errors import listing
 from nucal.labels.labels import Labels
+from nucal.labels.values import as_cell
+from nucal.report.figures import COLOURS, chart, new_axes
+from nucal.report.origin import Origin
+from nucal.report.page import Picture, Section, listed_rows, page
 from nucal.results import short_repr
+from nucal.tables.table import Table
 from nucal.wording import plural, worded
 
 _GOALS = (0.9, 0.95, 0.98, 0.99)
 _SURE = f"at {1 - RISK:.0%} confidence"
+
+_MOST_POINTS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,27 @@ class AccuracyAssessment:
     def __repr__(self) -> str:
         wrong = "about {:,} wrong ({:,} to {:,})".format(self.wrong, *self.wrong_interval)
         return short_repr(self, wrong, can_stop=self.can_stop, more_checks=self.more_checks)
+
+    def _page(self, origin: Origin) -> str:
+        from nucal.prediction.guesses import so_far  # It brings in scikit-learn, which is slow to load.
+
+        audit, table, labels = self._audit, origin.table, origin.labels
+        tiles = [
+            ("Stop" if self.can_stop else "Label on", f"for {percent(self.accuracy)} right"),
+            (share_right(self.wrong_interval[1], self.rows), "or more are right, at 95% confidence"),
+            (f"{self.wrong:,}", "wrong final labels, about"),
+            (f"{self.labelled:,}", f"of {self.rows:,} rows labelled"),
+        ]
+        forecast = [[percent(goal), f"about {n:,}" if n else "none"] for goal, n in self.checks_for.items()]
+        sections = [
+            Section("Findings", self.summary()),
+            Section("The guesses so far", list(so_far(origin.priors, table, labels))),
+            Section("For a paper's methods", [self.methods] if self.methods else []),
+            Section("What further labels would buy", (), ["Share shown to be right", "Labels"], forecast),
+            *([_errors_found(audit, table, labels)] if audit else []),
+        ]
+        pictures = [_course(self, audit, labels)] if audit else []
+        return page("The accuracy of the final labels", origin.source, tiles, pictures, sections)
 
 
 def percent(share: float) -> str:
@@ -93,7 +121,7 @@ def _findings(outlook: Outlook, accuracy: float, checks: dict[float, int]) -> It
 
 def _caveats(outlook: Outlook, accuracy: float) -> Iterator[str]:
     labels = outlook.labels
-    skipped = np.setdiff1d(labels.pending, outlook.awaited).tolist()
+    skipped = labels.skipped.tolist()
     kinds = {
         "skipped or tied" if labels.answers else "skipped": len(skipped),
         "marked ?": len(labels.refused),
@@ -150,4 +178,32 @@ def _methods(outlook: Outlook) -> str:
         f"rows, and {found:,.0f} of them corrected the model. By a sequential betting test, which is valid "
         f"in finite samples and under optional stopping, at most {high:,} of the final labels are wrong, so "
         f"at least {share_right(high, size)} are right, {_SURE}."
+    )
+
+
+def _errors_found(audit: Audit, table: Table, labels: Labels) -> Section:
+    rows = audit.rows[audit.checked(labels)[0][audit.rows] > 0]
+    frozen = [as_cell(audit.classes[code]) for code in audit.codes[rows]]
+    answers = {"Label": list(map(as_cell, labels.of(rows.tolist()))), "The model's": frozen}
+    return listed_rows("Errors that the audit mended", rows, table, answers)
+
+
+def _course(result: AccuracyAssessment, audit: Audit, labels: Labels) -> Picture:
+    """Draw the interval as it stood after each round of the audit."""
+    wrong, unknown = audit.checked(labels)
+    points = []
+    for count in np.unique(np.linspace(0, len(audit.steps) - 1, _MOST_POINTS).round().astype(int)):
+        earlier = replace(audit, steps=audit.steps[: count + 1])
+        to_come = np.maximum(unknown, earlier.is_open if count + 1 < len(audit.steps) else 0)
+        bets = earlier.bets(wrong * (1 - to_come), to_come)
+        points.append((result.rows - to_come.sum(), *bets.interval(int(to_come.sum()), audit.risk)))
+    labelled, lows, highs = np.array(points).T
+    axes = new_axes((7.5, 4.0))
+    axes.fill_between(labelled, lows, highs, color=COLOURS[0], alpha=0.15, linewidth=0)
+    axes.plot(labelled, highs, "o-", color=COLOURS[0], markersize=3, label="at most, at 95% confidence")
+    allowed = allowed_errors(result.accuracy, result.rows)
+    axes.axhline(allowed, color=COLOURS[1], linestyle=":", label=f"allowed for {percent(result.accuracy)}")
+    caption = "How many final labels could be wrong, after each round of the audit."
+    return chart(
+        axes, caption, whole="xy", xlabel="rows labelled", ylabel="wrong final labels", ylim=(0, None)
     )

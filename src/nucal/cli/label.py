@@ -54,11 +54,10 @@ def label(
 
     Example: nucal label pool.csv -o labels.csv
     """
-    from nucal.certify.outlook import check_accuracy
     from nucal.features.priors import read_classes
     from nucal.labels.journal import beside
     from nucal.team.assignments import Team
-    from nucal.validation import check_description
+    from nucal.validation import check_description, check_share
     from nucal.web.links import LOOPBACK, Links
 
     share = (0 if find or accuracy else HOLDOUT_SHARE) if holdout_share is None else holdout_share
@@ -78,7 +77,7 @@ def label(
                 "--accuracy is for classes, and chooses the rows by itself. Leave out --find, "
                 "--holdout-share, --cost, --group and --task regression."
             )
-        accuracy, task = check_accuracy(accuracy), "classification"
+        accuracy, task = check_share("accuracy", accuracy), "classification"
     team = Team.of(labellers, overlap) if labellers or overlap is not None else None
     if team and cost:
         raise InputError("The page cannot count a team's costs. Leave out --cost or --labellers.")

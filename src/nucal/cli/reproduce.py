@@ -39,9 +39,6 @@ def reproduce(
     If it is interrupted, the same command carries on where it stopped.
     """
     from nucal.experiments import reproduction
-    from nucal.experiments.comparison import aligned
-    from nucal.experiments.pages import reproduce_page
-    from nucal.experiments.protocol import SETTINGS
     from nucal.pools.cluster import connected
     from nucal.tables.writing import check_outputs, write_atomically, write_table
 
@@ -54,18 +51,11 @@ def reproduce(
             sets, runs=runs, search=search, seed=seed, n_jobs=jobs, cache=output / "runs"
         )
 
-    page = reproduce_page(outcomes, source)
+    page = reproduction.reproduce_page(outcomes, source)
     for name, columns in reproduction.raw_tables(outcomes).items():
         write_table(output / name, columns, force=force)
     write_atomically(output / _PAGE, page, force=force)
-    tables = {
-        f"{setting.capitalize()} setting: win/tie/loss (the paper's in brackets)": reproduction.pair_table(
-            outcomes, setting
-        )
-        for setting in SETTINGS
-    }
-    tables["MMD at the matched bandwidth vs the customary one"] = reproduction.bandwidth_table(outcomes)
-    print_lines([aligned(tables) + "\n"])
+    print_lines([reproduction.summary(outcomes) + "\n"])
     say(f"The figures are in {output / _PAGE}, with the raw results beside it.")
 
 

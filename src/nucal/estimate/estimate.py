@@ -14,9 +14,8 @@ import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
 from nucal.errors import InputError
-from nucal.estimate.design import Design
+from nucal.estimate.design import Design, Domain, raked, worst_of_measurements, worst_of_shares
 from nucal.estimate.result import Estimate
-from nucal.estimate.survey import Domain, raked, worst_of_measurements, worst_of_shares
 from nucal.features.encoded import Encoded
 from nucal.features.inputs import read_groups
 from nucal.labels.labels import Labels

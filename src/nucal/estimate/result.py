@@ -9,11 +9,24 @@ import numpy as np
 from nucal.arrays import Array
 from nucal.errors import listing
 from nucal.prediction.several import ByName
+from nucal.report.figures import COLOURS, GREY, chart, new_axes, plain
+from nucal.report.origin import Origin
+from nucal.report.page import Picture, Section, cut_short, page, shortened
 from nucal.results import short_repr
 from nucal.wording import plural, worded
 
 _MOST_LINES = 20
 _MOST_IN_REPR = 4
+
+_MOST_DRAWN = 25
+_MOST_CLASSES_BY_GROUP = 4
+_MOST_LISTED = 2000
+_HOW_TO_READ = (
+    "Labelled rows count as they are. A model predicts the others, and its errors on the holdout correct it.",
+    "An interval rests on the holdout's being drawn at random. A poor model makes it wider, not wrong.",
+    "Each holds for 19 holdouts in 20, taken alone. Among many classes or groups, expect a few to miss.",
+    "The figures describe these rows as they would be labelled, and not wrong labels or future rows.",
+)
 
 
 class ByClass(dict[Any, Any]):
@@ -35,6 +48,24 @@ class Figure(NamedTuple):
     interval: tuple[float, float] | None
     total: float
     total_interval: tuple[float, float] | None
+    is_share: bool
+
+    @property
+    def title(self) -> str:
+        return listing([self.name]) if self.is_share else "mean"
+
+    @property
+    def ranged(self) -> str:
+        return _ranged(self.value, self.interval, "share" if self.is_share else "amount")
+
+    @property
+    def ranged_total(self) -> str:
+        return _ranged(self.total, self.total_interval, "count" if self.is_share else "amount")
+
+    @property
+    def amounts(self) -> str:
+        total, space, ends = self.ranged_total.partition(" ")
+        return f"{self.ranged}, {f'or {total} rows' if self.is_share else f'total {total}'}{space}{ends}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +128,7 @@ class Estimate:
 
     def __repr__(self) -> str:
         figures = self._figures()
-        shown = [f"{self._name(figure)} {self._ranged(figure)}" for figure in figures[:_MOST_IN_REPR]]
+        shown = [f"{figure.title} {figure.ranged}" for figure in figures[:_MOST_IN_REPR]]
         others = [f"{len(figures) - len(shown):,} more classes"] * (len(figures) > len(shown))
         groups = [f"{len(self.groups):,} groups"] * bool(self.groups)
         return short_repr(self, *shown, *others, *["no interval"] * (self.interval is None), *groups)
@@ -130,13 +161,17 @@ class Estimate:
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
         figures = self._figures()
-        width = max(len(self._name(figure)) for figure in figures[: _MOST_LINES + 1])
-        lines = [f"  {self._name(figure):{width}}  {self._amounts(figure)}" for figure in figures]
+        width = max(len(figure.title) for figure in figures[: _MOST_LINES + 1])
+        lines = [f"  {figure.title:{width}}  {figure.amounts}" for figure in figures]
         lines = [self._basis(), *_cut(lines, "classes")]
         if self.groups:
             lines.append(f"By {self.by!r}:")
             lines += _cut([part._group_line(name) for name, part in self.groups.items()], "groups")
         return [*lines, *self._remarks()]
+
+    def _page(self, origin: Origin) -> str:
+        title = "What share is in each class?" if self._are_classes else "What are the mean and the total?"
+        return _page(title, origin.source, {"": self})
 
     @property
     def _are_classes(self) -> bool:
@@ -146,9 +181,9 @@ class Estimate:
         """Return the mean, or the classes, largest first."""
         fields = self.value, self.interval, self.total, self.total_interval
         if not self._are_classes:
-            return [Figure("mean", *fields)]
+            return [Figure("mean", *fields, is_share=False)]
         names = sorted(self.value, key=lambda name: -self.value[name])
-        return [Figure(name, *(by_class and by_class[name] for by_class in fields)) for name in names]
+        return [Figure._make([name, *(each and each[name] for each in fields), True]) for name in names]
 
     def _basis(self) -> str:
         what = "Shares of" if self._are_classes else "The mean and total over"
@@ -156,23 +191,9 @@ class Estimate:
         held = f", {some} in the holdout, with 95% intervals" if self.holdout else ""
         return f"{what} {self.rows:,} rows, from {plural(self.labelled, 'label')}{held}:"
 
-    def _name(self, figure: Figure) -> str:
-        return listing([figure.name]) if self._are_classes else "mean"
-
-    def _ranged(self, figure: Figure) -> str:
-        return _ranged(figure.value, figure.interval, "share" if self._are_classes else "amount")
-
-    def _ranged_total(self, figure: Figure) -> str:
-        return _ranged(figure.total, figure.total_interval, "count" if self._are_classes else "amount")
-
-    def _amounts(self, figure: Figure) -> str:
-        total, space, ends = self._ranged_total(figure).partition(" ")
-        said = f"or {total} rows" if self._are_classes else f"total {total}"
-        return f"{self._ranged(figure)}, {said}{space}{ends}"
-
     def _group_line(self, name: Any) -> str:
         figures = self._figures()
-        shown = [f"{self._name(figure)} {self._ranged(figure)}" for figure in figures[:3]]
+        shown = [f"{figure.title} {figure.ranged}" for figure in figures[:3]]
         rest = ", …" * (len(figures) > len(shown))
         sizes = f"{self.rows:,} rows, {self.holdout:,} in the holdout"
         return f"  {'blank' if name == '' else listing([name])} ({sizes}): {', '.join(shown)}{rest}"
@@ -243,3 +264,86 @@ class Estimates(ByName[Estimate]):
 
         frames = {name: part.to_frame() for name, part in self.items()}
         return pd.concat(frames, names=["label"]).reset_index(level=0).reset_index(drop=True)
+
+    def _page(self, origin: Origin) -> str:
+        if self.has_tags:
+            return _page("What share has each tag?", origin.source, {"": Estimate._of_tags(self)}, self.notes)
+        return _page("Estimates for each property", origin.source, self, self.notes)
+
+
+def _page(title: str, source: str, parts: Mapping[str, Estimate], notes: tuple[str, ...] = ()) -> str:
+    """Return the page for one estimate, under "", or for one for each property."""
+    sections = [Section("Notes", notes)]
+    tiles, pictures = [], []
+    for name, part in parts.items():
+        figures, heading = part._figures(), shortened(name, 60)
+        header = ["class", "share", "rows"] if part._are_classes else ["mean", "total"]
+        sentences = [f"{part._basis()[:-1]}.", *part._remarks()]
+        sections += [Section(heading or "The whole pool", sentences, header, _lines(part)), _by(part, header)]
+        if name:
+            tiles += [_tile(figures[0].ranged, f"mean of {name}")] * (not part._are_classes)
+            pictures += [replace(own, caption=f"{heading}. {own.caption}") for own in _pictures(part)[:1]]
+        else:
+            tiles, pictures = [_tile(one.ranged, one.name) for one in figures[:4]], _pictures(part)
+            tiles += [_tile(figures[0].ranged_total, "total")] * (not part._are_classes)
+    return page(title, source, tiles, pictures, [*sections, Section("How to read this", _HOW_TO_READ)])
+
+
+def _by(result: Estimate, header: list[str]) -> Section:
+    lines = [
+        [_group(name), f"{part.rows:,}", f"{part.holdout:,}", *line]
+        for name, part in result.groups.items()
+        for line in _lines(part)
+    ]
+    cut = cut_short(_MOST_LISTED, len(lines), "lines are listed")
+    header = [str(result.by), "size", "in the holdout", *header]
+    return Section(f"By {result.by}", cut, header, lines[:_MOST_LISTED], is_minor=True)
+
+
+def _tile(ranged: str, name: Any) -> tuple[str, str]:
+    value, _, interval = ranged.partition(" ")
+    return value, f"{shortened(name, 24)}\n{interval}"
+
+
+def _group(name: Any) -> str:
+    return "(blank)" if name == "" else str(name)
+
+
+def _lines(result: Estimate) -> list[list[str]]:
+    return [[*[str(one.name)] * one.is_share, one.ranged, one.ranged_total] for one in result._figures()]
+
+
+def _pictures(result: Estimate) -> list[Picture]:
+    figures, pictures = result._figures(), []
+    bars = " Bars are 95% intervals." * bool(result.holdout)
+    if result._are_classes:
+        which = "Each class's share" if len(figures) <= _MOST_DRAWN else "The largest classes' shares"
+        pictures.append(_dots(figures, "share of the pool", f"{which}.{bars}"))
+    for whole in figures[:_MOST_CLASSES_BY_GROUP] if result.groups else ():
+        own = [
+            {figure.name: figure for figure in part._figures()}[whole.name]._replace(name=_group(name))
+            for name, part in list(result.groups.items())[:_MOST_DRAWN]
+        ]
+        measure = f"share of {plain(whole.name)}" if result._are_classes else "mean"
+        which = "each group" if len(result.groups) <= _MOST_DRAWN else "the largest groups"
+        caption = f"In {which}, by {shortened(result.by, 60)}. The grey line is the whole pool's.{bars}"
+        pictures.append(_dots(own, measure, caption, whole.value))
+    return pictures
+
+
+def _dots(figures: list[Figure], measure: str, caption: str, overall: float | None = None) -> Picture:
+    figures = figures[:_MOST_DRAWN]
+    axes = new_axes((5.4, 1.0 + 0.28 * len(figures)))
+    for place, figure in enumerate(figures):
+        if figure.interval and np.isinf(figure.interval).any():
+            axes.axhline(place, color=COLOURS[0], linestyle=":", linewidth=1)
+        elif figure.interval:
+            axes.hlines(place, *figure.interval, color=COLOURS[0], alpha=0.4, linewidth=4)
+        axes.plot(figure.value, place, "o", color=COLOURS[0], clip_on=False)
+    if overall is not None:
+        axes.axvline(overall, color=GREY, linewidth=1, zorder=0)
+    axes.set_yticks(range(len(figures)), [plain(figure.name) for figure in figures])
+    if figures[0].is_share:
+        axes.set_xlim(0, min(axes.get_xlim()[1], 1))
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+    return chart(axes, caption, xlabel=measure, ylim=(len(figures) - 0.4, -0.6))

@@ -1,31 +1,46 @@
 """Simulated labelling on data whose labels are known, to see which strategy saves the most."""
 
+import inspect
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from nucal.arrays import Array
+from nucal.adaptive.learner import Uncertainty
+from nucal.adaptive.version_space import split_separators
+from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
-from nucal.experiments import simulation
-from nucal.experiments.comparison import Comparison
-from nucal.experiments.running import Job, check_cache, digest, run_jobs
-from nucal.experiments.search import compare_search
-from nucal.experiments.simulation import BASELINE, TEST_SHARE, Split, read_contenders, split_rows
+from nucal.experiments.comparison import Comparison, check_budgets
+from nucal.experiments.running import TEST_SHARE, run_all, split_rows
+from nucal.experiments.search import simulate_search
 from nucal.features.encoded import Encoded, encode
 from nucal.features.options import EncodeOptions
+from nucal.kernels import Kernel
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import require_square
-from nucal.models.fitting import kernel_for
+from nucal.models.auto import AutoClassifier, AutoRegressor
+from nucal.models.committee.survey import Survey
+from nucal.models.fitting import blaming, fit_to_classes, kernel_for, narrowed, seeded
+from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+from nucal.models.svm import SVM
 from nucal.models.targets import read_targets
-from nucal.parallel import check_jobs
+from nucal.picking.select import select
+from nucal.pools import ArrayPool
 from nucal.progress import showing_progress
-from nucal.validation import check_count, check_description, check_positive
+from nucal.selection.named import STRATEGIES
+from nucal.validation import check_count, check_description, check_name, check_positive, check_rows
 
 DEFAULT_STRATEGIES = ("auto", "nuclear", "kmeans")
+_BASELINE = "random"
+_LABEL_DRIVEN, _LABEL_DRIVEN_ROUNDS = ("adaptive", "uncertainty", "version-space"), 5
+# Plain greedy: the picks for a smaller budget, or an earlier round, begin those for a larger one.
+_NESTED = ("nuclear", "discrepancy", "mmd", "variance", "coverage", "kcenter")
 _BUDGETS = (10, 20, 50, 100, 200)
 _LARGEST_EXTRA_BUDGET = 1000
 
@@ -78,92 +93,43 @@ def compare(
     cache : a folder for finished runs, from which an interrupted comparison resumes.
     find, describe : simulate a search, as `select` makes it, and count what it finds beside random reading.
     """
-    if find is not None:
-        if strategies != DEFAULT_STRATEGIES or any(
-            given is not None for given in (model, max_pool, max_test, cache)
-        ):
-            raise InputError(
-                "A search is simulated on all the rows, beside random reading. With --find, leave out "
-                "--strategy, --model, --max-pool, --max-test and --cache."
-            )
-        with showing_progress(progress):
-            encoded = encode(X, kernel=kernel, options=EncodeOptions.of(encoder))
-            return compare_search(
-                encoded,
-                y,
-                find,
-                describe=describe,
-                budgets=budgets,
-                rounds=rounds,
-                repeats=repeats,
-                seed=seed,
-                n_jobs=n_jobs,
-            )
     check_description(describe, find)
+    is_tailored = any(given is not None for given in (model, max_pool, max_test, cache))
+    if find is not None and (is_tailored or strategies != DEFAULT_STRATEGIES):
+        raise InputError(
+            "A search is simulated on all the rows, beside random reading. With --find, leave out "
+            "--strategy, --model, --max-pool, --max-test and --cache."
+        )
     repeats, seed = check_count("number of repeats", repeats, least=1), check_count("seed", seed)
     rounds = None if rounds is None else check_count("number of rounds", rounds, least=1)
-    draws = check_count("number of random draws", random_draws, least=1)
-    names = [model] if isinstance(model, str) else model if isinstance(model, list | tuple) else []
-    n_jobs, folder = check_jobs(n_jobs), check_cache(cache)
-    models = simulation.read_models(None if names else model)
+    draws, models = check_count("number of random draws", random_draws, least=1), _read_models(model)
+    seeds = range(seed * 1000003, seed * 1000003 + repeats)
     for one in [*models.values()] * 2:  # A later model may settle the kernel, which the earlier must suit.
         kernel = kernel_for(one, kernel)
     with showing_progress(progress):
         encoded = encode(X, kernel=kernel, options=EncodeOptions.of(encoder))
-        declared = next(filter(None, map(simulation.task_of, models.values())), None)
+        if find is not None:
+            return simulate_search(encoded, y, find, describe, budgets, rounds, seeds, n_jobs)
+        declared = next(filter(None, map(_task_of, models.values())), None)
         labels, task = _read_labels(y, len(encoded.pool), declared if task is None else task)
-        models = dict(simulation.named_model(name, task, encoded.kernel) for name in names) or models
-        models = simulation.for_task(models, task, encoded.kernel)
-        chosen = read_contenders(strategies, rounds=rounds, task=task, kernel=encoded.kernel)
-        _, pool_size, test_size = shape = _sizes(labels, test_share, max_pool, max_test)
-        splits = _splits(encoded, labels, task, shape, seed, repeats)
+        models = dict(_ready(name, one, task, encoded.kernel) for name, one in models.items())
+        set_aside, pool_size, test_size = _sizes(len(labels), test_share, max_pool, max_test)
         sizes, random_sizes = _read_budgets(budgets, extra_budgets, pool_size)
 
-        runs = {BASELINE: partial(simulation.random_errors, models=models, draws=draws, budgets=random_sizes)}
-        for one in chosen:
-            runs[one.name] = partial(simulation.strategy_errors, models=models, strategy=one, budgets=sizes)
-        jobs = _jobs(splits, runs, _keys(runs) if folder else {})
-        results = run_jobs(jobs, repeats * len(runs), "Comparing", n_jobs=n_jobs, cache=folder)
+        def split(repeat: int) -> _Split:
+            pool, test = split_rows(len(labels), set_aside, seed, repeat)
+            return _Split.of(encoded, labels, pool[:pool_size], test[:test_size], task, seeds[repeat])
 
-    baseline, *others = (np.stack(results[place :: len(runs)], axis=1) for place in range(len(runs)))
+        runs = {_BASELINE: partial(_random_errors, models, random_sizes, draws)}
+        for one in _read_contenders(strategies, rounds, task, encoded.kernel):
+            runs[one.name] = partial(one.errors, models, sizes)
+        results = run_all(runs, map(split, range(repeats)), repeats, "Comparing", n_jobs, cache)
+
+    baseline, *others = (own.swapaxes(0, 1) for own in results.values())
     errors = np.stack([baseline[:, :, np.isin(random_sizes, sizes)], *others], axis=1)
     return Comparison(
         task, tuple(models), tuple(runs), sizes, errors, random_sizes, baseline, pool_size, test_size
     )
-
-
-def _splits(
-    encoded: Encoded, labels: Array, task: str, sizes: tuple[int, int, int], seed: int, repeats: int
-) -> Iterator[Split]:
-    set_aside, pool_size, test_size = sizes
-    is_matrix = encoded.kernel is not None and is_precomputed(encoded.kernel)
-    if is_matrix:
-        require_square(encoded.pool.shape)
-    for repeat in range(repeats):
-        pool, test = split_rows(len(labels), set_aside, seed, repeat)
-        pool, test = pool[:pool_size], test[:test_size]
-        X = encoded.pool.take(np.concatenate([pool, test]))
-        X = X[:, pool] if is_matrix else X
-        parts = X[: len(pool)], labels[pool], X[len(pool) :], labels[test]
-        yield Split(*parts, task, is_matrix, seed * 1000003 + repeat)
-
-
-def _jobs(splits: Iterable[Split], runs: Mapping[str, Any], keys: Mapping[str, str]) -> Iterator[Job]:
-    for split in splits:
-        data = digest(split) if keys else None
-        for name, run in runs.items():
-            yield (partial(run, split), digest(data, keys[name]) if data and name in keys else None)
-
-
-def _keys(runs: Mapping[str, Any]) -> dict[str, str]:
-    keys = {name: key for name, run in runs.items() if (key := digest(run))}
-    if unknown := [name for name in runs if name not in keys]:
-        warnings.warn(
-            f"The runs of {listing(unknown)} are not cached: the strategy or a model refers to something "
-            "that cannot be pickled, so a change to it would go unnoticed.",
-            stacklevel=3,
-        )
-    return keys
 
 
 def _read_labels(y: Any, count: int, task: str | None) -> tuple[Array, str]:
@@ -183,9 +149,8 @@ def _read_labels(y: Any, count: int, task: str | None) -> tuple[Array, str]:
     return labels, targets.task
 
 
-def _sizes(labels: Array, test_share: Any, max_pool: Any, max_test: Any) -> tuple[int, int, int]:
+def _sizes(count: int, test_share: Any, max_pool: Any, max_test: Any) -> tuple[int, int, int]:
     """Return how many rows are set aside for testing, and the sizes of the pool and the test set."""
-    count = len(labels)
     aside = round(min(check_positive("test share", test_share), 1) * count)
     if not 0 < aside < count:
         raise InputError(
@@ -199,24 +164,210 @@ def _sizes(labels: Array, test_share: Any, max_pool: Any, max_test: Any) -> tupl
 
 def _read_budgets(budgets: Any, extra: Any, pool_size: int) -> tuple[Array, Array]:
     """Return the budgets, and those at which random picks are tried."""
-    if budgets is None:
-        budgets = [size for size in _BUDGETS if 2 * size <= pool_size] or [(pool_size + 1) // 2]
-    sizes = _counts(budgets, pool_size)
-    if not sizes:
-        raise InputError("`budgets` is empty. Give at least one number of labels, such as [20, 50].")
+    usual = [size for size in _BUDGETS if 2 * size <= pool_size] or [(pool_size + 1) // 2]
+    sizes = check_budgets(usual if budgets is None else budgets, pool_size)
     if extra is None:
         most = max(sizes[-1], min(pool_size, _LARGEST_EXTRA_BUDGET))
         extra = [(sizes[0] + 1) // 2, min(2 * sizes[-1], most), min(3 * sizes[-1], most)]
-    return np.array(sizes), np.array(sorted({*sizes, *_counts(extra, pool_size)}))
+    return sizes, check_budgets(extra, pool_size, *sizes)
 
 
-def _counts(budgets: Any, pool_size: int) -> list[int]:
-    budgets = budgets.tolist() if isinstance(budgets, np.ndarray) else budgets
-    given = budgets if isinstance(budgets, Iterable) and not isinstance(budgets, str) else [budgets]
-    sizes = sorted({check_count("budget", size, least=1) for size in given})
-    if sizes and sizes[-1] > pool_size:
+@dataclass(frozen=True, eq=False)
+class _Split:
+    """A pool to pick from, and test rows on which to score a model that is fitted to the picks alone."""
+
+    pool: Matrix
+    labels: Array
+    test: Matrix
+    test_labels: Array
+    task: str
+    is_precomputed: bool  # If so, the columns of both matrices are the pool's rows.
+    seed: int
+
+    @classmethod
+    def of(cls, encoded: Encoded, labels: Array, pool: Indices, test: Indices, task: str, seed: int) -> Self:
+        X = encoded.pool.take(np.concatenate([pool, test]))
+        if is_matrix := encoded.kernel is not None and is_precomputed(encoded.kernel):
+            require_square(encoded.pool.shape)
+            X = X[:, pool]
+        return cls(X[: len(pool)], labels[pool], X[len(pool) :], labels[test], task, is_matrix, seed)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey.of(ArrayPool(self.pool), self.seed)
+
+    def errors(self, models: Mapping[str, Any], picks: list[Indices]) -> Array:
+        """Return the (models, picks) test errors."""
+        return np.array([[self._error(*named, np.sort(rows)) for rows in picks] for named in models.items()])
+
+    def _error(self, name: str, model: Any, rows: Indices) -> float:
+        with blaming(name, len(rows), "Use larger budgets, or change the model"):
+            predicted = np.asarray(self._predict(model, rows)).reshape(self.test_labels.shape)
+        if self.task == "classification":
+            return float(np.mean(predicted != self.test_labels))
+        if not np.isfinite(predicted).all():
+            raise InputError(
+                f"The model {name!r} predicts NaN or infinity from {len(rows)} labels. Use another."
+            )
+        return float(np.mean((predicted - self.test_labels) ** 2))
+
+    def _predict(self, model: Any, rows: Indices) -> Any:
+        labels = self.labels[rows]
+        if self.task == "classification" and (labels == labels[0]).all():
+            return np.repeat(labels[:1], len(self.test_labels))  # Most classifiers refuse one class.
+        model, columns = seeded(model, self.seed), rows if self.is_precomputed else None
+        if isinstance(model, AutoClassifier | AutoRegressor):
+            if len(distinct_rows(self.pool[rows])[0]) > 1:
+                return model.fit_within(self._survey, self.pool[rows], labels).predict(self.test)
+            model = (KernelRidgeClassifier if self.task == "classification" else KernelRidge)()
+        fit_to_classes(model, narrowed(self.pool[rows], columns), labels)
+        return model.predict(narrowed(self.test, columns).copy())
+
+
+def _random_errors(models: Mapping[str, Any], budgets: Array, draws: int, split: _Split) -> Array:
+    """Return the (models, budgets) test errors of random picks, averaged over `draws`."""
+    orders = (rng.permutation(len(split.labels)) for rng in np.random.default_rng(split.seed).spawn(draws))
+    errors = [split.errors(models, [order[:budget] for budget in budgets]) for order in orders]
+    return np.asarray(np.mean(errors, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class _Contender:
+    name: str
+    pick: Callable[..., Any]
+    rounds: int
+    is_nested: bool = False
+
+    def errors(self, models: Mapping[str, Any], budgets: Array, split: _Split) -> Array:
+        """Return the (models, budgets) test errors, once each of the rising `budgets` is spent."""
+        if self.is_nested:
+            order = self._reach(split, int(budgets[-1]))
+            return split.errors(models, [order[:budget] for budget in budgets])
+        return split.errors(models, [self._reach(split, int(budget)) for budget in budgets])
+
+    def _reach(self, split: _Split, budget: int) -> Indices:
+        X, y, labelled, rounds = split.pool, split.labels, np.empty(0, np.intp), min(self.rounds, budget)
+        for done in range(1, rounds + 1):
+            size = -(-budget * done // rounds) - len(labelled)
+            # Copies, since a user's strategy may write to what it is given.
+            answer = self.pick(X.copy(), size, labelled=labelled.copy(), labels=y[labelled], seed=split.seed)
+            labelled = np.concatenate([labelled, self._checked(answer, size, labelled, len(y))])
+        return labelled
+
+    def _checked(self, answer: Any, size: int, labelled: Indices, pool_size: int) -> Indices:
+        who = f"The strategy {self.name!r}"
+        try:
+            rows = check_rows("picks", getattr(answer, "indices", answer), pool_size)
+        except InputError as error:
+            raise InputError(f"{who} returned picks that cannot be used: {error}") from error
+        if len(rows) != size:
+            raise InputError(
+                f"{who} returned {len(rows)} rows for a budget of {size}. Make it return {size}."
+            )
+        if (again := np.intersect1d(rows, labelled)).size:
+            raise InputError(f"{who} picked row {listing(again)} again. Make it return only new positions.")
+        return rows
+
+
+def _read_contenders(
+    given: Any, rounds: int | None, task: str, kernel: Kernel | None
+) -> Iterator[_Contender]:
+    """Yield the strategies besides the baseline, from names and callables in a list or a dict."""
+    for name, what in _named(given).items():
+        if name == _BASELINE:
+            if what != _BASELINE:
+                raise InputError(f"{name!r} is the name of the baseline. Give your strategy another name.")
+        elif callable(what):
+            _check_signature(name, what)
+            yield _Contender(name, what, rounds or 1)
+        else:
+            check_name("strategy", what, [*STRATEGIES, *_LABEL_DRIVEN])
+            count = 1 if what in _NESTED else rounds or (_LABEL_DRIVEN_ROUNDS if what in _LABEL_DRIVEN else 1)
+            yield _Contender(name, partial(_built_in, what, task, kernel), count, what in _NESTED)
+
+
+def _built_in(name: str, task: str, kernel: Kernel | None, X: Matrix, budget: int, **given: Any) -> Any:
+    """Pick by a named strategy, from what a user's own would be given."""
+    if name in STRATEGIES or name == "adaptive":
+        labels = given.pop("labels")
+        given |= {"strategy": name} if name in STRATEGIES else {"labels": labels if len(labels) else None}
+        return select(X, budget, task=task, kernel=kernel, **given)
+    if task != "classification":
+        raise InputError(f"The strategy {name!r} needs classes, but the task is {task}. Use 'adaptive'.")
+    return (Uncertainty(kernel=kernel) if name == "uncertainty" else split_separators)(X, budget, **given)
+
+
+def _check_signature(name: str, pick: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(pick).bind(None, 1, labelled=None, labels=None, seed=0)
+    except TypeError as error:
         raise InputError(
-            f"Cannot pick {sizes[-1]:,} rows: with the test rows set aside, the pool has {pool_size:,}. "
-            f"Use budgets of {pool_size:,} or less."
-        )
-    return sizes
+            f"The strategy {name!r} cannot be called: {error}. "
+            "Make it take (X, budget, *, labelled, labels, seed)."
+        ) from error
+    except ValueError:
+        pass  # Compiled functions may have no signature to check.
+
+
+def _named(given: Any) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return {str(name): what for name, what in given.items()}
+    named: dict[str, Any] = {}
+    for what in [given] if isinstance(given, str) or not isinstance(given, Iterable) else given:
+        function = what.func if isinstance(what, partial) else what
+        name = stem = what if isinstance(what, str) else getattr(function, "__name__", type(what).__name__)
+        count = 1
+        while callable(what) and (name in named or name in STRATEGIES or name in _LABEL_DRIVEN):
+            name = f"{stem} {(count := count + 1)}"
+        named[name] = what
+    return named
+
+
+def _read_models(given: Any) -> dict[str, Any]:
+    """Return models by title. Ours stay names until the task is known, and None is kernel ridge."""
+    if isinstance(given, str | list | tuple) and given:
+        return {str(name): str(name) for name in ([given] if isinstance(given, str) else given)}
+    if not isinstance(given, Mapping):
+        given = {"kernel ridge" if given is None else type(given).__name__: given}
+    if not given:
+        raise InputError("`model` is an empty dict. Give at least one model, or None for kernel ridge.")
+    for model in given.values():
+        if isinstance(model, type):
+            raise InputError(f"The model is the class {model.__name__}. Call it: {model.__name__}().")
+        if model is not None and not (hasattr(model, "fit") and hasattr(model, "predict")):
+            raise InputError(f"The model {model!r} lacks fit or predict. Use a scikit-learn estimator.")
+    return {str(name): model for name, model in given.items()}
+
+
+def _ready(title: str, model: Any, task: str, kernel: Kernel | None) -> tuple[str, Any]:
+    """Return a model's title and an unfitted estimator, if it suits the task."""
+    ours = _our_models(task, kernel)
+    if isinstance(model, str):
+        title, model = ours[check_name("model", model, ours)]
+    if _task_of(model) not in (None, task):
+        raise InputError(f"The model {title!r} is for {_task_of(model)}, but the task is {task}. Change one.")
+    return title, ours["ridge"][1] if model is None else clone(model, safe=False)
+
+
+def _our_models(task: str, kernel: Kernel | None) -> dict[str, tuple[str, Any]]:
+    """Return the title and the estimator of each model that has a name."""
+    if task == "classification":
+        auto, ridge, forest = AutoClassifier(kernel), KernelRidgeClassifier(kernel), RandomForestClassifier()
+        linear = "logistic regression", LogisticRegression(max_iter=1000)
+    else:
+        auto, ridge, forest = AutoRegressor(kernel), KernelRidge(kernel), RandomForestRegressor()
+        linear = "linear ridge", RidgeCV(np.logspace(-4, 4, 17))
+    return {
+        "auto": ("auto", ridge if kernel and is_precomputed(kernel) else auto),
+        "ridge": ("kernel ridge", ridge),
+        "svm": ("SVM", SVM(kernel)),
+        "linear": linear,
+        "forest": ("random forest", forest),
+    }
+
+
+def _task_of(model: Any) -> str | None:
+    """Return the task that a model declares, if it does."""
+    if not isinstance(model, BaseEstimator):
+        return None
+    return "classification" if is_classifier(model) else "regression" if is_regressor(model) else None

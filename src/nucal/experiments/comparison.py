@@ -1,6 +1,8 @@
-"""What `compare` returns, with its intervals and tests. The splits run along each array's first axis."""
+"""What `compare` returns, with its intervals, tests and page. Splits run along each array's first axis."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import cycle, product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,9 +10,21 @@ from scipy.optimize import isotonic_regression
 from scipy.special import stdtrit
 
 from nucal.arrays import Array
-from nucal.validation import check_name
+from nucal.errors import InputError
+from nucal.report.figures import COLOURS, GREY, chart, new_axes, plain
+from nucal.report.origin import Origin
+from nucal.report.page import Picture, Section, page
+from nucal.validation import check_count, check_name
+from nucal.wording import plural
 
 _BOOTSTRAP_SAMPLES = 400
+_HOW_TO_READ = (
+    "“Over random” is the error as a multiple of that of random picks, over all budgets. Below 1 is better.",
+    "Win/tie/loss counts the budgets by a paired t-test against random picks, at p = 0.05.",
+    "Labels saved are the further labels that random picks need to reach the same error, or negative for a "
+    "loss. The signs > and < mean that the answer lies beyond the budgets at which random picks were tried.",
+    "The splits share rows, so the intervals describe this data set and not others like it.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +74,30 @@ class Saving:
     def saved(self) -> float:
         """The labels saved, or lost if negative. It is a bound unless `relation` is "about"."""
         return self.random_labels - self.budget
+
+    def _shown(self) -> str:
+        sign = {"about": "", "more than": "> ", "fewer than": "< "}[self.relation]
+        return f"{sign}{round(self.saved):,}"
+
+    def _range(self) -> str:
+        if self.high == np.inf:
+            return f"{self.low:,.0f} or more" if self.low else "unknown"
+        return f"{self.low:,.0f} to {self.high:,.0f}" if self.low else f"up to {self.high:,.0f}"
+
+
+def check_budgets(budgets: Any, pool_size: int, *more: int) -> Array:
+    """Return one or more numbers of labels, together with any `more`, rising."""
+    budgets = budgets.tolist() if isinstance(budgets, np.ndarray) else budgets
+    given = budgets if isinstance(budgets, Iterable) and not isinstance(budgets, str) else [budgets]
+    sizes = np.unique([check_count("budget", size, least=1) for size in (*given, *more)])
+    if not len(sizes):
+        raise InputError("`budgets` is empty. Give at least one number of labels, such as [20, 50].")
+    if sizes[-1] > pool_size:
+        raise InputError(
+            f"Cannot pick {sizes[-1]:,} rows: without any test rows and unlabelled ones, the pool has "
+            f"{pool_size:,}. Use budgets of {pool_size:,} or less."
+        )
+    return sizes
 
 
 def mean_curve(values: Array) -> MeanCurve:
@@ -195,7 +233,8 @@ class Comparison:
         return pandas.DataFrame({"error": self.errors.ravel()}, index).reset_index()
 
     def __repr__(self) -> str:
-        return "\n\n".join([setting(self), *(aligned(summary_tables(self, model)) for model in self.models)])
+        tables = (table for model in self.models for table in self._tables(model)[:2])
+        return f"{self._setting()}\n\n{aligned(tables)}"
 
     def _place(self, model: str | None) -> int:
         return 0 if model is None else self.models.index(check_name("model", model, self.models))
@@ -204,41 +243,79 @@ class Comparison:
         place = self.strategies.index(check_name("strategy", strategy, self.strategies))
         return np.asarray(self.errors[self._place(model), place])
 
+    def _setting(self) -> str:
+        sizes = f"a pool of {self.pool_size:,} rows and {self.test_size:,} test rows"
+        return f"{self.task.capitalize()}, on {plural(self.repeats, 'split')} into {sizes}."
 
-def setting(result: Comparison) -> str:
-    splits = "1 split" if result.repeats == 1 else f"{result.repeats} splits"
-    sizes = f"a pool of {result.pool_size:,} rows and {result.test_size:,} test rows"
-    return f"{result.task.capitalize()}, on {splits} into {sizes}."
+    def _tables(self, model: str) -> list[Section]:
+        """Return the errors, the labels saved, and the intervals of those."""
+        header = ["strategy", *(f"{budget:,} labels" for budget in self.budgets)]
+        errors, saved, needed = [], [], []
+        for name in self.strategies:
+            verdict = ["", ""]
+            if name != "random":
+                ratio, own = self.ratio(name, model=model), self.labels_saved(name, model=model)
+                interval = "" if self.repeats == 1 else f" ({ratio.low:.2f} to {ratio.high:.2f})"
+                verdict = [f"{ratio.value:.2f}{interval}", str(self.win_tie_loss(name, model=model))]
+                saved.append([name, *map(Saving._shown, own)])
+                needed.append([name, *map(Saving._range, own)])
+            errors.append([name, *(f"{error:.4g}" for error in self.curve(name, model=model).mean), *verdict])
+        title = f"{self.metric.capitalize()} of {model}"
+        return [
+            Section(title, (), [*header, "over random (95%)", "win/tie/loss"], errors),
+            Section("Labels saved against random at equal error", (), header, saved),
+            Section("Random labels needed for equal error (95% interval)", (), header, needed),
+        ]
+
+    def _page(self, origin: Origin) -> str:
+        sections = []
+        for model in self.models:
+            errors, *others = self._tables(model)
+            pictures = [self._chart(model, against) for against in (None, "random")]
+            sections += [replace(errors, pictures=pictures), *others]
+        title = f"Which strategy saves labels on {origin.source or 'these data'}?"
+        return page(title, self._setting(), [], [], [*sections, Section("How to read this", _HOW_TO_READ)])
+
+    def _chart(self, model: str, against: str | None) -> Picture:
+        axes = new_axes()
+        if against:
+            sizes, measure = self.budgets, f"{self.metric} less random's"
+            caption = "The same less the error of random picks, split by split."
+            axes.axhline(0, color=GREY, linewidth=1.5, label="random")
+        else:
+            sizes, measure = self.random_budgets, self.metric
+            caption = "Test error, with 95% intervals over the splits. Lower is better."
+            baseline = mean_curve(self.random_errors[self._place(model)])
+            draw_curve(axes, sizes, baseline, color=GREY, marker=".", label="random")
+        for name, (dashes, colour) in zip(self.strategies[1:], cycle(product(("-", "--", ":"), COLOURS))):
+            style = {"color": colour, "linestyle": dashes, "marker": ".", "label": plain(name)}
+            draw_curve(axes, self.budgets, self.curve(name, against=against, model=model), **style)
+        ticks = [sizes[0]]
+        for size in sizes:  # Only as many as have room on a logarithmic axis.
+            if size > ticks[-1] * (sizes[-1] / sizes[0]) ** 0.07:
+                ticks.append(size)
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        labels = [f"{tick:,}" for tick in ticks]
+        return chart(axes, caption, xlabel="labels", ylabel=measure, xticks=ticks, xticklabels=labels)
 
 
-def summary_tables(result: Comparison, model: str) -> dict[str, list[list[str]]]:
-    """Return tables of text by title, each with its header first."""
-    header = ["strategy", *(f"{budget:,} labels" for budget in result.budgets)]
-    errors = [[*header, "over random (95%)", "win/tie/loss"]]
-    saved = [header]
-    for name in result.strategies:
-        verdict = ["", ""]
-        if name != "random":
-            ratio = result.ratio(name, model=model)
-            interval = "" if result.repeats == 1 else f" ({ratio.low:.2f} to {ratio.high:.2f})"
-            verdict = [f"{ratio.value:.2f}{interval}", str(result.win_tie_loss(name, model=model))]
-            saved.append([name, *map(_saved, result.labels_saved(name, model=model))])
-        errors.append([name, *(f"{error:.4g}" for error in result.curve(name, model=model).mean), *verdict])
-    tables = {f"{result.metric.capitalize()} of {model}": errors}
-    return tables | ({"Labels saved against random at equal error": saved} if len(saved) > 1 else {})
+def draw_curve(axes: Any, sizes: Array, curve: MeanCurve, **style: Any) -> None:
+    """Draw a mean with its interval: a band, or a bar if there is one size only."""
+    (line,) = axes.plot(sizes, curve.mean, linewidth=1.5, **style)
+    if len(sizes) == 1:
+        axes.vlines(sizes, curve.low, curve.high, color=line.get_color(), linewidth=4, alpha=0.3)
+    else:
+        axes.fill_between(sizes, curve.low, curve.high, color=line.get_color(), linewidth=0, alpha=0.16)
 
 
-def _saved(saving: Saving) -> str:
-    sign = {"about": "", "more than": "> ", "fewer than": "< "}[saving.relation]
-    return f"{sign}{round(saving.saved):,}"
+def aligned(tables: Iterable[Section]) -> str:
+    """Return tables under their headings, with the first column to the left and the others to the right."""
 
+    def lines(table: Section) -> str:
+        rows = [list(map(str, row)) for row in (table.header, *table.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        cells = ([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for name, *rest in rows)
+        return "\n".join([table.heading, *("  ".join(row).rstrip() for row in cells)])
 
-def aligned(tables: dict[str, list[list[str]]]) -> str:
-    """Return tables under their titles, with the first column to the left and the others to the right."""
-    return "\n\n".join(f"{title}\n{_lines(table)}" for title, table in tables.items())
-
-
-def _lines(table: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    cells = ([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for name, *rest in table)
-    return "\n".join("  ".join(row).rstrip() for row in cells)
+    return "\n\n".join(lines(table) for table in tables if table.rows)

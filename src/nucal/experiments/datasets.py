@@ -1,5 +1,6 @@
 """Labelled data for experiments: two-class sets from a folder, OpenML or a formula, and arrays' labels."""
 
+import math
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +11,17 @@ import numpy as np
 
 from nucal.arrays import Array
 from nucal.errors import InputError, listing
-from nucal.experiments.protocol import FEWEST_ROWS, MOST_ROWS, prepare
+from nucal.experiments.running import TEST_SHARE
+from nucal.pools import sample_rows
 from nucal.progress import track
 from nucal.tables import limits
 from nucal.tables.reading import read_table
 from nucal.tables.table import Table, fold_name
 from nucal.validation import check_name
 
+MOST_ROWS = 1000
+QUERIES = 50
+FEWEST_ROWS = math.ceil(QUERIES / (1 - TEST_SHARE))
 # The columns of Table 1, in each setting.
 PAIRS = (("discrepancy", "mmd"), ("nuclear", "discrepancy"), ("nuclear", "mmd"))
 
@@ -60,12 +65,16 @@ class DataSet:
 
     @classmethod
     def of(cls, name: str, X: Array, is_positive: Array) -> "DataSet":
+        """Keep at most 1,000 rows, always the same ones, and standardise every column that varies."""
         if len(X) < FEWEST_ROWS:
             raise InputError(
                 f"{name!r} has {len(X)} rows, and the protocol needs {FEWEST_ROWS} for 50 queries and a "
                 "test set. Use more rows, or nucal compare with smaller budgets."
             )
-        return cls(name, *prepare(X, np.where(is_positive, 1.0, -1.0)))
+        rows = sample_rows(len(X), MOST_ROWS, np.random.default_rng(0))
+        X = X[rows].astype(np.float64)
+        scales = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+        return cls(name, (X - X.mean(axis=0)) / scales, np.where(is_positive[rows], 1.0, -1.0))
 
     @property
     def published(self) -> Published | None:

@@ -1,23 +1,36 @@
-"""The paper's whole experiment, and the tables that come of it."""
+"""The experiment in Section 5 of the paper, with the tables and figures that come of it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nucal.arrays import Array
-from nucal.experiments import protocol
-from nucal.experiments.comparison import MeanCurve, WinTieLoss, mean_curve, win_tie_loss
-from nucal.experiments.datasets import PAIRS, DataSet
-from nucal.experiments.protocol import DECOMPOSED_AT, EIGENVALUE_GROUPS, LEARNERS, QUERIES, SETTINGS, Task
-from nucal.experiments.running import digest, run_jobs
-from nucal.parallel import check_jobs
+from nucal.arrays import Array, Indices
+from nucal.experiments.comparison import WinTieLoss, aligned, draw_curve, mean_curve, win_tie_loss
+from nucal.experiments.datasets import PAIRS, QUERIES, DataSet
+from nucal.experiments.running import TEST_SHARE, run_all, split_rows
+from nucal.kernels import Gaussian, Kernel
+from nucal.kernels.base import gram
+from nucal.kernels.distances import median_of_pairs, squared_distances
+from nucal.kernels.standard import decay
+from nucal.models.ridge import RidgePath
+from nucal.pools import ArrayPool
+from nucal.report.figures import COLOURS, GREY, new_figure, picture, plain
+from nucal.report.page import Picture, Section, render
+from nucal.selection.named import SEARCHES
+from nucal.selection.request import Request, gather
+from nucal.selection.search import Problem, solve
+from nucal.theory.quantities import contributions, coordinates
 from nucal.validation import check_count
 
+SETTINGS = ("realizable", "agnostic")
+# The last is the MMD at the model's own bandwidth σ, as was customary, in place of the matched σ/√2.
 TITLES = {
     "random": "Random",
     "nuclear": "Nuclear",
@@ -25,8 +38,116 @@ TITLES = {
     "mmd": "MMD",
     "mmd-customary": "MMD at σ",
 }
+LEARNERS = tuple(TITLES)
+DECOMPOSED_AT = (1, 5, 10, 20, 30, 40, 50)
+EIGENVALUE_GROUPS = {
+    "1": slice(0, 1),
+    "2 to 9": slice(1, 9),
+    "10 to 49": slice(9, 49),
+    "50 on": slice(49, None),
+}
+
+_SEARCH_LABELS = 25
+_SEARCH_DRAWS = 100
+_SEARCH_BANDWIDTHS = 2.0 ** np.linspace(-4, 2, 25)  # In median distances.
+_SEARCH_PENALTIES = np.logspace(-5, -0.2, 13)  # In steps of 0.4 decades, like the values of Table 4.
+
+_RESULT = np.dtype(
+    [
+        ("errors", float, (len(SETTINGS), len(LEARNERS), QUERIES)),
+        ("contributions", float, (len(DECOMPOSED_AT), len(EIGENVALUE_GROUPS))),
+    ]
+)
 FILES = ("errors.csv", "decomposition.csv", "win-tie-loss.csv")
 _TESTED = slice(4, None, 5)  # After 5, 10, … 50 queries.
+_MATCHED = ("mmd", "mmd-customary")
+_SHADES = ("#D55E00", "#08519C", "#6BAED6", "#C6DBEF")
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Standardised rows, their labels in each of the settings, and the model."""
+
+    X: Array
+    labels: Array  # (rows, settings)
+    bandwidth: float
+    regularisation: float
+
+    @classmethod
+    def of(cls, X: Array, y: Array, bandwidth: float, regularisation: float) -> "Task":
+        """The realizable labels are the outputs of the model when fitted to everything."""
+        matrix = gram(Gaussian(bandwidth), X)
+        realizable = matrix @ _dual(matrix, y, regularisation)
+        return cls(X, np.column_stack([realizable, y]), bandwidth, regularisation)
+
+
+def search_hyperparameters(X: Array, y: Array, seed: int) -> Array:
+    """Return the (σ, λ) with which 25 random labels best predict all other rows, on average."""
+    distances = squared_distances(X, X)
+    bandwidths = median_of_pairs(distances) * _SEARCH_BANDWIDTHS
+    losses = np.zeros((len(bandwidths), len(_SEARCH_PENALTIES)))
+    for rng in np.random.default_rng(seed).spawn(_SEARCH_DRAWS):
+        order = rng.permutation(len(y))
+        known, others = np.split(y[order, None], [_SEARCH_LABELS])
+        to_known = distances[np.ix_(order, order[:_SEARCH_LABELS])]
+        for loss, bandwidth in zip(losses, bandwidths, strict=True):
+            among, cross = np.split(decay(to_known.copy(), 2 * bandwidth**2), [_SEARCH_LABELS])
+            path = RidgePath(among, known, np.ones(_SEARCH_LABELS), fit_intercept=False)
+            duals = np.hstack([path.solve(penalty)[0] for penalty in _SEARCH_PENALTIES])
+            loss += ((cross @ duals - others) ** 2).mean(axis=0)
+    row, column = np.unravel_index(losses.argmin(), losses.shape)
+    return np.array([bandwidths[row], _SEARCH_PENALTIES[column]])
+
+
+def run_once(task: Task, seed: int, run: int) -> Array:
+    """Return a record of every learner's test errors, and of the random learner's error decomposition.
+
+    No learner looks at a label, so the two settings share their picks.
+    """
+    count, kernel = len(task.X), Gaussian(task.bandwidth)
+    pool, test = split_rows(count, round(TEST_SHARE * count), seed, run)
+    problem = _problem(task.X[pool], kernel)  # Its factorisation is made once, for all who need it.
+    picks = {name: solve(problem, SEARCHES[name]) for name in ("nuclear", "discrepancy", "mmd")}
+    # The learner squares its kernel, which divides the bandwidth by √2.
+    wider = _problem(task.X[pool], Gaussian(task.bandwidth * math.sqrt(2)))
+    picks["mmd-customary"] = solve(wider, SEARCHES["mmd"])
+    picks["random"] = np.arange(QUERIES)  # The pool is in random order.
+
+    result = np.zeros((), _RESULT)
+    for place, name in enumerate(LEARNERS):
+        predictions = _prefix_predictions(task, pool[picks[name]], test)
+        result["errors"][:, place] = ((predictions - task.labels[test, None]) ** 2).mean(axis=0).T
+    result["contributions"] = _decomposed(task, problem, pool, picks["random"])
+    return result
+
+
+def _problem(X: Array, kernel: Kernel) -> Problem:
+    return gather(Request(ArrayPool(X), QUERIES, np.empty(0, np.intp), given_kernel=kernel))[0]
+
+
+def _dual(matrix: Array, labels: Array, regularisation: float) -> Array:
+    return np.linalg.solve(matrix + regularisation * len(matrix) * np.eye(len(matrix)), labels)
+
+
+def _prefix_predictions(task: Task, picks: Indices, rows: Indices) -> Array:
+    """Return (rows, queries, settings): what the model predicts after each query."""
+    kernel, chosen = Gaussian(task.bandwidth), task.X[picks]
+    among, duals = gram(kernel, chosen), np.zeros((QUERIES, QUERIES, len(SETTINGS)))
+    for size in range(1, QUERIES + 1):
+        duals[:size, size - 1] = _dual(among[:size, :size], task.labels[picks[:size]], task.regularisation)
+    return np.tensordot(gram(kernel, task.X[rows], chosen), duals, axes=1)
+
+
+def _decomposed(task: Task, problem: Problem, pool: Indices, picks: Indices) -> Array:
+    spectrum = problem.points.spectrum
+    features = spectrum.features[problem.candidates]
+    errors = (_prefix_predictions(task, pool[picks], pool) - task.labels[pool, None])[:, :, 0]
+    sums = []
+    for size in DECOMPOSED_AT:
+        direction = coordinates(features, spectrum.variances, errors[:, size - 1])
+        _, terms = contributions(spectrum.variances, features[picks[:size]], direction)
+        sums.append([terms[group].sum() for group in EIGENVALUE_GROUPS.values()])
+    return np.array(sums)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,85 +157,69 @@ class Outcome:
     data: DataSet
     task: Task
     was_searched: bool  # Whether σ and λ come from the search, and not from Table 4.
-    errors: Array  # (runs, settings, learners, queries)
-    contributions: Array  # (runs, sizes, groups of eigenvalues)
+    runs: Array  # What `run_once` returned for each.
 
     def errors_of(self, setting: str, learner: str) -> Array:
-        return self.errors[:, SETTINGS.index(setting), LEARNERS.index(learner)]
+        return self.runs["errors"][:, SETTINGS.index(setting), LEARNERS.index(learner)]
 
-    def against_random(self, setting: str, learner: str) -> MeanCurve:
-        """As in the paper, the random learner's mean is subtracted, so each interval is the learner's own."""
-        return mean_curve(self.errors_of(setting, learner) - self.errors_of(setting, "random").mean(axis=0))
-
-    def counts(self, setting: str, pair: tuple[str, str]) -> WinTieLoss:
+    def counts(self, setting: str, pair: tuple[str, str]) -> tuple[WinTieLoss, tuple[int, ...] | None]:
+        """Return our win/tie/loss, and the paper's if it has one."""
         first, second = (self.errors_of(setting, learner)[:, _TESTED] for learner in pair)
-        return win_tie_loss(first, second, paired=False)
+        entry = self.data.published if pair in PAIRS else None
+        return win_tie_loss(first, second, paired=False), entry.counts(setting, pair) if entry else None
 
 
 def reproduce(
-    sets: Sequence[DataSet],
-    *,
-    runs: int,
-    search: bool = False,
-    seed: int = 0,
-    n_jobs: int | None = None,
-    cache: Path | None = None,
+    sets: Sequence[DataSet], *, runs: int, search: bool, seed: int, n_jobs: int | None, cache: Path
 ) -> list[Outcome]:
     """Run the protocol on each set, with the σ and λ of Table 4 if it has them and `search` is false."""
     runs, seed = check_count("number of runs", runs, least=2), check_count("seed", seed)
-    run_all = partial(run_jobs, n_jobs=check_jobs(n_jobs), cache=cache)
-    searched = [data for data in sets if search or not data.published]
-    searches = [partial(protocol.search_hyperparameters, data.X, data.y, seed) for data in searched]
-    found = run_all([(work, digest(work)) for work in searches], len(searches), "Choosing σ and λ")
-    settings = {
-        data: (entry.bandwidth, 10**entry.log_regularisation) for data in sets if (entry := data.published)
+    searches = {
+        data.name: partial(search_hyperparameters, data.X, data.y)
+        for data in sets
+        if search or not data.published
     }
-    settings.update(zip(searched, (pair.tolist() for pair in found), strict=True))
+    found, tasks = run_all(searches, [seed], 1, "Choosing σ and λ", n_jobs, cache), {}
+    for data in sets:
+        entry = None if search else data.published
+        settings = (entry.bandwidth, 10**entry.log_regularisation) if entry else found[data.name][0].tolist()
+        with threadpool_limits(1):  # So that the realizable labels do not depend on the thread count.
+            tasks[data] = Task.of(data.X, data.y, *settings)
+    works = {data.name: partial(run_once, task, seed) for data, task in tasks.items()}
+    records = run_all(works, range(runs), runs, "Running", n_jobs, cache)
+    return [Outcome(data, task, data.name in found, records[data.name]) for data, task in tasks.items()]
 
-    with threadpool_limits(1):  # So that the realizable labels do not depend on the thread count.
-        tasks = [Task.of(data.X, data.y, *settings[data]) for data in sets]
-    keys = [digest(protocol.run_once, task, seed) for task in tasks]
-    # Run by run, so that sets of all sizes are mixed and the time left is well estimated.
-    jobs = (
-        (partial(protocol.run_once, task, seed, run), f"{key}-{run}")
-        for run in range(runs)
-        for task, key in zip(tasks, keys, strict=True)
+
+def summary(outcomes: Sequence[Outcome]) -> str:
+    """Return Table 1 and the test of the MMD's bandwidth, as text."""
+    return aligned(
+        [*(_pair_table(outcomes, setting, PAIRS) for setting in SETTINGS), _bandwidth_table(outcomes)]
     )
-    records = np.stack(run_all(jobs, runs * len(sets), "Running")).reshape(runs, len(sets))
-    return [
-        Outcome(data, task, data in searched, column["errors"], column["contributions"])
-        for data, task, column in zip(sets, tasks, records.T, strict=True)
-    ]
 
 
-def count_table(
-    outcomes: Sequence[Outcome], columns: Sequence[tuple[str, tuple[str, str]]], headings: Sequence[str]
-) -> list[list[str]]:
-    """Return win/tie/loss for each (setting, pair) as text, with any of the paper's in brackets."""
+def _count_table(outcomes: Sequence[Outcome], title: str, columns: dict[str, tuple[str, Any]]) -> Section:
+    """Return win/tie/loss for each column's setting and pair, with any of the paper's in brackets."""
 
     def cell(among: Sequence[Outcome], setting: str, pair: tuple[str, str]) -> str:
-        ours = WinTieLoss(*np.sum([outcome.counts(setting, pair) for outcome in among], axis=0))
-        theirs = [
-            entry.counts(setting, pair) for one in among if pair in PAIRS and (entry := one.data.published)
-        ]
-        return f"{ours} ({WinTieLoss(*np.sum(theirs, axis=0))})" if len(theirs) == len(among) else str(ours)
+        sides = zip(*(outcome.counts(setting, pair) for outcome in among), strict=True)
+        ours, *theirs = (WinTieLoss(*np.sum(side, axis=0)) for side in sides if None not in side)
+        return f"{ours} ({theirs[0]})" if theirs else str(ours)
 
     rows = [*((outcome.data.name, [outcome]) for outcome in outcomes), ("all", outcomes)]
-    body = [[name, *(cell(among, *column) for column in columns)] for name, among in rows]
-    return [["data set", *headings], *body]
+    body = [[name, *(cell(among, *column) for column in columns.values())] for name, among in rows]
+    return Section(title, (), ["data set", *columns], body)
 
 
-def pair_table(
-    outcomes: Sequence[Outcome], setting: str, pairs: Sequence[tuple[str, str]] = PAIRS
-) -> list[list[str]]:
-    """Return one setting's half of Table 1, or its like for other pairs."""
-    headings = [f"{TITLES[first]} vs {TITLES[second]}" for first, second in pairs]
-    return count_table(outcomes, [(setting, pair) for pair in pairs], headings)
+def _pair_table(outcomes: Sequence[Outcome], setting: str, pairs: Sequence[tuple[str, str]]) -> Section:
+    title = f"{setting.capitalize()} setting: win/tie/loss (the paper's in brackets)"
+    return _count_table(
+        outcomes, title, {" vs ".join(TITLES[n] for n in pair): (setting, pair) for pair in pairs}
+    )
 
 
-def bandwidth_table(outcomes: Sequence[Outcome]) -> list[list[str]]:
-    """Return how the MMD at the matched bandwidth fares against the MMD at the customary one."""
-    return count_table(outcomes, [(setting, ("mmd", "mmd-customary")) for setting in SETTINGS], SETTINGS)
+def _bandwidth_table(outcomes: Sequence[Outcome]) -> Section:
+    title = "MMD at the matched bandwidth vs the customary one"
+    return _count_table(outcomes, title, {setting: (setting, _MATCHED) for setting in SETTINGS})
 
 
 def raw_tables(outcomes: Sequence[Outcome]) -> dict[str, dict[str, list[Any]]]:
@@ -122,16 +227,16 @@ def raw_tables(outcomes: Sequence[Outcome]) -> dict[str, dict[str, list[Any]]]:
     errors, parts, counts = [], [], []
     for outcome in outcomes:
         name = outcome.data.name
-        for run, setting, learner in np.ndindex(outcome.errors.shape[:3]):
-            values = outcome.errors[run, setting, learner].tolist()
-            errors.append([name, SETTINGS[setting], LEARNERS[learner], run, *values])
-        for run, size in np.ndindex(outcome.contributions.shape[:2]):
-            parts.append([name, run, DECOMPOSED_AT[size], *outcome.contributions[run, size].tolist()])
-        for label in SETTINGS:
-            for pair in (*PAIRS, ("mmd", "mmd-customary")):
-                entry = outcome.data.published if pair in PAIRS else None
-                theirs = entry.counts(label, pair) if entry else [None] * 3
-                counts.append([name, label, *pair, *outcome.counts(label, pair), *theirs])
+        for run, record in enumerate(outcome.runs):
+            curves = zip(
+                product(SETTINGS, LEARNERS), record["errors"].reshape(-1, QUERIES).tolist(), strict=True
+            )
+            errors += [[name, *which, run, *values] for which, values in curves]
+            sums = zip(DECOMPOSED_AT, record["contributions"].tolist(), strict=True)
+            parts += [[name, run, size, *values] for size, values in sums]
+        for setting, pair in product(SETTINGS, (*PAIRS, _MATCHED)):
+            ours, theirs = outcome.counts(setting, pair)
+            counts.append([name, setting, *pair, *ours, *(theirs or [None] * 3)])
     queries = [f"mse_{size}" for size in range(1, QUERIES + 1)]
     groups = [f"eigenvalues_{group.replace(' ', '_')}" for group in EIGENVALUE_GROUPS]
     tallies = [*WinTieLoss._fields, *(f"paper_{field}" for field in WinTieLoss._fields)]
@@ -145,3 +250,71 @@ def raw_tables(outcomes: Sequence[Outcome]) -> dict[str, dict[str, list[Any]]]:
 
 def _columns(header: list[str], rows: list[list[Any]]) -> dict[str, list[Any]]:
     return dict(zip(header, map(list, zip(*rows, strict=True)), strict=True))
+
+
+def reproduce_page(outcomes: Sequence[Outcome], source: str) -> str:
+    """Return the page. `source` says where the data came from."""
+    runs, pairs = len(outcomes[0].runs), [*PAIRS, *product(("nuclear", "mmd", "discrepancy"), ["random"])]
+    caption = "What each group of eigenvalues adds to L_P − L_Q, for random picks and realizable labels."
+    return render(
+        "reproduce.html",
+        title="Nuclear Discrepancy for Active Learning, reproduced",
+        subtitle=f"The experiment of Viering, Krijthe and Loog: {runs} runs of {QUERIES} queries. {source}",
+        runs=runs,
+        pairs={setting: _pair_table(outcomes, setting, pairs) for setting in SETTINGS},
+        curves={setting: _learning_curves(outcomes, setting) for setting in SETTINGS},
+        bandwidths=_bandwidth_table(outcomes),
+        decomposition=_panels(outcomes, _draw_decomposition, "contribution to the error", caption),
+        sets=[_description(outcome) for outcome in outcomes],
+        files=FILES,
+    )
+
+
+def _learning_curves(outcomes: Sequence[Outcome], setting: str) -> Picture:
+    """Return Figures 1 and 4 for the realizable setting, and Figure 3 for the agnostic one."""
+
+    def draw(axes: Any, outcome: Outcome) -> None:
+        # As in the paper, the random learner's mean is subtracted, so each interval is the learner's own.
+        sizes, baseline = np.arange(1, QUERIES + 1), outcome.errors_of(setting, "random").mean(axis=0)
+        for learner, colour in zip(LEARNERS, (GREY, *COLOURS), strict=False):
+            curve = mean_curve(outcome.errors_of(setting, learner) - baseline)
+            dashes = "--" if learner == "mmd-customary" else "-"
+            draw_curve(axes, sizes, curve, color=colour, linestyle=dashes, label=TITLES[learner])
+
+    caption = f"Test MSE less that of random picks, {setting} labels, with 95% intervals. Lower is better."
+    return _panels(outcomes, draw, "MSE less random's", caption)
+
+
+def _draw_decomposition(axes: Any, outcome: Outcome) -> None:
+    """Draw a panel of Figures 2 and 5. Negative contributions are stacked below zero."""
+    axes.use_sticky_edges = False  # Else a stacked bar can touch the top.
+    above, below = np.zeros((2, len(DECOMPOSED_AT)))
+    means = outcome.runs["contributions"].mean(axis=0).T
+    for group, heights, colour in zip(EIGENVALUE_GROUPS, means, _SHADES, strict=True):
+        bottom = np.where(heights < 0, below, above)
+        axes.bar(list(map(str, DECOMPOSED_AT)), heights, bottom=bottom, color=colour, label=f"EV {group}")
+        above, below = above + heights.clip(min=0), below + heights.clip(max=0)
+    axes.axhline(0, color=GREY, linewidth=1)
+
+
+def _panels(outcomes: Sequence[Outcome], draw: Callable[..., None], measure: str, caption: str) -> Picture:
+    """Return a figure in which draw(axes, outcome) fills a panel for each data set."""
+    columns = min(len(outcomes), 3)
+    rows = math.ceil(len(outcomes) / columns)
+    figure, panels = new_figure(rows, columns, size=(max(3.5 * columns, 8), 2.4 * rows + 0.9))
+    for axes in panels[len(outcomes) :]:
+        axes.remove()
+    for axes, outcome in zip(panels, outcomes, strict=False):
+        axes.set_title(plain(outcome.data.name), fontsize=11)
+        draw(axes, outcome)
+    figure.supxlabel("queries", fontsize=10)
+    figure.supylabel(measure, fontsize=10)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
+    return picture(figure, caption)
+
+
+def _description(outcome: Outcome) -> list[str]:
+    (rows, columns), task = outcome.data.X.shape, outcome.task
+    hyperparameters = [f"{task.bandwidth:.4g}", f"{math.log10(task.regularisation):.1f}"]
+    origin = "search with 25 random labels" if outcome.was_searched else "the paper's Table 4"
+    return [outcome.data.name, f"{rows:,}", str(columns), *hyperparameters, origin]

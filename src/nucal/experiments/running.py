@@ -1,4 +1,4 @@
-"""Independent runs: in parallel, with progress, and resumable from a folder of finished ones."""
+"""Repeated trials: their splits, and running them in parallel, resumable from a folder of finished ones."""
 
 import hashlib
 import io
@@ -7,7 +7,8 @@ import pickle
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cache, cached_property
 from importlib import metadata
@@ -19,11 +20,13 @@ import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from nucal.arrays import Array
-from nucal.errors import InputError
+from nucal.arrays import Array, Indices
+from nucal.errors import InputError, listing
+from nucal.parallel import check_jobs
 from nucal.progress import track
 from nucal.tables.writing import make_folder, write_atomically
 
+TEST_SHARE = 0.35
 _PACKAGE = Path(__file__).parents[1]
 # Bookkeeping that cannot be pickled, or that Python adds to a class or module while it is in use.
 _INCIDENTAL = {
@@ -32,58 +35,61 @@ _INCIDENTAL = {
     "_abc_impl",
 }
 
-
-# Some work, and a digest of all that it depends on. Without one, the result is not stored.
-Job = tuple[Callable[[], Array], str | None]
+Work = Callable[[Any], Array]
 
 
-def run_jobs(
-    jobs: Iterable[Job], count: int, description: str, *, n_jobs: int | None, cache: Path | None = None
-) -> list[Array]:
-    """Return each job's result, in order. Jobs are drawn only as workers fall free."""
-    results: dict[int, Array] = {}
+def split_rows(count: int, test_rows: int, seed: int, repeat: int) -> tuple[Indices, Indices]:
+    """Return the pool's rows and the test rows, each in random order."""
+    order = np.random.default_rng([seed, repeat]).permutation(count)
+    return order[test_rows:], order[:test_rows]
+
+
+def run_all(
+    works: Mapping[str, Work], cases: Iterable[Any], count: int, title: str, n_jobs: Any, cache: Any = None
+) -> dict[str, Array]:
+    """Return each work's results on `count` cases, stacked. Cases are drawn only as workers fall free.
+
+    In the folder `cache`, a result is stored under a digest of all that it depends on.
+    """
+    parallel = Parallel(check_jobs(n_jobs), return_as="generator_unordered", batch_size=1)
+    keys = {} if cache is None else _keys(works, cache)
 
     def calls() -> Iterator[Any]:
-        for place, (work, key) in enumerate(jobs):
-            path = cache / f"{key}.npy" if cache and key else None
-            if path and (stored := _load(path)) is not None:
-                results[place] = stored
-            else:
-                yield delayed(_on_one_thread)(work, place, path)
+        for number, case in enumerate(cases):
+            data = digest(case) if keys else None
+            for name, work in works.items():
+                path = Path(cache, f"{digest(data, keys[name])}.npy") if data and name in keys else None
+                if path and (stored := _load(path)) is not None:
+                    yield delayed(tuple)([(name, number), None, stored])
+                else:
+                    yield delayed(_on_one_thread)(work, case, (name, number), path)
 
-    if cache:
-        make_folder(cache)
-    parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+    results = {}
     with closing(parallel(calls())) as finished:
-
-        def steps() -> Iterator[None]:
-            reported = 0
-            for place, path, result in finished:
-                if path:  # Stored from here, since a cluster's workers may not see this folder.
-                    _store(path, result)
-                results[place] = result
-                newly = len(results) - reported
-                reported += newly
-                yield from [None] * newly
-
-        for _ in track(steps(), description, count):
-            pass
-    return [results[place] for place in range(count)]
+        for place, path, result in track(finished, title, count * len(works)):
+            if path:  # Stored from here, since a cluster's workers may not see this folder.
+                _store(path, result)
+            results[place] = result
+    return {name: np.stack([results[name, number] for number in range(count)]) for name in works}
 
 
-def check_cache(cache: Any) -> Path | None:
-    if cache is None:
-        return None
+def _keys(works: Mapping[str, Work], cache: Any) -> dict[str, str]:
     if not isinstance(cache, str | os.PathLike):
         raise InputError(f"`cache` is {cache!r}. Give the path of a folder, or None.")
-    return Path(cache)
+    make_folder(Path(cache))
+    keys = {name: key for name, work in works.items() if (key := digest(work))}
+    if unknown := [name for name in works if name not in keys]:
+        warnings.warn(
+            f"The runs of {listing(unknown)} are not cached: the strategy or a model refers to something "
+            "that cannot be pickled, so a change to it would go unnoticed.",
+            stacklevel=4,
+        )
+    return keys
 
 
-def _on_one_thread(
-    work: Callable[[], Array], place: int, path: Path | None
-) -> tuple[int, Path | None, Array]:
+def _on_one_thread(work: Work, case: Any, place: Any, path: Path | None) -> tuple[Any, Path | None, Array]:
     with threadpool_limits(1):  # Rounding depends on the thread count, and results must not.
-        return place, path, work()
+        return place, path, work(case)
 
 
 def _load(path: Path) -> Array | None:

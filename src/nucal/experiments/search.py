@@ -2,22 +2,23 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nucal.arrays import Array, Indices
+from nucal.arrays import Array
 from nucal.errors import InputError, listing
-from nucal.experiments.comparison import aligned
-from nucal.experiments.running import run_jobs
+from nucal.experiments.comparison import aligned, check_budgets
+from nucal.experiments.running import run_all
 from nucal.features.encoded import Encoded
 from nucal.find.aim import read_aim
 from nucal.find.picks import run_find
 from nucal.find.rule import first_stop
+from nucal.find.stopping import FIGURE_SIZE, draw_steps
 from nucal.models.targets import label_list
-from nucal.parallel import check_jobs
-from nucal.validation import check_count
+from nucal.report.figures import COLOURS, GREY, chart, new_axes
+from nucal.report.origin import Origin
+from nucal.report.page import Section, page
 from nucal.wording import TableWarning
 
 RECALL = 0.95
@@ -45,62 +46,57 @@ class SearchComparison:
         """Return a pandas frame with the columns repeat, budget, found, and random for chance's mean."""
         import pandas
 
-        index = pandas.MultiIndex.from_product(
-            [range(self.repeats), self.budgets], names=["repeat", "budget"]
-        )
+        levels = [range(self.repeats), self.budgets]
+        index = pandas.MultiIndex.from_product(levels, names=["repeat", "budget"])
         frame = pandas.DataFrame({"found": self.found[:, self.budgets - 1].ravel()}, index).reset_index()
         return frame.assign(random=frame["budget"] * self.sought / self.pool_size)
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            filter(None, [setting(self), aligned(summary_table(self)), "\n".join(savings(self))])
+        setting, *savings = (table := self._table()).sentences
+        return "\n\n".join(filter(None, [setting, aligned([table]), "\n".join(savings)]))
+
+    def _table(self) -> Section:
+        """Return the finds, with sentences on the reading that it took to reach the recall and to know it."""
+        runs, size = "1 search" if self.repeats == 1 else f"{self.repeats} searches", self.pool_size
+        said = [f"{runs} for {self.find!r}: {self.sought:,} rows sought among {size:,}."]
+        if (is_reached := self.found >= RECALL * self.sought - 1e-9)[:, -1].all():
+            read = is_reached.argmax(axis=1).mean() + 1
+            said.append(f"{RECALL:.0%} were found after {read:,.0f} rows ({read / size:.0%} of the pool).")
+        if (stops := self.stops) is not None:
+            least = self.found[np.arange(self.repeats), stops - 1].min() / self.sought
+            said.append(
+                f"The stopping rule said stop after {stops.mean():,.0f} rows, which saves "
+                f"{1 - stops.mean() / size:.0%} of the reading. The lowest recall was {least:.1%}."
+            )
+        found, random = self.found[:, self.budgets - 1], self.budgets * self.sought / size
+        counts = {"find": found.mean(axis=0), "find, worst run": found.min(axis=0), "random": random}
+        rows = [[name, *(f"{count:,.1f}" for count in own)] for name, own in counts.items()]
+        return Section(
+            "Sought rows found", said, ["strategy", *(f"{n:,} labels" for n in self.budgets)], rows
         )
 
-
-def setting(result: SearchComparison) -> str:
-    runs = "1 search" if result.repeats == 1 else f"{result.repeats} searches"
-    return f"{runs} for {result.find!r}: {result.sought:,} rows sought among {result.pool_size:,}."
-
-
-def summary_table(result: SearchComparison) -> dict[str, list[list[str]]]:
-    found = result.found[:, result.budgets - 1]
-    rows = {"find": found.mean(axis=0), "find, worst run": found.min(axis=0)}
-    rows["random"] = result.budgets * result.sought / result.pool_size
-    header = ["strategy", *(f"{budget:,} labels" for budget in result.budgets)]
-    return {
-        "Sought rows found": [header, *([name, *(f"{n:,.1f}" for n in row)] for name, row in rows.items())]
-    }
+    def _page(self, origin: Origin) -> str:
+        axes, end = new_axes(FIGURE_SIZE), self.found.shape[1]
+        for place, run in enumerate(self.found):
+            draw_steps(axes, run, alpha=0.5, linewidth=1, label=None if place else "each search")
+        axes.plot([0, end], [0, self.sought * end / self.pool_size], color=GREY, label="random order")
+        if self.stops is not None:
+            at_stops = self.found[np.arange(self.repeats), self.stops - 1]
+            axes.plot(self.stops, at_stops, "o", color=COLOURS[1], label=f"stop, for {RECALL:.0%} recall")
+        axes.set(xlabel="rows read", ylabel=f"found, of {self.sought:,}", xlim=(0, None), ylim=(0, None))
+        curves = chart(axes, "Sought rows found against rows read. Each search starts with no labels.")
+        return page(f"A simulated search for {self.find!r}", origin.source, [], [curves], [self._table()])
 
 
-def savings(result: SearchComparison) -> list[str]:
-    """Return sentences on the reading that it took to reach the recall, and to know it."""
-    lines, is_reached = [], result.found >= RECALL * result.sought - 1e-9
-    if is_reached[:, -1].all():
-        read = is_reached.argmax(axis=1).mean() + 1
-        lines.append(
-            f"{RECALL:.0%} were found after {read:,.0f} rows ({read / result.pool_size:.0%} of the pool)."
-        )
-    if (stops := result.stops) is not None:
-        recalls = result.found[np.arange(result.repeats), stops - 1] / result.sought
-        lines.append(
-            f"The stopping rule said stop after {stops.mean():,.0f} rows, which saves "
-            f"{1 - stops.mean() / result.pool_size:.0%} of the reading. "
-            f"The lowest recall was {recalls.min():.1%}."
-        )
-    return lines
-
-
-def compare_search(
+def simulate_search(
     encoded: Encoded,
     y: Any,
     find: Any,
-    *,
-    describe: str | None = None,
-    budgets: Any = None,
-    rounds: int | None = None,
-    repeats: int = 10,
-    seed: int = 0,
-    n_jobs: int | None = None,
+    describe: str | None,
+    budgets: Any,
+    rounds: int | None,
+    seeds: range,
+    n_jobs: Any,
 ) -> SearchComparison:
     """Hide the labels `y` and search from nothing, among the rows whose label is not blank.
 
@@ -120,47 +116,24 @@ def compare_search(
         is_sought[aim.known] = values >= np.sort(values)[-min(_BEST, -(-count // 10))]
     else:
         is_sought[aim.known] = aim.values
-    sizes = _budgets(budgets, count, _SHARES[:-2] if aim.sign else _SHARES)
+    shares = _SHARES[:-2] if aim.sign else _SHARES
+    usual = [max(int(float(f"{share * count:.1g}")), 1) for share in shares]
+    sizes = check_budgets(usual if budgets is None else budgets, count)
     most = count if budgets is None and not aim.sign else int(sizes[-1])
-    repeats, seed = check_count("number of repeats", repeats, least=1), check_count("seed", seed)
-    batch = None if rounds is None else -(-most // check_count("number of rounds", rounds, least=1))
-    search = partial(_search, encoded, labels, aim.known, is_sought, find, describe, most, batch)
-    jobs = ((partial(search, seed * 1000003 + repeat), None) for repeat in range(repeats))
-    hits = np.array(run_jobs(jobs, repeats, "Searching", n_jobs=check_jobs(n_jobs)))
+    batch = -(-most // rounds) if rounds else 0
+
+    def search(seed: int) -> Array:
+        """Return whether each row read was a sought one."""
+        # The first picks hardly depend on the seed, so they come from a random half: each search starts anew.
+        half = np.random.default_rng(seed).permutation(aim.known)[: max(count // 2, batch, _SMALLEST_BATCH)]
+        read, among = np.empty(0, np.intp), np.sort(half)
+        while len(read) < most and is_sought[read].sum() < is_sought.sum():
+            size = min(batch or max(_SMALLEST_BATCH, len(read) // _GROWTH), most - len(read))
+            request = encoded.request(size, read, labels[read], candidates=among, seed=seed)
+            with warnings.catch_warnings(action="ignore", category=TableWarning):  # No example is seen yet.
+                read, among = np.append(read, run_find(request, encoded, find, describe).indices), aim.known
+        return np.pad(is_sought[read], (0, most - len(read)))
+
+    hits = run_all({"find": search}, seeds, len(seeds), "Searching", n_jobs)["find"]
     stops = np.array([first_stop(run, RECALL) for run in hits]) if most == count and not aim.sign else None
     return SearchComparison(aim.name, int(is_sought.sum()), count, sizes, hits.cumsum(axis=1), stops)
-
-
-def _budgets(budgets: Any, count: int, shares: tuple[float, ...]) -> Array:
-    given = [max(int(float(f"{share * count:.1g}")), 1) for share in shares] if budgets is None else budgets
-    sizes = np.unique([check_count("budget", size, least=1) for size in np.array(given, object).ravel()])
-    if not len(sizes) or sizes[-1] > count:
-        raise InputError(f"The budgets are {sizes.tolist()}. Give one or more, of {count:,} rows or less.")
-    return sizes
-
-
-def _search(
-    encoded: Encoded,
-    labels: Array,
-    known: Indices,
-    is_sought: Array,
-    find: Any,
-    describe: str | None,
-    most: int,
-    batch: int | None,
-    seed: int,
-) -> Array:
-    """Return whether each row read was a sought one."""
-    read = np.empty(0, np.intp)
-    # The first picks hardly depend on the seed, so they come from a random half: each search starts anew.
-    half = np.sort(
-        np.random.default_rng(seed).permutation(known)[: max(len(known) // 2, batch or 0, _SMALLEST_BATCH)]
-    )
-    while len(read) < most and is_sought[read].sum() < is_sought.sum():
-        size = min(batch or max(_SMALLEST_BATCH, len(read) // _GROWTH), most - len(read))
-        request = encoded.request(
-            size, read, labels[read], candidates=known if len(read) else half, seed=seed
-        )
-        with warnings.catch_warnings(action="ignore", category=TableWarning):  # That no example is seen yet.
-            read = np.concatenate([read, run_find(request, encoded, find, describe).indices])
-    return np.concatenate([is_sought[read], np.zeros(most - len(read), bool)])

@@ -25,6 +25,10 @@ class Aim:
     known: Indices  # The places of the labels that are filled in.
     values: Array  # For each of those, its measurement, or whether it is of the class.
 
+    def best(self, count: int) -> Indices:
+        """Return the places in `values` of the best measurements, best first."""
+        return np.argsort(-self.sign * self.values, kind="stable")[:count]
+
 
 def read_aim(find: Any, labels: Any, count: int) -> Aim:
     """Match `find` to `count` labels, whatever its case, and be it a number or a number's text."""

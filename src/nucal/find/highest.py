@@ -3,6 +3,7 @@
 Within a batch, each pick counts as measured at its mean, which lowers the uncertainty of rows like it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -37,16 +38,7 @@ _UNCERTAIN_ROWS = 4000  # Only so many of the highest means have their variance 
 _SHORTLIST = 1000, 3000  # Rows that a batch is built from: ten times its size, within these limits.
 _NEAR_COPY = 0.005  # As a share of the median squared distance in the shortlist.
 
-
-@dataclass(frozen=True, eq=False)
-class _Scaling:
-    """Centres and stretches dense rows. By default it leaves rows as they are."""
-
-    centre: Array | None = None
-    scales: Array | float = 1.0
-
-    def __call__(self, X: Matrix) -> Matrix:
-        return X if self.centre is None else (X - self.centre) * self.scales
+_Scaling = Callable[[Matrix], Matrix]
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,15 +146,19 @@ def _normalised(values: Array) -> Array:
 
 def _prior(request: Request, X: Matrix, values: Array) -> tuple[_Scaling, list[Kernel]]:
     """Return how to scale rows, and the kernels to weigh, each with a mean k(x, x) of 1."""
-    pool, scaling = request.pool, _Scaling()
+    pool = request.pool
     sample = pool.kept("prior rows", lambda: pool.take(sample_rows(len(pool), 500, np.random.default_rng(0))))
+    is_scaled = not (request.has_kernel or sparse.issparse(X))
+    scales = column_relevance(X, values, sample) if is_scaled and X.shape[1] <= _MOST_RESCALED else 1.0
+    centre = sample.mean(axis=0, dtype=np.float64)
+
+    def scaling(rows: Matrix) -> Matrix:
+        return (rows - centre) * scales if is_scaled else rows
+
+    sample = scaling(sample)
     if request.has_kernel:
         terms = [request.kernel] if request.given_kernel else [request.kernel, Linear()]
     else:
-        if not sparse.issparse(X):
-            scales = column_relevance(X, values, sample) if X.shape[1] <= _MOST_RESCALED else 1.0
-            scaling = _Scaling(sample.mean(axis=0, dtype=np.float64), scales)
-            sample = scaling(sample)
         distances = squared_distances(sample, sample)
         median = median_of_pairs(distances) if distances.any() else 1.0
         terms = [Gaussian(median), Gaussian(median / 3), Linear()]

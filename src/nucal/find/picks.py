@@ -10,9 +10,8 @@ from nucal.arrays import Array
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.find.aim import Aim, class_key, read_aim
-from nucal.find.classes import class_scores
+from nucal.find.classes import class_scores, views_of
 from nucal.find.highest import Process, promising_batch
-from nucal.find.views import views_of
 from nucal.kernels import Linear
 from nucal.models.answers import answer_pool
 from nucal.prediction.rounds import informed_model

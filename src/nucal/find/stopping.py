@@ -1,6 +1,5 @@
 """How far a search has come, and whether it may stop."""
 
-import numbers
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -10,13 +9,20 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
+from nucal.errors import listing
 from nucal.find.aim import Aim, class_key, read_aim
 from nucal.find.rule import RISK, forecast, misses_needed
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Population, Round
+from nucal.report.figures import COLOURS, GREY, chart, new_axes
+from nucal.report.origin import Origin
+from nucal.report.page import Picture, Section, as_cells, listed_rows, page
 from nucal.results import short_repr
+from nucal.validation import check_share
 from nucal.wording import as_typed, plural
+
+FIGURE_SIZE = (7.5, 4.0)
+_BEST_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +49,54 @@ class SearchAssessment:
         read = f"{len(self.rows):,} rows read"
         return short_repr(self, read, found=self.found, can_stop=self.can_stop, remaining=self.remaining)
 
+    def _page(self, origin: Origin) -> str:
+        from nucal.prediction.guesses import so_far  # It brings in scikit-learn, which is slow to load.
 
-def check_recall(recall: Any) -> float:
-    if isinstance(recall, bool) or not (isinstance(recall, numbers.Real) and 0 < float(recall) <= 1):
-        raise InputError(f"The recall is {recall!r}. Use a share above 0 and up to 1, such as --recall 0.95.")
-    return float(recall)
+        labels, rows = origin.labels, self.rows
+        aim = read_aim(self.find, labels.of(rows.tolist()), len(rows))
+        tiles = [(f"{len(rows):,}", "rows read"), (f"{self.unread:,}", "unread")]
+        if aim.sign:
+            sought, best = f"the {self.find} measurement", aim.best(_BEST_ROWS)
+            tiles = [(f"{value:g}", f"the {self.find} so far") for value in self.curve[-1:]] + tiles
+            cells = {"Label": as_cells(aim.values[best], "15g")}
+            finds = listed_rows("The best rows", rows[best], origin.table, cells)
+        else:
+            sought, verdict = repr(self.find), "Stop" if self.can_stop else "Read on"
+            tiles = [(f"{self.found:,}", "found"), *tiles, (verdict, f"for {100 * self.recall:g}% recall")]
+            finds = listed_rows("Rows found", rows[aim.values], origin.table, {})
+        if origin.priors and origin.priors.has_tags:  # A search's labels say only whether a row has its tag.
+            tags = {row: frozenset({label} & {self.find}) for row, label in labels.values.items()}
+            labels = replace(labels, values=tags, has_tags=True, declared=(self.find,), answers={})
+        guesses = Section("The guesses so far", list(so_far(origin.priors, origin.table, labels)))
+        pictures = [self._chart()] if len(rows) > self.unordered else []
+        sections = [Section("Findings", self.summary()), guesses, finds]
+        return page(f"The search for {sought}", origin.source, tiles, pictures, sections)
+
+    def _chart(self) -> Picture:
+        """Draw the rows found, or the best measurement, against the rows read in a known order."""
+        axes, read = new_axes(FIGURE_SIZE), len(self.rows)
+        draw_steps(axes, self.curve, self.unordered, label="this search")
+        if self.unordered:
+            axes.axvspan(0, self.unordered, color=GREY, alpha=0.12, linewidth=0, label="order unknown")
+        if self.found is None:
+            caption = f"The {self.find} measurement against the rows measured."
+            return chart(axes, caption, whole="x", xlabel="rows read", ylabel=f"{self.find} so far")
+        rate, end = (
+            (self.found + (self.remaining or 0)) / (read + self.unread),
+            read + (self.more_reading or 0),
+        )
+        axes.plot([0, end], [0, rate * end], color=GREY, linewidth=1, label="random order, estimated")
+        if self.more_reading:
+            axes.axvline(end, color=COLOURS[1], linestyle=":", label="expected stop")
+        axes.set(xlabel="rows read", ylabel="rows found", xlim=(0, None), ylim=(0, None))
+        caption = "Rows found against rows read. A long flat end is the evidence for stopping."
+        return chart(axes, caption, whole="xy")
+
+
+def draw_steps(axes: Any, curve: Array, start: int = 0, **style: Any) -> None:
+    """Draw a curve from `start` on. It needs only its ends and the places where it changes."""
+    corners = start + np.unique([0, *np.flatnonzero(np.diff(curve[start:])) + 1, len(curve) - start - 1])
+    axes.step(corners + 1, curve[corners], where="post", color=COLOURS[0], **style)
 
 
 def assess_search(
@@ -58,7 +107,7 @@ def assess_search(
     `doubted` counts the rows of each label that may stand for none.
     """
     size, candidates = population.size, population.candidates
-    recall, turns = check_recall(recall), _turns(labels)
+    recall, turns = check_share("recall", recall), _turns(labels)
     unordered = sorted(labels.values.keys() - turns.values())
     rows = np.array([*unordered, *(row for row in turns.values() if row in labels.values)], np.intp)
     aim = read_aim(find, labels.of(rows.tolist()), len(rows))
@@ -69,8 +118,13 @@ def assess_search(
     if aim.sign:
         return replace(search, _sentences=_best_so_far(search, aim, labels))
 
-    found, hits, skipped = int(aim.values.sum()), aim.values[len(unordered) :], _skipped(labels)
-    steered = _steered(labels, find, population)
+    found, hits, steered = (
+        int(aim.values.sum()),
+        aim.values[len(unordered) :],
+        _steered(labels, find, population),
+    )
+    # Picks that were passed over ranked high, and no later round will offer them.
+    skipped = np.setdiff1d(labels.skipped, labels.holdout).tolist()
     run, late = _run(labels, turns, set(rows[aim.values].tolist()), steered)
     # A miss of unknown order may have been read after the run, so it counts as unread during it.
     undated = late + int((~aim.values[: len(unordered)]).sum())
@@ -164,7 +218,7 @@ def _run(labels: Labels, turns: dict[int, int], finds: set[int], steered: set[in
     """
     rounds = np.array([labels.asked[row].round.number or 0 for row in turns.values()], int)
     is_late = dict(zip(turns, (rounds > 0) & (rounds < np.maximum.accumulate(rounds)), strict=True))
-    turn, misses = max((labels.asked[row].order or 0 for row in labels.values), default=0), []
+    turn, misses = labels.last_answered, []
     while turn in turns and turns[turn] not in finds:
         if turns[turn] in labels.values:
             misses.append(bool(is_late[turn]) or turns[turn] in steered)
@@ -187,17 +241,10 @@ def _steered(labels: Labels, find: Any, population: Population) -> set[int]:
     return {row for row, how in labels.asked.items() if how.order and not is_fair(how.round, how.is_holdout)}
 
 
-def _skipped(labels: Labels) -> list[int]:
-    """Return the picks that were passed over. They ranked high, and no later round will offer them."""
-    last = max((labels.asked[row].order or 0 for row in labels.values), default=0)
-    pending = np.setdiff1d(labels.pending, labels.holdout).tolist()
-    return [row for row in pending if (labels.asked[row].order or 0) <= last]
-
-
 def _best_so_far(search: SearchAssessment, aim: Aim, labels: Labels) -> tuple[str, ...]:
     if not len(rows := search.rows):
         return ("No row is measured yet.",)
-    best = np.argsort(-aim.sign * aim.values, kind="stable")[:5]
+    best = aim.best(5)
     leaders = ", ".join(f"{aim.values[place]:g} (row {rows[place]})" for place in best)
     lines = [f"The {aim.name} of {len(rows):,} measurements are {leaders}."]
     if best[0] >= search.unordered:

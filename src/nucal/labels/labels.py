@@ -50,6 +50,16 @@ class Labels:
         return _rising(self.asked.keys() - self.values.keys() - self.refused)
 
     @cached_property
+    def last_answered(self) -> int:
+        """The latest place in the order of asking whose row has a label, or 0."""
+        return max((self.asked[row].order or 0 for row in self.values), default=0)
+
+    @cached_property
+    def skipped(self) -> Indices:
+        """The pending rows that were passed over for later ones, or that have no place in the order."""
+        return _rising(r for r in self.pending.tolist() if (self.asked[r].order or 0) <= self.last_answered)
+
+    @cached_property
     def holdout(self) -> Indices:
         """The rows that were drawn at random, known or pending. No model is trained on them."""
         return _rising({row for row, asking in self.asked.items() if asking.is_holdout} - self.refused)

@@ -1,7 +1,8 @@
 """How well a team agrees, how each labeller errs, and which rows are disputed."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import combinations
 from statistics import fmean
 from typing import Any
@@ -16,12 +17,83 @@ from nucal.labels.picks import CONFIDENCE, CONSENSUS, LABEL, STD, WHO, as_cell
 from nucal.models.consensus import ValueConsensus
 from nucal.prediction.consensus import tabled, weigh
 from nucal.prediction.several import ByName, for_each
+from nucal.report.origin import Origin
+from nucal.report.page import Section, listed_rows, page
 from nucal.results import ROW, short_repr
-from nucal.team.disputes import differing
-from nucal.team.statistics import cohen_kappas, krippendorff_alpha
+from nucal.tables.table import Table
+from nucal.tables.writing import Columns
+from nucal.team.assignments import differing
 from nucal.wording import first_few, plural, worded
 
+_DRAWS = 1000
+FEWEST_SHARED = 5  # Rows that two labellers must share to have a kappa.
+
 _RELIABLE, _TENTATIVE = 0.8, 0.667  # Krippendorff's own thresholds.
+
+_MOST_PAIRS = 50
+
+
+def _coordinates(answers: Array, are_classes: bool) -> Iterator[Array]:
+    """Yield each coordinate of the (rows, labellers) answers, with zero where there is none.
+
+    A class counts as a corner of a simplex, so that one formula in squared distances serves measurements too.
+    """
+    if are_classes:
+        yield from ((answers == code) / np.sqrt(2) for code in np.unique(answers[~np.isnan(answers)]))
+    else:
+        yield np.nan_to_num(answers - np.nanmean(answers))
+
+
+def krippendorff_alpha(answers: Array, are_classes: bool) -> tuple[float, tuple[float, float]]:
+    """Return nominal or interval alpha and its 95% interval, or NaN if no shared answers vary.
+
+    The interval is a Bayesian bootstrap over rows. A few rows may well lack the cases that matter most, so
+    its low end allows for one more clear dispute, and its high end for one more agreement on a rare answer.
+    """
+    answers = answers[(~np.isnan(answers)).sum(axis=1) > 1]
+    given = answers[~np.isnan(answers)]
+    if not len(given) or not np.ptp(given):
+        return np.nan, (np.nan, np.nan)
+    unseen = np.full((2, answers.shape[1]), np.nan)
+    if are_classes:
+        values, uses = np.unique(given, return_counts=True)
+        rare, other = values[np.argsort(uses)[[0, -1]]]
+    else:
+        rare = given.mean() + 2 * given.std()
+        other = rare - min(4 * given.std(), 6 * np.nanstd(answers, axis=1).mean())
+    unseen[:, :2] = [rare, other], [rare, rare]
+    rows = np.vstack([unseen, answers])
+
+    counts = (~np.isnan(rows)).sum(axis=1)
+    parts = [(own.sum(axis=1), (own**2).sum(axis=1)) for own in _coordinates(rows, are_classes)]
+    sums, squares = np.transpose([own for own, _ in parts]), np.sum([own for _, own in parts], axis=0)
+    within = (counts * squares - (sums**2).sum(axis=1)) / (counts - 1)
+    terms = np.column_stack([counts, squares, within, sums])
+
+    def alpha(totals: Array) -> Array:
+        count, square, observed = totals[:, :3].T
+        return np.asarray(1 - observed * (count - 1) / (count * square - (totals[:, 3:] ** 2).sum(axis=1)))
+
+    rng, found = np.random.default_rng(0), float(alpha(terms[2:].sum(axis=0)[None])[0])
+    totals = np.vstack([rng.exponential(size=(_DRAWS // 10, len(answers))) @ terms[2:] for _ in range(10)])
+    extra = rng.exponential(size=(_DRAWS, 1))
+    low, high = (
+        np.quantile(alpha(totals + extra * terms[end]), share) for end, share in enumerate([0.025, 0.975])
+    )
+    return found, (float(np.clip(low, -1, found)), float(np.clip(high, found, 1)))
+
+
+def cohen_kappas(answers: Array, are_classes: bool) -> Array:
+    """Return (labellers, labellers) kappas, weighted for measurements, or NaN for too few shared rows."""
+    given = 1.0 * ~np.isnan(answers)
+    shared = given.T @ given
+    observed, expected = np.zeros((2, *shared.shape))
+    for own in _coordinates(answers, are_classes):
+        sums, squares = own.T @ given, (own**2).T @ given
+        observed += squares + squares.T - 2 * own.T @ own
+        expected += squares + squares.T - 2 * sums * sums.T / np.maximum(shared, 1)
+    is_known = (shared >= FEWEST_SHARED) & (expected > 1e-12 * expected.max())
+    return np.asarray(1 - observed / np.where(is_known, expected, np.nan))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -96,11 +168,11 @@ class Agreement:
         ]
         return pd.DataFrame(lines, columns=[ROW, WHO, LABEL, CONSENSUS])
 
-    def _beside(self, rows: list[int]) -> dict[str, list[Any]]:
-        """Return the cells that show the consensus of `rows`."""
-        values = [self.consensus.get(row) for row in rows]
-        cells = values if self.bias else [label if label is None else as_cell(label) for label in values]
-        return {CONSENSUS: cells, STD if self.bias else CONFIDENCE: [self._spread.get(row) for row in rows]}
+    def _columns(self, origin: Origin, probabilities: bool) -> Columns:
+        return Agreements({"": self})._columns(origin, probabilities)
+
+    def _page(self, origin: Origin) -> str:
+        return Agreements({"": self})._page(origin)
 
 
 class Agreements(ByName[Agreement]):
@@ -129,10 +201,28 @@ class Agreements(ByName[Agreement]):
         """Return the findings as sentences."""
         return [*self._under_names(Agreement.summary), *self.notes]
 
-    def _beside(self, rows: list[int]) -> dict[str, list[Any]]:
-        return {
-            f"{heading}_{name}": cells for name in self for heading, cells in self[name]._beside(rows).items()
-        }
+    def _columns(self, origin: Origin, _probabilities: bool) -> Columns:
+        """Return a picks file for the owner to rule in, with the consensus beside the labels."""
+        rows, beside = list(dict.fromkeys([*self.disputed.tolist(), *origin.labels.asked])), {}
+        for name, part in self.items():
+            ending, values = name and f"_{name}", list(map(part.consensus.get, rows))
+            beside[CONSENSUS + ending] = [own if part.bias or own is None else as_cell(own) for own in values]
+            beside[(STD if part.bias else CONFIDENCE) + ending] = list(map(part._spread.get, rows))
+        picks, labelled = list(origin.picks(rows).items()), 1 + len(origin.labels.by_column())
+        return dict([*picks[:labelled], *beside.items(), *picks[labelled:]])
+
+    def _page(self, origin: Origin) -> str:
+        sections = [Section("Notes", self.notes)]
+        for name, part in self.items():
+            sections.append(Section(name or "Findings", part.summary()))
+            sections += [replace(own, is_minor=bool(name)) for own in _tables(part, origin.table)]
+        alpha = "Unknown" if np.isnan(self.alpha) else f"{self.alpha:.2f}"
+        tiles = [
+            (alpha, "Krippendorff's alpha" if "" in self else "mean alpha"),
+            (f"{len(self.accuracy):,}", "labellers"),
+            (f"{len(self.disputed):,}", "disputed rows"),
+        ]
+        return page("How well the labellers agree", origin.source, tiles, [], sections)
 
 
 def agreement(encoded: Encoded, labels: Labels, seed: int) -> Agreement | Agreements:
@@ -199,3 +289,45 @@ def _agreement(encoded: Encoded, labels: Labels, seed: int) -> Agreement:
         _labels=labels,
         _spread=dict(zip(rows, spread.tolist(), strict=True)),
     )
+
+
+def _tables(result: Agreement, table: Table) -> Iterator[Section]:
+    labels = result._labels
+    counts = Counter(who for row in labels.answers for who in labels.given(row))
+
+    def habit(who: str) -> str:
+        slips = (f"{said} for {best} ({n:,})" for (best, said), n in result.confusions[who].most_common(3))
+        return f"{result.bias[who]:+.3g}" if result.bias else first_few(slips)
+
+    def shown(value: object) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    yield Section(
+        "Labellers",
+        ["These are estimates: each answer is judged by the other answers, by any ruling, and by the model."],
+        ["Labeller", "Answers", "Accuracy", "Bias" if result.bias else "Commonest slips"],
+        [[who, f"{counts[who]:,}", f"{share:.0%}", habit(who)] for who, share in result.accuracy.items()],
+    )
+    pairs = sorted(result.kappa.items(), key=lambda pair: pair[1])[:_MOST_PAIRS]
+    yield Section(
+        "Pairs of labellers who agree least",
+        header=["Labeller", "Labeller", "Cohen's kappa"],
+        rows=[[*pair, f"{kappa:.2f}"] for pair, kappa in pairs],
+    )
+    yield Section(
+        "Classes that people confuse",
+        header=["Class", "Class", "Rows that were given both"],
+        rows=[[*pair, f"{count:,}"] for pair, count in result.confused.most_common(_MOST_PAIRS)],
+    )
+    rows = result.disputed.tolist()
+    columns = {
+        "Answers": [
+            first_few(f"{who}: {shown(own)}" for who, own in labels.given(row).items()) for row in rows
+        ],
+        "Consensus": [shown(result.consensus[row]) for row in rows],
+        "Deviation" if result.bias else "Chance": [
+            f"{spread:.2g}" if result.bias else f"{min(spread, 0.99):.0%}"
+            for spread in map(result._spread.__getitem__, rows)
+        ],
+    }
+    yield listed_rows("Disputed rows, the least sure first", result.disputed, table, columns)

@@ -1,9 +1,10 @@
-"""A team's round: which rows get a second opinion, from whom, and how the new rows are dealt."""
+"""A team's work: how new rows are dealt, which get a second opinion, and which the owner must settle."""
 
 import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 from numbers import Real
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ log = logging.getLogger("nucal")
 
 USUAL_OVERLAP = 0.2
 _SAMPLE = 300  # Rows that show what a new row is worth.
+
+_LEAST_GAP = 0.1  # As a share of the measurements' standard deviation.
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,3 +128,20 @@ def _gains(
             gains[np.searchsorted(labels.known, rows)] += (again - usual)[:, columns]
             best = best if name else consensus.by_row
     return gains, best
+
+
+def differing(labels: Labels) -> set[int]:
+    """Return the rows that were given different labels for anything, whether or not they have a ruling.
+
+    Measurements nearly always differ, so only a gap that is wider than usual counts, and no trifling one.
+    """
+    rows: set[int] = set()
+    for part in labels.by_column().values():
+        given = {row: set(part.given(row).values()) for row, said in part.answers.items() if len(said) > 1}
+        given = {row: own for row, own in given.items() if len(own) > 1}
+        if given and part.task == "regression":
+            gaps = {row: max(own) - min(own) for row, own in given.items()}
+            least = max(fmean(gaps.values()), _LEAST_GAP * float(np.std(list(part.values.values()))))
+            given = {row: own for row, own in given.items() if gaps[row] >= least * (1 - 1e-9)}
+        rows.update(given)
+    return rows

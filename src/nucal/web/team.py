@@ -13,8 +13,7 @@ from nucal.errors import InputError
 from nucal.labels.labels import Labels
 from nucal.labels.slips import namesakes
 from nucal.labels.values import CANNOT_LABEL, OWNER
-from nucal.team.assignments import USUAL_OVERLAP, Team
-from nucal.team.disputes import differing
+from nucal.team.assignments import USUAL_OVERLAP, Team, differing
 from nucal.web.form import Typed, as_typed, in_words
 from nucal.web.lineup import AHEAD, Picking, turns
 from nucal.web.session import Session, Step, Tab

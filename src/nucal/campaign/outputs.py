@@ -7,7 +7,7 @@ from typing import Any
 from nucal.campaign.setup import Setup
 from nucal.errors import InputError
 from nucal.labels.labels import Labels
-from nucal.labels.picks import answer_columns, picks_columns, prediction_columns
+from nucal.labels.picks import answer_columns, picks_columns
 from nucal.report import origin
 from nucal.selection.request import Selection
 from nucal.tables.table import Table
@@ -42,9 +42,6 @@ class Origin:
         if isinstance(result, Selection):
             rows = [*result.indices.tolist(), *result.holdout.tolist()]
             return picks_columns(self.setup.keys, now, rows, roles.id)
-        if hasattr(result, "cells"):  # Predictions go beside the rows' own cells.
-            labels = self.labels if self.other is None else None
-            return prediction_columns(self.predicted, result.cells(probabilities), labels, roles.id)
         if not hasattr(result, "to_frame"):
             raise InputError(f"The {type(result).__name__} is no table. Write it with report().")
         frame = result.to_frame()

@@ -1,5 +1,6 @@
 """nucal predict"""
 
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from nucal.cli.job import Job, runs_job
 from nucal.cli.options import flag
 from nucal.cli.terminal import print_lines, say
 from nucal.errors import InputError
-from nucal.tables.writing import check_format, csv_lines
+from nucal.tables.writing import check_format
 
 _MOST_CLASSES = 12
 _MOST_COLUMNS = 5
@@ -95,19 +96,15 @@ def _refuse_fitting(job: Job, **own: Any) -> None:
 
 
 def _predict_with_saved(model: Path, rows: Path, output: Path | None, probabilities: bool, job: Job) -> None:
-    from nucal.labels.outputs import Outputs
-    from nucal.labels.picks import prediction_columns
     from nucal.pools.cluster import connected
 
     encoder = job.flags["encoder"]
     saved = nucal.load(model, embed=encoder.embed, skip_bad_rows=encoder.skip_bad_rows, device=encoder.device)
-    with connected(job.scheduler):
-        table = job.read(rows)
-        check_format(output, len(table))
-        prediction = saved.predict(table)
-        columns = prediction_columns(table, prediction.cells(probabilities), None, encoder.id)
-    if output is None:
-        print_lines(csv_lines(columns))
-    else:
-        Outputs([output], inputs=[rows, model], force=job.force).table(output, columns)
-    say(*prediction.summary(), *[f"Wrote {len(table):,} predictions to {output}."] * (output is not None))
+    # Standard output gets the lines only once all are made, so that a failure prints none.
+    with connected(job.scheduler), tempfile.TemporaryDirectory(prefix="nucal-") as folder:
+        table, path = job.read(rows), output or Path(folder, "predictions.csv")
+        findings = saved.export(table, path, probabilities=probabilities, id=encoder.id, force=job.force)
+        if output is None:
+            with path.open(encoding="utf-8-sig", newline="") as lines:
+                print_lines(lines)
+    say(*findings, *[f"Wrote {len(table):,} predictions to {output}."] * (output is not None))

@@ -1,10 +1,10 @@
 """From whatever a user calls a pool to rows of features, and what became of each column."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:  # These bring in Arrow, which plain arrays do not need.
     from nucal.features.plan import Plan
     from nucal.features.treatments.base import ColumnReport
     from nucal.tables.columnar import ColumnTable
+
+T = TypeVar("T")
 
 _TO_PREDICT = "table to predict"
 
@@ -148,33 +150,74 @@ def read_noting(data: Any, options: ReadOptions = AS_FOUND) -> Table:
 def encode_alike(data: Any, what: str, plan: "Plan | None", width: int) -> Encoded:
     """Encode `data` by a plan that was fitted to other rows, or check it against an array's width."""
     table: Any = read_noting(data)
-    changes = []
-    if isinstance(table, ArrayTable):
-        if plan and not isinstance(table.data, Pool):
-            raise InputError(
-                f"The {what} is an array, but the pool is a table whose columns are encoded. "
-                "Give both as tables with the same columns, or both as arrays."
-            )
-        other = table.as_pool(what)
-    else:
-        from nucal.features.drift import find_changes
-
-        adapted = plan.adapted(table, what) if plan else _as_it_is(table, what)
-        changes = find_changes(table, adapted) if plan else []
-        # A target is meant to differ from the pool, and an encoder's caller expects new categories.
-        told = [change.warning for change in changes if what == _TO_PREDICT or change.is_fault]
-        announce(f"In the {what}: {warning}" for warning in (*adapted.warnings, *told))
-        other = adapted.pool(table)
-    if other.shape[1] != width:
+    if not isinstance(table, ArrayTable):
+        adapted, changes = _adapted(table, what, plan, width)
+        return Encoded(table, adapted.pool(table), None, plan, changes)
+    if plan and not isinstance(table.data, Pool):
         raise InputError(
-            f"The {what} has {other.shape[1]} columns and the pool has {width}. Give both the same columns."
+            f"The {what} is an array, but the pool is a table whose columns are encoded. "
+            "Give both as tables with the same columns, or both as arrays."
         )
-    return Encoded(table, other, None, plan, tuple(changes))
+    other = table.as_pool(what)
+    _check_width(what, other.shape[1], width)
+    return Encoded(table, other, None, plan)
+
+
+def _adapted(table: Any, what: str, plan: "Plan | None", width: int) -> tuple["Plan", tuple["Change", ...]]:
+    """Return the plan for another table, and warn of how that differs from the pool."""
+    from nucal.features.drift import find_changes
+
+    adapted = plan.adapted(table, what) if plan else _as_it_is(table, what)
+    changes = find_changes(table, adapted) if plan else []
+    # A target is meant to differ from the pool, and an encoder's caller expects new categories.
+    told = [change.warning for change in changes if what == _TO_PREDICT or change.is_fault]
+    announce(f"In the {what}: {warning}" for warning in (*adapted.warnings, *told))
+    _check_width(what, adapted.width, width)
+    return adapted, tuple(changes)
+
+
+def _check_width(what: str, own: int, width: int) -> None:
+    if own != width:
+        raise InputError(
+            f"The {what} has {own} columns and the pool has {width}. Give both the same columns."
+        )
 
 
 def rows_to_predict(data: Any, plan: "Plan | None", width: int) -> Encoded:
     """Return other rows with their features. Several models can share the result."""
     return data if isinstance(data, Encoded) else encode_alike(data, _TO_PREDICT, plan, width)
+
+
+def map_to_predict(
+    work: Callable[[Encoded, int], T], table: Any, plan: "Plan | None", width: int
+) -> Iterator[T]:
+    """Yield work(block, first_row) over `rows_to_predict`, which are never all encoded at once.
+
+    Spellings, changes and bad rows are judged on the whole table. `work` may run on a Dask worker.
+    """
+    if isinstance(table, ArrayTable):
+        pool = rows_to_predict(table, plan, width).pool
+        yield from pool.map(lambda block, first_row: work(encode(block), first_row))
+        return
+    from nucal.tables.columnar import held_table
+
+    adapted, changes = _adapted(table, _TO_PREDICT, plan, width)
+    held, images = partial(held_table, table.name, options=table.options, hints=table.hints), table.images
+
+    def on_block(block: Any, first_row: int) -> tuple[T, list[Indices]]:
+        own = held(dict(zip(block.column_names, block.columns, strict=True)))
+        own.images = images
+        pool = adapted.encoded(own, first_row)
+        bad = [first_row + rows for rows in adapted.bad_rows(pool)]
+        return work(Encoded(own, pool, None, plan, changes), first_row), bad
+
+    bad_rows = []
+    for result, bad in table.map(on_block, table.columns):
+        bad_rows.append(bad)
+        if any(map(len, bad)) and not adapted.skip_bad_rows:
+            break
+        yield result
+    adapted.name_bad_rows(table, list(map(np.concatenate, zip(*bad_rows, strict=True))), None)
 
 
 def _as_it_is(table: "ColumnTable", what: str) -> "Plan":

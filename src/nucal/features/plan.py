@@ -110,20 +110,29 @@ class Plan:
     def pool(self, table: ColumnTable, candidates: Indices | None = None) -> Pool:
         """Encode a table that has this plan's columns and spelling. Only `candidates` must be good rows."""
         placed = replace(self, treatments=tuple(treatment.placed(table) for treatment in self.treatments))
-        names = [treatment.name for treatment in self.treatments]
-        row_values = sum(t.row_values for t in self.treatments) if placed.is_sparse else placed.width
-        step = min(max(BLOCK_VALUES // row_values, 256), *(t.most_rows for t in self.treatments))
-        make = partial(on_columns, placed.features, names)
-        pool = derived_pool(table.blocks_of(names), make, step, placed.width, row_values)
-        parts = np.concatenate([treatment.parts for treatment in self.treatments])
-        pool.parts = parts if parts.any() else None
-        placed._name_bad_rows(table, pool, np.empty(0, np.intp) if self.skip_bad_rows else candidates)
+        pool = placed.encoded(table)
+        placed.name_bad_rows(table, placed.bad_rows(pool), candidates)
         return pool
 
-    def _name_bad_rows(self, table: ColumnTable, pool: Pool, needed: Indices | None) -> None:
+    def encoded(self, table: ColumnTable, first_row: int = 0) -> Pool:
+        """Encode the table that this plan is placed on, or the block of it that starts at `first_row`."""
+        names = [treatment.name for treatment in self.treatments]
+        row_values = sum(t.row_values for t in self.treatments) if self.is_sparse else self.width
+        step = min(max(BLOCK_VALUES // row_values, 256), *(t.most_rows for t in self.treatments))
+        make = partial(on_columns, lambda block, row: self.features(block, first_row + row), names)
+        pool = derived_pool(table.blocks_of(names), make, step, self.width, row_values)
+        parts = np.concatenate([treatment.parts for treatment in self.treatments])
+        pool.parts = parts if parts.any() else None
+        return pool
+
+    def bad_rows(self, pool: Pool) -> list[Indices]:
+        """Return the rows that could not be encoded, for each treatment that can fail."""
+        return [_marked_rows(pool, [mark]) for mark in self._marks]
+
+    def name_bad_rows(self, table: ColumnTable, rows: Sequence[Indices], needed: Indices | None) -> None:
         """Stop if a `needed` row is bad (None needs them all), or if every row is. Warn of any others."""
-        for mark, treatment in self._marks.items():
-            bad = _marked_rows(pool, [mark])
+        needed = np.empty(0, np.intp) if self.skip_bad_rows else needed
+        for treatment, bad in zip(self._marks.values(), rows, strict=True):
             if len(bad) == len(table):
                 raise InputError(f"{_named(table, treatment, bad)}. That is every row: check the column.")
             if len(blocking := bad if needed is None else np.intersect1d(bad, needed)):

@@ -8,12 +8,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from nucal.errors import InputError
 from nucal.labels.picks import KEY
 from nucal.labels.tools import import_json
 from nucal.tables.table import Table
-from nucal.tables.writing import Columns, check_outputs, is_same_file, write_atomically, write_table
+from nucal.tables.writing import (
+    Columns,
+    check_outputs,
+    is_same_file,
+    write_atomically,
+    write_parts,
+    write_table,
+)
 from nucal.wording import announce
 
 _LARGEST_LABELS_BYTES = 10**8
@@ -52,6 +60,10 @@ class Outputs:
             return
         with self._keeping_old(path):
             write_table(path, columns, force=self._force)
+
+    def parts(self, path: Path, parts: Iterable[Any]) -> None:
+        with self._keeping_old(path):
+            write_parts(path, parts, force=self._force)
 
     def text(self, path: Path, text: str | bytes) -> None:
         with self._keeping_old(path):

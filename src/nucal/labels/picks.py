@@ -149,22 +149,24 @@ def _cells_to_fill(labels: Labels, rows: list[int]) -> list[Any]:
     ]
 
 
-def prediction_columns(
-    table: Table, answers: Mapping[str, list[Any]], labels: Labels | None, id: str | None
-) -> dict[str, list[Any]]:
-    """Return the predictions file's columns. Of a very large table's own, only the id is copied."""
-    rows = range(len(table))
-    columns = {ROW: list(rows), **answers, **({} if labels is None else label_cells(labels, rows))}
+def copied_to_predictions(table: Table, id: str | None) -> dict[str, str]:
+    """Return the table's own columns that go beside predictions, by heading. If it is very large, the id."""
     if len(table) * len(table.columns) <= MOST_COPIED_CELLS:
-        own = own_columns(table, rows, id)
-    else:
-        own = {own_headings(table)[name]: table.column(name) for name in _named(table, id)}
+        return _readable(table, id)
+    return {own_headings(table)[name]: name for name in _named(table, id)}
+
+
+def prediction_columns(
+    table: Table, answers: Mapping[str, list[Any]], copied: Mapping[str, str], first_row: int = 0
+) -> dict[str, list[Any]]:
+    """Return the predictions file's columns for a table, or for the block of one at `first_row`."""
+    columns = {ROW: list(range(first_row, first_row + len(table))), **answers}
     ours = set(map(fold_name, columns))
-    for heading, cells in own.items():
+    for heading, own in _cells_under(copied, table, range(len(table))).items():
         free = heading
-        while fold_name(free) in ours or (free != heading and free in own):
+        while fold_name(free) in ours or (free != heading and free in copied):
             free = f"pool_{free}"
-        columns[free] = cells
+        columns[free] = own
     finals = [heading for heading in answers if heading.startswith(FINAL)]
     last = {heading: columns.pop(heading) for heading in (*_LAST, *finals) if heading in columns}
     return columns | last
@@ -175,16 +177,29 @@ def _named(table: Table, id: str | None) -> list[str]:
 
 
 def own_columns(table: Table, rows: Rows, id: str | None = None) -> dict[str, list[str]]:
-    """Return the cells of `rows` that a person can read: no vectors, and of a very wide table no numbers."""
+    """Return the cells of `rows` that a person can read."""
+    return _cells_under(_readable(table, id), table, rows)
+
+
+def _cells_under(names: Mapping[str, str], table: Table, rows: Rows) -> dict[str, list[str]]:
+    if not (names and len(rows)):
+        return {heading: [] for heading in names}
+    from nucal.tables.cells import strings  # It brings in Arrow, which plain arrays do not need.
+
+    taken = table.take(rows, list(names.values()))
+    return {heading: strings(taken[name]) for heading, name in names.items()}
+
+
+def _readable(table: Table, id: str | None) -> dict[str, str]:
+    """Return columns' names by their headings: no vectors, and of a very wide table no numbers."""
     places = [place for place, name in enumerate(table.columns) if name not in table.vector_columns]
     if len(places) > MOST_COLUMNS:
         head = table.cells(range(min(len(table), 20)))
         wordy = [p for p in places if any(row[p].strip() and not read_number(row[p]) for row in head)]
         named = map(table.columns.index, _named(table, id))
         places = sorted({*named, *wordy[:MOST_COLUMNS]})
-    cells = table.cells(rows) if places and len(rows) else []
     headings = own_headings(table)
-    return {headings[table.columns[place]]: [row[place] for row in cells] for place in places}
+    return {headings[table.columns[place]]: table.columns[place] for place in places}
 
 
 def own_headings(table: Table) -> dict[str, str]:

@@ -101,13 +101,20 @@ def _as_they_finish(futures: list[Any]) -> Iterator[Any]:
         yield futures.pop().result()
 
 
-def sweep(work: Callable[[Any, int], T], step: int, part: Part, span: range) -> Iterator[T]:
-    """Yield work(block, first_row) over a part that holds the rows `span`, at most `step` at a time."""
+def sweep(work: Callable[[Any, int], T], step: int, part: Part, rows: tuple[range, range]) -> Iterator[T]:
+    """Yield work(block, first_row), at most `step` rows at a time.
+
+    `rows` are all that the part holds, and the share of them in which the wanted blocks start.
+    """
+    span, share = rows
     first_row = span.start
     for block in part():
+        if share.stop <= first_row < span.stop:
+            return
         count = block.shape[0]
-        for rows in slices(count, step):
-            yield work(block if count <= step else block[rows], first_row + rows.start)
+        for own in slices(count, step):
+            if first_row + own.start in share:
+                yield work(block if count <= step else block[own], first_row + own.start)
         first_row += count
     if first_row != span.stop:
         raise _unsteady()
@@ -158,7 +165,15 @@ class Blocks:
     def map(self, work: Callable[[Any, int], T], step: int, description: str = "Reading rows") -> Iterator[T]:
         """Yield work(block, first_row) for consecutive blocks of at most `step` rows."""
         step = max(step, 1)
-        results = run(partial(sweep, work, step), self.parts, self.spans, self.portable)
+        # A task's results come back all at once, so several tasks share a huge part.
+        most = TASK_ROWS if runs_on_dask(self.parts, self.portable) else len(self) + 1
+        shares = [
+            (part, (span, span[start : start + most]))
+            for part, span in zip(self.parts, self.spans, strict=True)
+            for start in range(0, len(span) or 1, most)
+        ]
+        parts, rows = zip(*shares, strict=True)
+        results = run(partial(sweep, work, step), parts, rows, self.portable)
         return track(results, description, sum(-(-size // step) for size in self.sizes))
 
     def pick(self, rows: Indices, take: Callable[[Any, Indices], T]) -> tuple[list[T], Indices]:
@@ -175,6 +190,7 @@ class Blocks:
 
 
 IN_MEMORY_BYTES = 2**27
+TASK_ROWS = 2**20
 _MOST_ROWS = 2**16
 
 
@@ -262,7 +278,7 @@ def derived_pool(
 
 
 def _made_part(make: Callable[[Any, int], Matrix], step: int, part: Part, span: range) -> Part:
-    return Held(list(sweep(make, step, part, span)))
+    return Held(list(sweep(make, step, part, (span, span))))
 
 
 def _arrays_of(block: Matrix) -> list[Array]:

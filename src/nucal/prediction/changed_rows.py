@@ -23,12 +23,13 @@ def allowing_for_changes(answers: Answers, predictor: Predictor, asked: Encoded)
         return answers
     labelled = _known_rows(predictor)
     donors = sparse.csr_array(labelled[np.linspace(0, labelled.shape[0] - 1, _DONORS).astype(np.intp)])
-    rows = np.unique(np.concatenate([change.rows for change in asked.changes]))
+    marks = [change.marks(asked.table) for change in asked.changes]
+    rows = np.flatnonzero(np.any(marks, axis=0))
     answers.unfamiliar[rows] = True
     step = BLOCK_VALUES // (donors.nnz + 1 if sparse.issparse(labelled) else _DONORS * donors.shape[1]) + 1
     doubts = np.zeros(len(answers.values))
     for part in (rows[some] for some in slices(len(rows), step)):
-        swapped = _swapped(asked, part, donors)
+        swapped = _swapped(asked, marks, part, donors)
         opinions = predictor.opinions(asked, part.repeat(_DONORS))
         others = predictor(swapped if sparse.issparse(labelled) else swapped.toarray(), opinions)
         each = _disagreement(others, answers.values[part].repeat(_DONORS))
@@ -48,12 +49,12 @@ def _known_rows(predictor: Predictor) -> Matrix:
     return sparse.csr_array(blanks) if predictor.plan and predictor.plan.is_sparse else blanks
 
 
-def _swapped(asked: Encoded, rows: Indices, donors: Matrix) -> Matrix:
+def _swapped(asked: Encoded, marks: list[Array], rows: Indices, donors: Matrix) -> Matrix:
     """Return a copy of each row for each donor, with the donor's features in the columns that changed."""
     X = sparse.csr_array(asked.pool.take(rows))[np.arange(len(rows)).repeat(_DONORS)]
     others = donors[np.tile(np.arange(_DONORS), len(rows))]
-    for change in asked.changes:
-        in_rows = sparse.diags_array(np.isin(rows, change.rows).repeat(_DONORS).astype(X.dtype))
+    for change, is_changed in zip(asked.changes, marks, strict=True):
+        in_rows = sparse.diags_array(is_changed[rows].repeat(_DONORS).astype(X.dtype))
         in_column = sparse.diags_array(np.isin(np.arange(X.shape[1]), change.features).astype(X.dtype))
         X = X + in_rows @ (others - X) @ in_column
     return X

@@ -1,8 +1,10 @@
 """How the guesses have fared on the labels, and what keeping them would come to."""
 
+import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +16,15 @@ from nucal.labels.labels import Labels
 from nucal.models.answers import Answers, Opinions
 from nucal.models.scores import shown
 from nucal.models.targets import Targets, read_targets
+from nucal.pools import sample_rows
 from nucal.prediction.informed import Informed
-from nucal.tables.table import Table
+from nucal.tables.table import Table, fold_name
 from nucal.wording import plural
 
 _MOST_NAMED = 3
+_MOST_READ = 200_000
+
+log = logging.getLogger("nucal")
 
 
 def against_labels(
@@ -86,18 +92,39 @@ def counted(encoded: Encoded, classes: list[object] | None) -> Iterator[str]:
         yield f"Keeping the guesses in {column.name!r} would give {figures}."
 
 
-def overruled(
-    model: object, opinions: Opinions | None, answers: Answers, is_labelled: Array
-) -> Iterator[str]:
-    """Say what a model makes of the guesses for rows that have no label."""
-    if not isinstance(model, Informed) or opinions is None or not model.reader.columns:
+def account_for(models: Iterable[object], table: Any) -> None:
+    """Say how well some models understand the guesses in new rows. Of very many, a sample tells."""
+    readers = [model.reader for model in models if isinstance(model, Informed) and model.reader.columns]
+    if not (readers and table.columns):
         return
-    if not opinions.is_guessed.any():
+    if len(table) > _MOST_READ:
+        from nucal.tables.columnar import held_table
+
+        log.info(f"The guesses are described from a random {_MOST_READ:,} of the {len(table):,} rows.")
+        rows = sample_rows(len(table), _MOST_READ, np.random.default_rng(0))
+        wanted = {fold_name(n or "") for r in readers for c in r.columns for n in (c.name, c.confidence)}
+        names = [name for name in table.columns if fold_name(name) in wanted] or table.columns[:1]
+        table = held_table(table.name, table.take(rows, names), table.options)
+    max(readers, key=lambda reader: len(reader.columns)).account_for(table, is_pool=False)
+
+
+def count_overruled(opinions: Opinions | None, answers: Answers, is_labelled: Array) -> dict[str, int]:
+    """Count the rows that have a guess, those of them that have no label, and those answered otherwise."""
+    if opinions is None or not opinions.is_guessed.any():
+        return {}
+    unchecked = opinions.is_guessed & ~is_labelled & (answers.interval is None)
+    changed = opinions.vote(answers.interval is None)[unchecked] != answers.values[unchecked]
+    return {"guessed": opinions.is_guessed.sum(), "unchecked": unchecked.sum(), "overruled": changed.sum()}
+
+
+def overruled(model: object, counts: Counter[Any]) -> Iterator[str]:
+    """Say what a model makes of the guesses for rows that have no label, given those counts."""
+    if isinstance(model, Informed) and model.reader.columns and not counts["guessed"]:
         names = listing(column.name for column in model.reader.columns)
         yield f"These rows have no guess in {names}, so their answers rest on their other columns."
-    elif model.reader.classes is not None and (open_ := opinions.is_guessed & ~is_labelled).any():
-        changed = np.count_nonzero(opinions.vote(True)[open_] != answers.values[open_])
-        yield f"The model overrules {changed:,} of the {open_.sum():,} guesses that nobody has checked."
+    elif unchecked := counts["unchecked"]:
+        changed = counts["overruled"]
+        yield f"The model overrules {changed:,} of the {unchecked:,} guesses that nobody has checked."
 
 
 def _score(answers: Array, truths: Array, are_classes: bool) -> str:

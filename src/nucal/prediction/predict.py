@@ -13,6 +13,7 @@ from nucal.labels.labels import Labels
 from nucal.models.fitting import kernel_for
 from nucal.models.targets import read_targets
 from nucal.prediction.fit import check_model, fit_rows, task_of
+from nucal.prediction.guesses import account_for
 from nucal.prediction.result import Prediction, Predictions, predicted, predicted_each
 from nucal.prediction.several import fit_each
 from nucal.progress import showing_progress
@@ -76,6 +77,8 @@ def predict_labels(
     """Fit a model for each of a campaign's columns of labels, and predict the pool or the rows `on`."""
     asked = _asked(encoded, on)
     fits = fit_each(encoded, labels, model=model, seed=seed, use_holdout=use_holdout)
+    if on is not None:
+        account_for((fit.predictor.answer for fit in fits.values()), asked.table)
     found = predicted_each(fits, asked, is_of_pool=on is None)
     return replace(found, _told=labels.values) if isinstance(found, Predictions) and on is None else found
 

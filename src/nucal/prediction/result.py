@@ -1,9 +1,10 @@
 """What `predict` returns: a fitted model's answers for some rows."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,19 +14,28 @@ import numpy as np
 from nucal.arrays import Array, Indices
 from nucal.errors import listing
 from nucal.features.encoded import Encoded
-from nucal.labels.picks import FINAL, FINAL_FROM, PREDICTION, as_cell
-from nucal.models.answers import Answers, Opinions, answer_pool
+from nucal.labels.picks import (
+    FINAL,
+    FINAL_FROM,
+    PREDICTION,
+    as_cell,
+    copied_to_predictions,
+    label_cells,
+    prediction_columns,
+)
+from nucal.models.answers import Opinions, answer_pool
 from nucal.models.scores import shown
 from nucal.pools import Pool
 from nucal.prediction.changed_rows import allowing_for_changes
 from nucal.prediction.explanations import importance_of, words_of
 from nucal.prediction.fit import Fit, Predictor
-from nucal.prediction.guesses import overruled
-from nucal.prediction.informed import Informed
+from nucal.prediction.guesses import count_overruled, overruled
 from nucal.prediction.learned import Learned, best_score
 from nucal.prediction.several import Models
+from nucal.report.origin import Origin
 from nucal.results import Framer, as_frame, short_repr
 from nucal.tables.table import cells_of
+from nucal.tables.writing import Columns
 
 LEAST_SUSPICION = 0.05  # A label with a lower chance of being wrong is not worth a look.
 _UNFAMILIAR = "nucal_unfamiliar"
@@ -50,6 +60,7 @@ class Prediction(Learned):
     # Rows that could not be encoded. Their predictions mean nothing, and are blank in frames and files.
     skipped: Indices
     _fit: Fit
+    _counts: Counter[Any]  # What `notes_on` needs to know of these rows.
     _cells: Framer | None
     _probabilities: Array | Callable[[], Array | None] | None
     _words: Callable[[], dict[Any, list[str]]] | None
@@ -96,7 +107,7 @@ class Prediction(Learned):
 
         def written(heading: str, values: Array) -> list[Any]:
             if self.classes is not None and heading in (PREDICTION, FINAL, "nucal_runner_up"):
-                return list(map(as_cell, values.tolist()))
+                return list(map(cache(as_cell), values.tolist()))
             if heading == FINAL_FROM:
                 return list(values)
             if values.dtype == bool:
@@ -105,7 +116,7 @@ class Prediction(Learned):
 
         cells = {heading: written(heading, values) for heading, values in self.columns(probabilities).items()}
         for heading, row in product(cells.keys() - {_UNFAMILIAR}, self.skipped):
-            cells[heading][row] = ""
+            cells[heading][row] = "" if isinstance(cells[heading][row], str) else None
         return cells
 
     def to_frame(self, probabilities: bool = False) -> Any:
@@ -114,6 +125,9 @@ class Prediction(Learned):
         `probabilities` adds the runner-up, and a column for each class.
         """
         return as_frame(self._cells, np.arange(len(self)), self._answers(probabilities))
+
+    def _columns(self, origin: Origin, probabilities: bool) -> Columns:
+        return _beside_rows(self.cells(probabilities), origin)
 
     def _answers(self, probabilities: bool) -> dict[str, Array]:
         """Return `columns`, with nothing in the rows that were skipped."""
@@ -164,7 +178,7 @@ class Predictions(Models[Prediction]):
 
     def cells(self, probabilities: bool = False) -> dict[str, list[Any]]:
         """Return the answers as a file holds them."""
-        columns = self._columns(lambda part: part.cells(probabilities or self.has_tags))
+        columns = self._joined(lambda part: part.cells(probabilities or self.has_tags))
         for heading in (PREDICTION, FINAL) if self.has_tags else ():
             columns[heading] = ["" if tags is None else as_cell(tags) for tags in columns[heading]]
         return columns
@@ -172,7 +186,7 @@ class Predictions(Models[Prediction]):
     def to_frame(self, probabilities: bool = False) -> Any:
         """Return the predictions as a pandas frame, with the rows' own index and columns."""
         first = next(iter(self.values()))
-        columns = self._columns(lambda part: part._answers(probabilities or self.has_tags))
+        columns = self._joined(lambda part: part._answers(probabilities or self.has_tags))
         return as_frame(first._cells, np.arange(len(first)), columns)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -180,7 +194,10 @@ class Predictions(Models[Prediction]):
         fits = {name: part._fit for name, part in self.items()}
         _save(Models(fits, self.notes, self.has_tags), path, force)
 
-    def _columns(self, of: Callable[[Prediction], Mapping[str, Any]]) -> dict[str, Any]:
+    def _columns(self, origin: Origin, probabilities: bool) -> Columns:
+        return _beside_rows(self.cells(probabilities), origin)
+
+    def _joined(self, of: Callable[[Prediction], Mapping[str, Any]]) -> dict[str, Any]:
         """A property has all its columns under its name. Tags share one column, and each has its chance."""
         each = {name: of(part) for name, part in self.items()}
         if not self.has_tags:
@@ -203,19 +220,18 @@ def predicted(fit: Fit, rows: Encoded, *, is_of_pool: bool = False) -> Predictio
     answers = fit.predictor.revised(answers, rows, np.arange(len(pool)))
     predictions = answers.values if classes is None else classes[answers.values]
     told = fit.told if is_of_pool else {}
-    is_labelled = np.isin(np.arange(len(predictions)), list(told))
+    is_labelled = np.zeros(len(pool), bool)
+    is_labelled[list(told)] = True
     if answers.unfamiliar is not None:
         answers.unfamiliar[skipped] = True
     is_put_off = answers.runner_up is not None and answers.probabilities is None
     later = partial(_all_probabilities, fit.predictor, pool, opinions)
     learned = {own.name: getattr(fit, own.name) for own in fields(Learned)}
-    learned["notes"] = (
-        *fit.notes,
-        *([fit.predictor.tuned.note] if fit.predictor.tuned else []),
-        *_row_notes(answers, classes, skipped),
-        *overruled(fit.predictor.answer, opinions, answers, is_labelled),
-        *(rows.plan.advice() if is_of_pool and rows.plan and _has_room(fit) else []),
-    )
+    counts: Counter[Any] = Counter(count_overruled(opinions, answers, is_labelled))
+    counts["unfamiliar"] = 0 if answers.unfamiliar is None else answers.unfamiliar.sum() - len(skipped)
+    counts.update({} if classes is None else dict(enumerate(np.bincount(answers.values))))
+    advice = rows.plan.advice() if is_of_pool and rows.plan and _has_room(fit) else []
+    learned["notes"] = (*notes_on(fit, counts, skipped), *advice)
     return Prediction(
         **learned,
         predictions=predictions,
@@ -229,6 +245,7 @@ def predicted(fit: Fit, rows: Encoded, *, is_of_pool: bool = False) -> Predictio
         unfamiliar=answers.unfamiliar,
         skipped=skipped,
         _fit=fit,
+        _counts=counts,
         _cells=cells_of(rows.table),
         _probabilities=later if is_put_off else answers.probabilities,
         _words=words_of(rows.table, rows.columns, answers.values, classes),
@@ -237,11 +254,14 @@ def predicted(fit: Fit, rows: Encoded, *, is_of_pool: bool = False) -> Predictio
 
 def predicted_each(fits: Models[Fit], rows: Encoded, *, is_of_pool: bool = False) -> Prediction | Predictions:
     """Return every model's answers: for single labels a `Prediction`, and otherwise `Predictions`."""
-    models = (fit.predictor.answer for fit in fits.values() if not is_of_pool)
-    if readers := [model.reader for model in models if isinstance(model, Informed)]:
-        max(readers, key=lambda reader: len(reader.columns)).account_for(rows.table, is_pool=False)
     parts = {name: predicted(fit, rows, is_of_pool=is_of_pool) for name, fit in fits.items()}
     return parts[""] if "" in parts else Predictions(parts, fits.notes, fits.has_tags)
+
+
+def _beside_rows(cells: Columns, origin: Origin) -> Columns:
+    table = origin.table if origin.other is None else origin.other
+    labels = label_cells(origin.labels, range(len(table))) if origin.other is None else {}
+    return prediction_columns(table, {**cells, **labels}, copied_to_predictions(table, origin.id))
 
 
 def _save(fits: Models[Fit], path: str | os.PathLike[str], force: bool) -> None:
@@ -268,16 +288,18 @@ def _has_room(fit: Fit) -> bool:
     return len(fit.rows) >= _MANY_ROWS and bool(np.mean(fit.left_out == fit.labels) < _GOOD_ACCURACY)
 
 
-def _row_notes(answers: Answers, classes: Array | None, skipped: Indices) -> list[str]:
-    """Return what to beware of in a model's answers."""
-    notes, values = [], answers.values
-    if classes is not None and len(values) >= _MANY_ROWS and (values == values[0]).all():
+def notes_on(fit: Fit, counts: Counter[Any], skipped: Indices) -> tuple[str, ...]:
+    """Return what to beware of in a model's answers. Their `counts`, by class and sort, add over blocks."""
+    notes = [*fit.notes, *([fit.predictor.tuned.note] if fit.predictor.tuned else [])]
+    classes = [] if fit.classes is None else fit.classes.tolist()
+    answered = {name: counts[code] for code, name in enumerate(classes) if counts[code]}
+    if len(answered) == 1 and sum(answered.values()) >= _MANY_ROWS:
         notes.append(
-            f"The model answers {listing(classes[values[:1]].tolist())} for every row, so it has not learned "
+            f"The model answers {listing(answered)} for every row, so it has not learned "
             "to tell the classes apart. Label more rows of the other classes."
         )
-    if answers.unfamiliar is not None and (count := answers.unfamiliar.sum() - len(skipped)):
+    if count := counts["unfamiliar"]:
         notes.append(f"Rows unlike any labelled one, whose predictions are guesses: {count:,} (unfamiliar).")
     if skipped.size:
         notes.append(f"Rows that could not be encoded have no prediction: {listing(skipped.tolist())}.")
-    return notes
+    return (*notes, *overruled(fit.predictor.answer, counts))

@@ -1,19 +1,29 @@
 """A fitted model in one file, which predicts new rows without the pool."""
 
 import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nucal.errors import InputError
 from nucal.features.embedding import files
+from nucal.features.encoded import Encoded, map_to_predict, read_noting
 from nucal.features.plan import Plan
 from nucal.features.treatments.embedded import Embedded
+from nucal.labels.outputs import Outputs
+from nucal.labels.picks import copied_to_predictions, prediction_columns
 from nucal.prediction.fit import Fit
+from nucal.prediction.guesses import account_for
 from nucal.prediction.model_file import damaged, read
-from nucal.prediction.result import Prediction, Predictions, predicted_each
+from nucal.prediction.result import Prediction, Predictions, notes_on, predicted_each
 from nucal.prediction.several import Models
 from nucal.results import short_repr
+from nucal.tables.writing import as_part, check_format
 from nucal.wording import as_typed
 
 
@@ -31,8 +41,61 @@ class SavedModel:
 
     def predict(self, rows: Any) -> Prediction | Predictions:
         """Return the `Prediction`, or `Predictions`, for rows in any form that a pool may have."""
+        with self._blaming_file():
+            return predicted_each(self._fits, next(iter(self._fits.values())).encode(self._read(rows)))
+
+    def export(
+        self,
+        rows: Any,
+        path: str | os.PathLike[str],
+        *,
+        probabilities: bool = False,
+        id: str | None = None,
+        force: bool = False,
+    ) -> list[str]:
+        """Write the predictions file for any number of rows, holding only a block of them at a time.
+
+        The file is whole or absent. Of a very large table's own columns, it has only `id`.
+        Returns the findings as sentences.
+        """
+        table, path, fits = self._read(rows), Path(path), self._fits
+        check_format(path, len(table))
+        outputs = Outputs([path], inputs=[table.path, self._path], force=force)
+        copied, predictor = copied_to_predictions(table, id), next(iter(fits.values())).predictor
+        counts: dict[str, Counter[Any]] = defaultdict(Counter)
+        skipped = []
+
+        def work(block: Encoded, first_row: int) -> tuple[Any, Any, Any]:
+            found = predicted_each(fits, block)
+            columns = prediction_columns(block.table, found.cells(probabilities), copied, first_row)
+            each = found if isinstance(found, Predictions) else {"": found}
+            own = {name: part._counts for name, part in each.items()}
+            return as_part(path, columns, first_row), own, first_row + block.skipped
+
+        def parts() -> Iterator[Any]:
+            for part, own, bad in map_to_predict(work, table, predictor.plan, predictor.width):
+                for name in own:
+                    counts[name].update(own[name])
+                skipped.append(bad)
+                yield part
+
+        with self._blaming_file():
+            outputs.parts(path, parts())
+        noted = {
+            name: replace(fit, notes=notes_on(fit, counts[name], np.concatenate(skipped)))
+            for name, fit in fits.items()
+        }
+        return (noted.get("") or Models(noted, fits.notes, fits.has_tags)).summary()
+
+    def _read(self, rows: Any) -> Any:
+        table = read_noting(rows)
+        account_for((fit.predictor.answer for fit in self._fits.values()), table)
+        return table
+
+    @contextmanager
+    def _blaming_file(self) -> Iterator[None]:
         try:
-            return predicted_each(self._fits, next(iter(self._fits.values())).encode(rows))
+            yield
         except InputError:
             raise
         except (IndexError, TypeError, ValueError) as error:  # Some of a file's arrays meet only real rows.

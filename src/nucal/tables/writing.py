@@ -5,10 +5,11 @@ import os
 import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -127,6 +128,7 @@ Columns: TypeAlias = Mapping[str, list[Any]]
 
 XLSX_ROWS = 1_048_575
 XLSX_CELL_CHARACTERS = 32_767
+_HELD_BYTES = 2**25
 
 # Names that promise a format which is not written. Any other unknown ending gets CSV.
 _UNWRITTEN = {".xls", ".xlsm", ".ods", ".json", ".jsonl", ".npy", ".npz", ".gz", ".zip", ".html"}
@@ -166,16 +168,27 @@ def check_format(path: Path | None, rows: int = 0) -> None:
 def write_table(path: Path, columns: Columns, *, force: bool) -> None:
     """Write `columns` atomically, in the format that the name's ending asks for."""
     check_format(path, max(map(len, columns.values())))
-    suffix = path.suffix.lower()
-    with opened_atomically(path, force=force) as file:
-        if suffix == ".xlsx":
-            file.write(_workbook(columns))
-        elif suffix == ".parquet":
-            import pyarrow.parquet
+    write_parts(path, [as_part(path, columns)], force=force)
 
-            pyarrow.parquet.write_table(pyarrow.table(dict(columns)), file)
-        else:
-            _write_text(file, columns, "\t" if suffix == ".tsv" else ",")
+
+def as_part(path: Path, columns: Columns, first_row: int = 0) -> Any:
+    """Return some rows of a table in the compact form that `write_parts` takes for this name's format."""
+    suffix = path.suffix.lower()
+    if suffix == ".xlsx":
+        return columns
+    if suffix == ".parquet":
+        import pyarrow
+
+        return pyarrow.table(dict(columns))
+    lines = csv_lines(columns, "\t" if suffix == ".tsv" else ",")
+    return "".join(islice(lines, first_row > 0, None)).encode("utf-8", "replace")
+
+
+def write_parts(path: Path, parts: Iterable[Any], *, force: bool) -> None:
+    """Write a table atomically from its parts, holding one at a time unless it is a workbook."""
+    write = {".xlsx": _write_workbook, ".parquet": _write_parquet}.get(path.suffix.lower(), _write_text)
+    with opened_atomically(path, force=force) as file:
+        write(file, iter(parts))
 
 
 def csv_lines(columns: Columns, separator: str = ",") -> Iterator[str]:
@@ -191,16 +204,35 @@ def _field(cell: Any) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _write_text(file: BinaryIO, columns: Columns, separator: str) -> None:
-    # Excel garbles accents without a byte order mark, but some programs trip over one: so only when needed.
-    if not all(cell.isascii() for cell in chain(columns, *columns.values()) if isinstance(cell, str)):
-        file.write("\ufeff".encode())
-    file.writelines(line.encode("utf-8", "replace") for line in csv_lines(columns, separator))
+def _write_text(file: BinaryIO, parts: Iterator[bytes]) -> None:
+    """Excel garbles accents without a byte order mark, but some programs trip over one: so only if needed."""
+    with tempfile.SpooledTemporaryFile(_HELD_BYTES) as spool:
+        is_ascii = True
+        for part in parts:
+            is_ascii &= part.isascii()
+            spool.write(part)
+        file.write(b"" if is_ascii else "\ufeff".encode())
+        spool.seek(0)
+        shutil.copyfileobj(spool, file)
 
 
-def _workbook(columns: Columns) -> bytes:
+def _write_parquet(file: BinaryIO, parts: Iterator[Any]) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    first = next(parts)  # Its numbers may all be blank, which leaves them with no type.
+    schema = pa.schema(f.with_type(pa.float64()) if f.type == pa.null() else f for f in first.schema)
+    with parquet.ParquetWriter(file, schema) as writer:
+        for part in chain([first], parts):
+            writer.write_table(part.cast(schema))
+
+
+def _write_workbook(file: BinaryIO, parts: Iterator[Columns]) -> None:
     import xlsxwriter
 
+    columns: dict[str, list[Any]] = {}
+    for name, cells in chain.from_iterable(part.items() for part in parts):
+        columns.setdefault(name, []).extend(cells)
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True, "nan_inf_to_errors": True}) as book:
         book.set_properties({"created": datetime(2000, 1, 1)})  # So that equal tables give equal bytes.
@@ -215,7 +247,7 @@ def _workbook(columns: Columns) -> bytes:
             _write_cell(sheet, 0, place, name, heading)
             for row, cell in enumerate(cells, start=1):
                 _write_cell(sheet, row, place, cell, text)
-    return buffer.getvalue()
+    file.write(buffer.getvalue())
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, text_format: Any) -> None:

@@ -58,7 +58,46 @@ def test_a_new_holdout_mends_the_interval():
     drawn(GROWN, TRUTH, labels="picks.csv")
     low, high, notes = interval(GROWN)
     assert 0.25 < low < 0.375 < high < 0.5
-    assert not notes
+    assert notes.startswith("100 of the holdout's labels were drawn among other rows")
+
+
+@pytest.mark.parametrize("last", [380, 397])
+@pytest.mark.parametrize("pool", [OLD, GROWN], ids=["as it was", "grown"])
+def test_an_earlier_pages_draws_count_together_and_never_for_new_rows(last, pool):
+    """That page's chances allowed for picks that it had lined up, and that are in no file."""
+    draws = [(range(0, 380, 19), 7), ([*range(6, 326, 40), last], 11)]
+    picks, taken = [], 0
+    for number, (rows, lined_up) in enumerate(draws, 1):
+        how = {"round": number, "chance": len(rows) / (400 - taken - lined_up), "flags": "defaults"}
+        lines = pd.DataFrame({"row": rows, "label": TRUTH[rows], "holdout": "yes", **how})
+        picks, taken = [*picks, lines.add_prefix("nucal_")], taken + len(rows)
+    pd.concat(picks).to_csv("picks.csv", index=False)
+    found = Campaign(pool, "picks.csv", id="nucal_row").estimate()
+    notes = " ".join(found.notes)
+    assert found.holdout == 29 - (last == 397)
+    assert ("1 of the holdout's labels" in notes) == (last == 397)
+    if pool is GROWN:
+        assert "no chance of reaching 4" in notes
+        assert found.interval["yes"][1] > 0.5
+
+
+def test_a_few_labels_of_a_new_holdout_do_not_displace_an_old_one():
+    drawn(OLD, OLD_TRUTH)
+    drawn(GROWN[:410], TRUTH, labels="picks.csv", count=3)
+    assert Campaign(GROWN[:410], "picks.csv").estimate().holdout >= 102
+
+
+@pytest.mark.slow
+def test_draws_from_before_and_after_a_pool_grew_cover_together():
+    truth, covered = np.append(OLD_TRUTH, ["yes"] * 10), []
+    for seed in range(60):
+        drawn(OLD, truth, count=30, seed=seed)
+        drawn(GROWN[:410], truth, labels="picks.csv", count=30, seed=seed + 100)
+        found = Campaign(GROWN[:410], "picks.csv").estimate()
+        low, high = found.interval["yes"]
+        covered.append(low <= np.mean(truth == "yes") <= high)
+        assert found.holdout > 50
+    assert np.mean(covered) >= 0.9
 
 
 def test_a_holdout_says_nothing_of_rows_that_took_the_others_places():

@@ -20,6 +20,7 @@ from nucal.labels.rounds import Population, Round
 from nucal.wording import plural
 
 _COPIES = 0.01  # The share of a pool that may have been barred from a draw, as copies of rows marked ?.
+_UNLIKELY = 0.05  # That a draw over the whole pool would have missed one end of it.
 
 _LEVEL = 0.975
 _TELLING_DRAWS = 20
@@ -37,22 +38,34 @@ class Design:
 
     @classmethod
     def of(cls, labels: Labels, population: Population) -> "Design":
-        """Read the design of `labels.known`. Only the holdouts that could reach the most rows are used."""
+        """Read the design of `labels.known`.
+
+        A draw is uniform over any part of its reach too. So of the draws' reaches, the one that promises the
+        narrowest interval is taken, with every draw that covers it. The labels' values have no say in that.
+        """
         draws: dict[tuple[Round, float | None], list[int]] = defaultdict(list)
         for row, asking in labels.asked.items():
             if asking.is_holdout:
                 draws[asking.round, asking.chance].append(row)
-        rounds, reaches = _rounds(labels, population.size), []
+        rounds = _rounds(labels, population.size)
+        reaches: dict[bytes, tuple[Array, Round, list[int]]] = {}  # The page makes many draws of one reach.
         for (round, chance), rows in draws.items():
             if not labels.values.keys().isdisjoint(rows):
                 reached = np.zeros(population.size, bool)
                 reached[_eligible(labels, population, round, chance, rows)] = True
-                reaches.append((reached, round, rows))
+                reaches.setdefault(reached.tobytes(), (reached, round, []))[2].extend(rows)
         if not reaches:
             return cls(rounds, np.zeros(len(rounds), bool), np.ones(population.size, bool))
-        widest, round, _ = max(reaches, key=lambda reach: reach[0].sum())
-        drawn = [row for reached, _, rows in reaches if np.array_equal(reached, widest) for row in rows]
-        return cls(rounds, np.isin(labels.known, drawn), widest, _cause(widest, round, population))
+
+        def usable(part: Array) -> Array:
+            drawn = [row for reached, _, rows in reaches.values() if reached[part].all() for row in rows]
+            return np.isin(labels.known, drawn) & (part[labels.known] | ~part.any())
+
+        def width(part: Array) -> float:
+            return float(1 - part.mean() + part.mean() / np.sqrt(1 + usable(part).sum()))
+
+        best, round, _ = min(reaches.values(), key=lambda reach: width(reach[0]))
+        return cls(rounds, usable(best), best, _cause(best, round, population))
 
     def notes(self, labels: Labels) -> Iterator[str]:
         if len(labels.known) == len(self.reached):
@@ -64,6 +77,11 @@ class Design:
             return
         if self.cause:
             yield self.cause
+        if unused := int(np.isin(labels.known[~self.drawn], labels.holdout).sum()):
+            yield (
+                f"{unused:,} of the holdout's labels were drawn among other rows than the rest, as happens "
+                "when a pool grows. They teach the model, but cannot correct it."
+            )
         if pending := len(np.intersect1d(labels.holdout, labels.pending)):
             yield (
                 f"The holdout has {plural(pending, 'row')} still to do. That is fair if the others were "
@@ -94,9 +112,10 @@ def _eligible(
     then = int(np.rint(len(drawn) / chance)) + taken
     if then >= (1 - _COPIES) * population.size - 1:
         return every
-    for end in (every[:then], every[-then:]):
-        if np.isin(drawn, end).all():
-            return end
+    # The page of an earlier release left no trace of the picks that it had lined up, so `then` may be short.
+    end = min(every[: max(then, max(drawn) + 1)], every[min(len(every) - then, *drawn) :], key=len)
+    if len(end) == then or (round.flags and (len(end) / len(every)) ** len(drawn) < _UNLIKELY):
+        return end
     # With its flags, the draw was of the whole pool, and some of its lines have been deleted since.
     return every[:0] if round.flags is None else every
 

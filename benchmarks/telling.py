@@ -11,12 +11,11 @@ import numpy as np
 import nucal
 from nucal.campaign.campaign import record_of, setup_of
 from nucal.labels.rounds import Asking
-from nucal.web.cards import Cards
 from nucal.web.lineup import Picking
-from nucal.web.session import Session, Tab
+from nucal.web.links import Links
+from nucal.web.routes import Routes
+from nucal.web.session import Session
 from nucal.web.store import Store
-from nucal.web.views import Views
-from nucal.web.worker import Worker
 
 KINDS = {
     "classes": ({}, lambda row: f"class {row % 10}"),
@@ -44,16 +43,14 @@ def saving_seconds(options, label, count):
     campaign.tell(range(count), [label(row) for row in range(count)])
     with tempfile.TemporaryDirectory() as folder:
         store = Store(setup_of(campaign), record_of(campaign), Path(folder, "labels.csv"), ())
-        session, cards, tab, times = Session(store, Picking(0)), Cards(store.setup), Tab(), []
-        views = Views(session, Worker(session, cards), cards)
+        session, times = Session(store, Picking(0)), []
+        routes = Routes(session, Links(Path(folder, "links")))
         session.line_up(dict.fromkeys(rows := range(count, count + 200), Asking()), len(rows))
-        store.file.fetch(rows), cards.of(rows)  # The worker does this ahead.
+        store.file.fetch(rows), session.cards.of(rows)  # The worker does this ahead.
         for row in rows:
             answer = sorted(label(row)) if options else str(label(row))
             start = time.process_time()
-            store.take_in_edits()
-            session.answer(tab, row, answer, None, in_turn=True)
-            json.dumps(views.state(tab))
+            json.dumps(routes.reply("answer", "", {"row": row, "answer": answer, "inTurn": True}))
             times.append(time.process_time() - start)
     return np.median(times)
 

@@ -98,7 +98,7 @@ class Server:
 
     def panel(self, part, **given):
         """Return a panel of Progress, once it is worked out."""
-        while not (reply := self.get("progress", part=part, **given))["isFresh"]:
+        while not (reply := self.get("progress", parts=part, **given)[part])["isFresh"]:
             time.sleep(0.03)
         return reply["result"]
 

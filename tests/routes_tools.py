@@ -10,16 +10,13 @@ from urllib.parse import urlencode
 from nucal.campaign.setup import open_campaign
 from nucal.labels.rounds import Asking
 from nucal.team.assignments import Team
-from nucal.web.cards import Cards
 from nucal.web.lineup import Picking
 from nucal.web.links import Links
-from nucal.web.routes import application
-from nucal.web.server import guarded
+from nucal.web.routes import Routes
+from nucal.web.server import Site
 from nucal.web.session import Session
 from nucal.web.store import Store
 from nucal.web.team import TeamSession
-from nucal.web.views import Views
-from nucal.web.worker import Worker
 
 
 class Page:
@@ -34,11 +31,10 @@ class Page:
         self.session = TeamSession(*made, Team.of(team, overlap)) if team else Session(*made)
         if picking is None:
             self.session.line_up(dict.fromkeys(range(len(setup.table)), Asking()), len(setup.table))
-        cards = Cards(self.store.setup)
-        self.worker = Worker(self.session, cards)
         self.links = Links(Path("links"), team)
         self.token = self.links.tokens[""]
-        self.app = application(Views(self.session, self.worker, cards), self.links)
+        self.routes = Routes(self.session, self.links)
+        self.worker, self.site = self.routes.worker, Site(self.routes)
 
     def of(self, who):
         """Return the page as a labeller's link opens it."""
@@ -57,7 +53,7 @@ class Page:
 
         scope = {"type": "http", "method": method, "path": f"/{self.token}/api/{route}"}
         scope |= {"headers": [(b"host", b"localhost")], "query_string": urlencode(given).encode()}
-        asyncio.run(guarded(self.app, self.links)(scope, receive, send))
+        asyncio.run(self.site(scope, receive, send))
         self.status = sent[0]["status"]
         return sent[-1]["body"]
 
@@ -67,8 +63,11 @@ class Page:
     def call(self, route, **given):
         return json.loads(self.fetch(route, "POST", **given))
 
+    def last(self, part, **given):
+        return self.get("progress", parts=part, **given)[part]
+
     def panel(self, part, **given):
-        while not (reply := self.get("progress", part=part, **given))["isFresh"]:
+        while not (reply := self.last(part, **given))["isFresh"]:
             time.sleep(0.02)
         assert not reply["error"], reply["error"]
         return reply["result"]

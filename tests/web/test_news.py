@@ -34,6 +34,19 @@ def test_you_can_stop_only_while_that_is_true(open_tab, run):
         assert "You can stop" not in run("assess pool.csv --labels labels.csv --find login").out
 
 
+def test_progress_keeps_its_last_figures_while_new_ones_are_worked_out(shared, open_tab):
+    tab = open_tab(shared)
+    tab.click("Progress", "link")
+    tab.page.wait_for_function("!document.querySelector('.panel[aria-busy=true], #view-progress .waiting')")
+    before, release = tab.page.inner_text(".panels"), tab.hold("progress")
+    shared.answer_next(shared.truth)
+    tab.page.locator("#part-map[aria-busy=true]").wait_for()
+    assert tab.page.inner_text(".panels") == before
+    release()
+    tab.page.locator("#part-counts[aria-busy=false]").wait_for()
+    assert tab.page.inner_text(".panels") != before
+
+
 def rows_listed(tab, count):
     tab.shows(f"{count} row", ".summary")
     return [int(row.get_attribute("data-row")) for row in tab.page.locator(".row:visible").all()]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_tools import messages, read, write
+from cli_tools import fill, messages, read, write
 from page_tools import Server
 from routes_tools import Page
 
@@ -199,6 +199,13 @@ def test_the_best_rows_come_whole():
     assert [(card["row"], card["answer"]) for card in best] == [(1, "1.23456789"), (2, "3"), (0, "5")]
 
 
+def test_the_strip_of_recent_labels_drops_those_that_a_sheet_has_changed():
+    page = Page().label("a", "b", "c").written()
+    assert page.state["trail"] == ["row 0: a", "row 1: b", "row 2: c"]
+    fill("labels.csv", {0: "", 1: "b", 2: "x"})
+    assert page.state["trail"] == ["row 1: b"]
+
+
 def test_an_old_verdict_is_never_served():
     write("pool.csv", ROWS[:4])
     page = Page(picking=Picking(0, "a"))
@@ -206,7 +213,7 @@ def test_an_old_verdict_is_never_served():
         page.change(row, "a")
     assert page.panel("search")["canStop"]
     page.change(3, None)
-    assert not (page.get("progress", part="search")["result"] or {}).get("canStop")
+    assert not (page.last("search")["result"] or {}).get("canStop")
     assert not page.panel("search")["canStop"]
 
 
@@ -214,6 +221,7 @@ def test_labelling_and_picking_go_on_during_progress_and_a_download(monkeypatch)
     page = Page(picking=Picking(0)).worked()
     for row in range(12):
         page.change(row, TRUTH[row])
+    drawn = page.panel("map")
     before, gate, begun = page.panel("estimate"), threading.Event(), threading.Barrier(3)
 
     def stuck(*_, **__):
@@ -225,12 +233,14 @@ def test_labelling_and_picking_go_on_during_progress_and_a_download(monkeypatch)
     monkeypatch.setattr(nucal.Campaign, "predict", stuck)
     download = threading.Thread(target=page.fetch, args=["download"], kwargs={"name": "model.nucal"})
     download.start()
-    assert page.label("a").get("progress", part="estimate") == {
+    assert page.label("a").last("estimate") == {
         "result": before,
         "error": None,
         "isFresh": False,
     }
     begun.wait(60)
+    both = page.get("progress", parts="map estimate")
+    assert (both["map"]["result"], both["estimate"]["result"]) == (drawn, before)
     assert len(page.label(*"a" * 10).worked().label(*"a" * 10).values) == 33
     assert download.is_alive()
     gate.set()

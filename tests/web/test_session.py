@@ -56,7 +56,7 @@ def change(session, row, given, by=""):
 
 
 def undo(session, by=""):
-    row = session.undo(tab(session, by))
+    row = session.retrace(tab(session, by), "undo")
     session.store.write_file()
     return row
 
@@ -88,7 +88,7 @@ def test_after_any_changes_the_file_is_the_plain_one_and_undo_retraces_them(seed
         assert session.store.labels.values == version
     assert not Path("labels.csv").exists()
     for version in versions[1:]:
-        session.redo(tab(session))
+        session.retrace(tab(session), "redo")
         assert session.store.labels.values == version
 
 
@@ -170,7 +170,7 @@ def test_each_tab_undoes_and_redoes_only_its_own():
     assert (undo(session, "one"), session.store.labels.values) == (1, {0: "a", 2: "c"})
     answer(session, "d", by="two")
     with pytest.raises(InputError, match="has changed row 1"):
-        session.redo(tab(session, "one"))
+        session.retrace(tab(session, "one"), "redo")
     fill("labels.csv", {0: "edited", 1: "d", 2: "c"})
     session.store.take_in_edits()
     with pytest.raises(InputError, match="has changed row 0"):

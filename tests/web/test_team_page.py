@@ -51,10 +51,9 @@ def test_no_route_lets_a_labeller_do_the_owners_work():
     bob.label("b")
     before = owner.state
     given = {"row": 0, "start": before["start"], "old": "a", "new": "z", "task": "regression", "name": "bob"}
-    routes = [route for route in owner.app.routes if route.path.startswith("/api/")]
+    routes = dict.fromkeys(owner.routes.questions, "GET") | dict.fromkeys(owner.routes.changes, "POST")
     refused = set()
-    for route in routes:
-        name, method = route.path.removeprefix("/api/"), min(route.methods)
+    for name, method in routes.items():
         if name not in ("state", "picture", "read", "labels", "answer", "undo", "redo", "ask-skipped"):
             assert b"owner's link" in ann.fetch(name, method, **given, who="")
             assert ann.status == 403
@@ -115,6 +114,19 @@ def test_each_undoes_only_their_own_answer_and_the_owner_settles_what_is_left():
     assert (owner.values, said(owner)) == ({0: "b"}, {0: {"": "b", "ann": "a", "bob": "b"}})
     owner.call("undo")
     assert (rows(owner), said(owner)) == ([0], {0: {"ann": "a", "bob": "b"}})
+
+
+def test_an_undo_leaves_the_row_its_place_while_anyone_has_answered_it():
+    owner, ann, bob = start()
+    ann.label("a", "a")
+    bob.label("b")
+    ann.call("undo"), ann.call("undo")
+    assert [asking.order for asking in owner.store.labels.asked.values()] == [1, None]
+    bob.call("undo")
+    bob.call("answer", row=1, answer="b", inTurn=True)
+    ann.call("redo")
+    assert [asking.order for asking in owner.store.labels.asked.values()] == [2, 1]
+    assert said(owner) == {0: {"ann": "a", "bob": None}, 1: {"ann": None, "bob": "b"}}
 
 
 def test_a_skip_is_one_persons_and_comes_back_to_them():
@@ -259,8 +271,8 @@ def test_the_owner_sees_progress_and_agreement_while_the_labels_move():
     assert [card["row"] for card in found["disputed"]] == [3]
     assert f"alpha is {owner.store.campaign().agreement().alpha:.2f}" in found["sentences"][1]
     bob.label("b")
-    assert owner.get("progress", part="agreement", since=since)["isFresh"]
-    assert not owner.get("progress", part="counts", since=since + 2)["isFresh"]
+    assert owner.last("agreement", since=since)["isFresh"]
+    assert not owner.last("counts", since=since + 2)["isFresh"]
 
 
 @pytest.mark.slow

@@ -67,8 +67,13 @@ def test_links_outlast_a_restart_unless_they_are_withdrawn():
     assert (first.holder(old["ann"]), first.holder(""), first.holder(old[""])) == (None, None, "")
     assert started().holder(old["cy"]) is None
     assert started("ann", "Zoë b", "cy").tokens == first.tokens != old
-    started("ann", "Zoë b")
-    assert started("ann", "cy").holder(old["cy"]) is None
+    with pytest.warns(UserWarning, match="the links of 'cy' do not work"):
+        misspelt = started("ann", "Zoë b", "cu")
+    assert misspelt.holder(old["cy"]) is None
+    misspelt.withdraw("ann")
+    with pytest.warns(UserWarning, match="the links of 'cu' do not work"):
+        mended = started("ann", "Zoë b", "cy")
+    assert (mended.holder(old["cy"]), mended.holder(first.tokens["ann"])) == ("cy", None)
     with pytest.raises(InputError, match="no labeller"):
         first.withdraw("")
 

@@ -114,7 +114,7 @@ def label(
                 f"{links.of(who)}  {who or '(owner)' * bool(team)}".strip() + "\n" for who in links.tokens
             )
 
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt, SystemExit):  # Closing the terminal stops the page as Ctrl-C does.
             serve(session, links, port=port, browser=not no_browser, on_ready=on_ready)
         store.write_file()
         if trouble := store.unread or store.unwritten:

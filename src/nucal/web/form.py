@@ -64,6 +64,11 @@ class Form:
         spelt = {name.casefold(): name for name in used}
         return {spelt.get(name.casefold(), name): 0 for name in self.declared} | used
 
+    def count_of(self, name: str) -> int | None:
+        """Return how many rows have a class or a tag, or None if the labels are no classes."""
+        counts = (count for other, count in self.classes.items() if other.casefold() == name.casefold())
+        return sum(counts) if self.tasks.get("") == "classification" else None
+
     def settled(self, labels: Labels, task: str | None) -> Self:
         """Return the form with a flag's task, or else with any that the labels leave no doubt about.
 

@@ -80,16 +80,8 @@ class Picking:
         count = min(count, most)
         # The cheap rows give the most for their cost, so it is they that a round will mostly buy.
         price = 1 if limits.costs is None else float(np.quantile(limits.costs[rows], 0.25, method="higher"))
-        selection = campaign.select(
-            count * price,
-            adaptive=self.find is None and self.accuracy is None,
-            accuracy=self.accuracy,
-            find=self.find,
-            describe=self.describe,
-            cost=self.cost,
-            group=self.group,
-            per_group=self.per_group,
-        )
+        flags = {name: value for name, value in vars(self).items() if name != "share"}
+        selection = campaign.select(count * price, adaptive=self.find is None and not self.accuracy, **flags)
         return {row: campaign.labels.asked[row] for row in selection.indices.tolist()}
 
 

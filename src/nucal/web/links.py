@@ -4,14 +4,15 @@ import os
 import re
 import secrets
 import socket
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from nucal.errors import InputError
+from nucal.errors import InputError, listing
 from nucal.labels.values import OWNER
+from nucal.wording import Note, announce
 
 HOST = "127.0.0.1"
 LOOPBACK = (HOST, "localhost", "::1")
@@ -24,7 +25,7 @@ _PUBLIC = re.compile(r"(https?)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:[0-9]+)?(/[^?#\
 class Links:
     """A link ends in a token, which says whose it is. They are kept in `memo`, and so survive a restart."""
 
-    def __init__(self, memo: Path, names: Iterable[str] = (), host: str = HOST, public: str = "") -> None:
+    def __init__(self, memo: Path, names: Collection[str] = (), host: str = HOST, public: str = "") -> None:
         self.host, self.public, self._memo = host.lower(), public.rstrip("/"), memo
         if not host.strip():  # The system would take that for every address.
             raise InputError("--host is blank. Give an address of this machine, such as 127.0.0.1.")
@@ -34,6 +35,10 @@ class Links:
         self.port = int(kept[0][0]) if kept else 0
         self._kept = {who: token for _, token, who in kept}
         self.tokens = {who: self._kept.get(who) or secrets.token_urlsafe(18) for who in (OWNER, *names)}
+        if names and (absent := sorted(self._kept.keys() - self.tokens.keys())):
+            announce(
+                [f"Until --labellers names them again, the links of {listing(absent)} do not work."], Note
+            )
 
     def of(self, who: str) -> str:
         host = socket.gethostname() if self.host in _EVERYWHERE else self.host
@@ -47,10 +52,10 @@ class Links:
         )
 
     def keep(self, port: int) -> None:
-        """A labeller who is left out of a team loses their link, but a start with no team changes none."""
+        """Those who are left out keep their links for a later start, as a name may only be misspelt."""
         self.port = port
         with suppress(OSError):
-            self._write(self.tokens if len(self.tokens) > 1 else self._kept | self.tokens)
+            self._write()
 
     def withdraw(self, who: str) -> None:
         """Put a new link in the place of a labeller's."""
@@ -58,7 +63,7 @@ class Links:
             raise InputError(f"There is no labeller {who!r}.")
         self.tokens[who] = secrets.token_urlsafe(18)
         try:
-            self._write(self.tokens)
+            self._write()
         except OSError as error:
             raise InputError(
                 f"The old link works again after a restart, unless you delete {self._memo}."
@@ -82,6 +87,8 @@ class Links:
         prefix = unquote(urlsplit(self.public).path)
         return path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path
 
-    def _write(self, tokens: dict[str, str]) -> None:
+    def _write(self) -> None:
         with open(self._memo, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
-            file.writelines(f"{self.port} {token} {who}\n" for who, token in tokens.items())
+            file.writelines(
+                f"{self.port} {token} {who}\n" for who, token in (self._kept | self.tokens).items()
+            )

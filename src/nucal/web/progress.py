@@ -3,10 +3,9 @@
 import math
 import tempfile
 import threading
-from collections import Counter
-from contextlib import nullcontext, suppress
+from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -20,8 +19,8 @@ from nucal.labels.record import Record
 from nucal.labels.slips import doubtful_classes
 from nucal.validation import check_name
 from nucal.web.form import as_text
-from nucal.web.views import Views
-from nucal.web.worker import explained
+from nucal.web.session import Session
+from nucal.web.worker import Worker, explained
 from nucal.wording import overheard
 
 if TYPE_CHECKING:
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from nucal.prediction.fit import Fit
 
 Panel = dict[str, Any]
+Key = tuple[str, str, str]  # A panel's name, its property or tag, and the column that it is split by.
 
 FEWEST_LABELS = 5
 _QUICK = ("counts", "search")  # These fit no model, and so need not wait for a core.
@@ -44,34 +44,31 @@ _MOST_MARKED = 2000
 class Progress:
     """It works on the labels as they were when it began, and so holds no lock that labelling needs."""
 
-    def __init__(self, views: Views) -> None:
-        self._views, self._store = views, views.session.store
-        self._figures: dict[str, Figures] = {}  # The latest, by property or tag.
-        self._made: dict[Any, tuple[int, Panel | None, str | None]] = {}  # The changes, a result, an error.
-        self._making: dict[Any, threading.Thread] = {}
+    def __init__(self, session: Session, worker: Worker) -> None:
+        self._session, self._store, self._worker = session, session.store, worker
+        # By panel, the store's changes that it was made at, and its result or its error.
+        self._made: dict[Key, tuple[int, Panel | None, str | None]] = defaultdict(lambda: (-1, None, None))
+        self._lanes: dict[str, threading.Thread] = {}  # One for each quick panel, and one for all the rest.
         self._predicted: dict[tuple[int, str], tuple[Campaign, Any]] = {}
-        self._core, self._downloading = threading.Lock(), threading.Lock()
+        self._downloading = threading.Lock()
 
-    def panel(self, name: str, of: str, by: str, *, since: int | None) -> Panel:
-        """Return the last result of a panel, and renew it if need be. `by` is the estimate's column.
+    def panels(self, names: list[str], of: str, by: str, since: int | None) -> dict[str, Panel]:
+        """Return each panel's last result, and begin to renew the oldest. `by` is the estimate's column.
 
         A team's labels never stand still, so a result from change `since` on will do, unless it says stop.
         """
-        key = check_name("panel", name, _PANELS), of, by * (name == "estimate")
-
-        def latest() -> Panel:
-            changes, result, error = self._made.get(key, (-1, None, None))
-            is_exact = since is None or (result or {}).get("canStop")
-            is_fresh = changes >= (self._store.changes if is_exact else since or 0)
-            is_withheld = not is_fresh and "canStop" in (result or ())  # An old verdict may be false now.
-            return {"result": None if is_withheld else result, "error": error, "isFresh": is_fresh}
-
-        with self._store.lock:
-            if not (latest()["isFresh"] or (key in self._making and self._making[key].is_alive())):
-                self._making[key] = threading.Thread(target=self._make, args=key, daemon=True)
-                self._making[key].start()
-        self._making[key].join(_PATIENCE_SECONDS if name in _QUICK else 0)
-        return latest()
+        keys = [(check_name("panel", name, _PANELS), of, by * (name == "estimate")) for name in names]
+        for key in sorted(keys, key=lambda key: self._made[key][0]):
+            lane = key[0] if key[0] in _QUICK else ""
+            with self._store.lock:
+                if self._last(key, since)["isFresh"] or (
+                    lane in self._lanes and self._lanes[lane].is_alive()
+                ):
+                    continue
+                self._lanes[lane] = threading.Thread(target=self._make, args=key, daemon=True)
+                self._lanes[lane].start()
+            self._lanes[lane].join(_PATIENCE_SECONDS if lane else 0)
+        return {key[0]: self._last(key, since) for key in keys}
 
     def download(self, name: str, model: str) -> bytes:
         """Both files come from one model, which learns from the holdout too unless it is slow to tune."""
@@ -86,32 +83,35 @@ class Progress:
             prediction.save(path) if name == "model.nucal" else campaign.export(prediction, path)
             return path.read_bytes()
 
+    def _last(self, key: Key, since: int | None) -> Panel:
+        changes, result, error = self._made[key]
+        says_stop = bool(result and result.get("canStop"))  # Which any change may have made false.
+        is_fresh = changes >= (self._store.changes if since is None or says_stop else since)
+        return {"result": None if says_stop and not is_fresh else result, "error": error, "isFresh": is_fresh}
+
     def _make(self, name: str, of: str, by: str) -> None:
-        store = self._store
-        with nullcontext() if name in _QUICK else self._core, overheard() as heard:
-            with store.lock:
-                if (figures := self._figures.get(of)) is None or figures.changes != store.changes:
-                    session = self._views.session
-                    campaign = session.campaign() if session.picking.accuracy else store.campaign()
-                    figures = Figures(self._views, campaign, store.changes, store.passed_over, of)
-                    self._figures[of] = figures
+        session, store = self._session, self._store
+        with store.lock:
+            campaign = session.campaign() if session.picking.accuracy else store.campaign()
+            changes, fitted = store.changes, self._worker.suggestions
+        figures = Figures(session, campaign, of, fitted.models.get(of) if fitted.changes == changes else None)
+        with overheard() as heard:
             try:
                 found = figures.estimate(by) if name == "estimate" else getattr(figures, name)()
                 caveats = list(dict.fromkeys([*found.get("caveats", ()), *heard]))
-                self._made[name, of, by] = figures.changes, found | {"caveats": caveats}, None
+                self._made[name, of, by] = changes, found | {"caveats": caveats}, None
             except Exception as error:
-                self._made[name, of, by] = figures.changes, None, explained(error)
+                self._made[name, of, by] = changes, None, explained(error)
 
 
 @dataclass(frozen=True)
 class Figures:
     """The panels for one state of the labels, and for the property or tag `of`."""
 
-    views: Views
+    session: Session
     whole: Campaign
-    changes: int
-    skipped: set[int]
     of: str
+    fitted: "Fit | None"  # The model of the suggestions, if it has learnt just these labels.
 
     def counts(self) -> Panel:
         """Count the labels by class or tag, or in bins."""
@@ -124,7 +124,7 @@ class Figures:
         return {"bars": bars, "isMeasured": is_measured, "remarks": doubtful_classes(labels)}
 
     def search(self) -> Panel:
-        if (find := self.views.session.picking.find) is None:
+        if (find := self.session.picking.find) is None:
             raise InputError("This page was started without --find.")
         found = self.whole.assess(find=find)
         sentences, best = found.summary(), []
@@ -137,25 +137,25 @@ class Figures:
             "found": found.found,
             "curve": found.curve.tolist(),
             "sentences": sentences,
-            "best": self.views.answered(best),
+            "best": self.session.shown(best),
         }
 
     def accuracy(self) -> Panel:
-        found = self.whole.assess(accuracy=self.views.session.picking.accuracy or 1)
+        found = self.whole.assess(accuracy=self.session.picking.accuracy or 1)
         return {"canStop": found.can_stop, "sentences": [*found.summary(), found.methods]}
 
     def agreement(self) -> Panel:
         if not self.whole.labels.is_shared:
             raise InputError("This needs the answers of two labellers.")
         found = self._campaign().agreement()
-        worst = self.views.answered(found.disputed[:_MOST_DISPUTES].tolist())
+        worst = self.session.shown(found.disputed[:_MOST_DISPUTES].tolist())
         return {"sentences": found.summary()[: -1 if worst else None], "disputed": worst}
 
     def score(self) -> Panel:
         """The curve scores, on the same holdout, the models that the first labels would have given."""
         from nucal.prediction.learned import guess_lines, score_lines
 
-        labels, setup, model, curve = self._campaign().labels, setup_of(self.whole), self._model, []
+        labels, setup, model, curve = self._campaign().labels, setup_of(self.whole), self._model(), []
         trained = [row for row in labels.asked if row in labels.values and not labels.asked[row].is_holdout]
         for count in (len(trained) // part for part in (8, 4, 2) if model.holdout):
             with suppress(InputError), overheard():  # Too few labels or classes then.
@@ -169,7 +169,7 @@ class Figures:
                 asdict(score) | {"labels": n} for n, score in [*curve, (len(trained), model.holdout)] if score
             ],
             "sentences": sentences,
-            "skipped": len(self.skipped.intersection(labels.holdout.tolist())),
+            "skipped": len(self.session.store.passed_over.intersection(labels.holdout.tolist())),
             "caveats": guess_lines(model),
         }
 
@@ -186,8 +186,8 @@ class Figures:
         flat = flatten(bind(encoded.kernel, encoded.pool), marked, setup.seed, encoded.is_text)
         guesses = [None] * len(flat.rows)
         with suppress(InputError):  # Too few labels or classes so far.
-            classes, found = self._model.classes, self._model.predictor.at(encoded, flat.rows).values
-            guesses = (found if classes is None else classes[found]).tolist()
+            found = (model := self._model()).predictor.at(encoded, flat.rows).values
+            guesses = (found if model.classes is None else model.classes[found]).tolist()
         values = map(labels.values.get, flat.rows.tolist(), guesses)
         return self.counts() | {
             "points": np.round(flat.points / (np.abs(flat.points).max(axis=0) + 1e-300), 4).tolist(),
@@ -199,20 +199,19 @@ class Figures:
 
     def estimate(self, by: str) -> Panel:
         whole = cast("Estimate", self._campaign().estimate(by=by or None))
-        if self.views.session.picking.find is not None and whole.interval is None:
+        if self.session.picking.find is not None and whole.interval is None:
             raise InputError(
                 "The rows that a search picks are unlike the rest. Label some random rows first."
             )
-        is_measured, rows = whole.task == "regression", []
-        for group, found in (whole.groups or {"": whole}).items():
-            values = {"": found.value} if is_measured else found.value
-            for name in sorted(values, key=values.__getitem__, reverse=True):
-                interval = found.interval and (found.interval if is_measured else found.interval[name])
-                is_bounded = interval is not None and bool(np.isfinite(interval).all())
-                title = " · ".join(filter(None, [str(group) or "blank" * bool(by), self._name(name)]))
-                rows.append(
-                    {"name": title, "value": values[name], "interval": interval if is_bounded else None}
-                )
+        is_measured, rows, table = whole.task == "regression", [], whole.columns()
+        for place, value in enumerate(table["mean" if is_measured else "share"]):
+            group = (str(table["group"][place]) or "blank") if by else ""
+            title = " · ".join(
+                filter(None, [group, "" if is_measured else self._name(table["class"][place])])
+            )
+            ends = np.array([table["low"][place], table["high"][place]], float)
+            interval = ends.tolist() if np.isfinite(ends).all() else None
+            rows.append({"name": title, "value": value, "interval": interval})
         remarks = (line for line in whole.summary() if not (line.startswith(" ") or line.endswith(":")))
         return {
             "rows": rows[:_MOST_ESTIMATES],
@@ -224,15 +223,14 @@ class Figures:
             "caveats": [line.replace(" (--holdout N)", "") for line in remarks],
         }
 
-    @cached_property
+    @property
     def _labels(self) -> Labels:
         if (labels := self.whole.labels.split().get(self.of)) is None:
             raise InputError(f"This needs at least {FEWEST_LABELS} labels.")
         return labels
 
-    @cached_property
     def _model(self) -> "Fit":
-        return setup_of(self.whole).models(self._labels)[""]
+        return self.fitted or setup_of(self.whole).models(self._labels)[""]
 
     def _campaign(self) -> Campaign:
         """Return a campaign with single labels."""

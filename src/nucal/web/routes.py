@@ -1,164 +1,216 @@
-"""The page's files, and the routes that it calls."""
+"""What the page can ask and change, and what each person is told in reply."""
 
-import json
 import secrets
+from collections import Counter
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
+import numpy as np
 from starlette.responses import Response
-from starlette.routing import Route
 
 from nucal.errors import InputError
-from nucal.labels.values import OWNER
+from nucal.labels.labels import Labels
 from nucal.validation import TASKS, check_name
+from nucal.web.cards import read_query
+from nucal.web.form import answer_of, as_text, in_words, names_of
 from nucal.web.links import Links
 from nucal.web.progress import Progress
-from nucal.web.session import Tab
+from nucal.web.session import Session, Tab
 from nucal.web.team import TeamSession
-from nucal.web.views import Views
+from nucal.web.worker import Worker
 
-Given = Mapping[str, Any]
+Reply = dict[str, Any]
 
-_SMALL, _LARGE = 320, 1600  # Pixels a side, for a photo in a list and alone.
 # Any other route is for the owner alone.
-_FOR_LABELLERS = ("state", "picture", "read", "labels", "answer", "undo", "redo", "ask-skipped")
-_STATIC = Path(__file__).with_name("static")
-# Stated here, since on Windows the registry's types are often wrong, and a browser then runs no module.
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+FOR_LABELLERS = ("state", "picture", "read", "labels", "answer", "undo", "redo", "ask-skipped")
+_SMALL, _LARGE = 320, 1600  # Pixels a side, for a photo in a list and alone.
+_PAGE_ROWS = 40
+_WAIT = "No rows can be shown until the owner has dealt with what their own page says."
 
 
-def application(views: Views, links: Links) -> Starlette:
-    session, store, progress = views.session, views.session.store, Progress(views)
-    start = secrets.token_hex(6)  # By which an old tab knows that the server was started again.
+@dataclass(frozen=True)
+class Call:
+    """One request. Indexing gives a field as text, which is empty if the field is missing."""
 
-    def tab(given: Given) -> Tab:
-        return session.tabs.setdefault((given["who"], str(given.get("tab", ""))), Tab(given["who"]))
+    tab: Tab
+    given: Mapping[str, Any]
 
-    def state(given: Given) -> Any:
-        store.take_in_edits()
-        views.worker.judge()  # Only here, so that no answer waits for it.
-        if isinstance(session, TeamSession):
-            session.relieve(given["who"])
-        is_known = given.get("known") == f"{start}-{store.version}"
-        return None if is_known else whole_state(given)
+    def __getitem__(self, name: str) -> str:
+        return str(self.given.get(name, ""))
 
-    def whole_state(given: Given) -> dict[str, Any]:
-        with store.lock:
-            found = views.state(tab(given)) | {"start": start, "version": f"{start}-{store.version}"}
-            if isinstance(session, TeamSession) and given["who"] == OWNER:
-                found["team"] = [one | {"link": links.of(one["name"])} for one in session.tally()]
-            return found
+    def whole(self, name: str) -> int:
+        text = self[name]
+        if not (text.isascii() and text.isdigit() and len(text) < 19):
+            raise InputError(f"The request's {name} is {text[:40]!r}, and no whole number. Reload the page.")
+        return int(text)
 
-    def row_in(given: Given) -> int:
-        if (row := _whole(given, "row")) >= len(store.setup.table):
+
+class Routes:
+    def __init__(self, session: Session, links: Links) -> None:
+        self.session, self.store, self.links = session, session.store, links
+        self.worker = Worker(session)
+        self._start = secrets.token_hex(6)  # By which an old tab knows that the server was started again.
+        progress = Progress(session, self.worker)
+        self.questions: dict[str, Callable[[Call], Any]] = {
+            "state": self._news,
+            "picture": self._picture,
+            "read": lambda call: {"number": self.store.form.number(call["text"])},
+            "labels": self._review,
+            "pool": lambda call: self._page(call, session.cards.search(call["query"])),
+            "download": lambda call: Response(progress.download(call["name"], call["model"])),
+            "progress": lambda call: progress.panels(
+                call["parts"].split(), call["of"], call["by"], call.whole("since") if call["since"] else None
+            ),
+        }
+        self.changes: dict[str, Callable[[Call], int | None]] = {
+            "answer": self._answer,
+            "undo": lambda call: session.retrace(call.tab, "undo"),
+            "redo": lambda call: session.retrace(call.tab, "redo"),
+            "rename": lambda call: session.rename(call.tab, call["old"], call["new"]),
+            "switch": lambda call: session.switch(
+                call.tab, check_name("task", call["task"], TASKS), call["of"]
+            ),
+            "ask-random": lambda call: session.ask_random(call.tab),
+            "ask-skipped": lambda call: session.ask_skipped(call.tab.who),
+            "withdraw": lambda call: links.withdraw(call["name"]),
+        }
+
+    def reply(self, route: str, who: str, given: Mapping[str, Any]) -> Any:
+        """Answer a question; or make a change, and return the new state with the card of any changed row."""
+        call = Call(self.session.tabs.setdefault((who, str(given.get("tab", ""))), Tab(who)), given)
+        if route in self.questions:
+            return self.questions[route](call)
+        if call["start"] not in ("", self._start):  # The pool may have changed, and so the rows' numbers.
+            raise InputError("The server was started again meanwhile, so that was not saved.")
+        self.store.take_in_edits()
+        with self.store.changing():
+            row = self.changes[route](call)
+            changed = None if row is None else self.session.shown([row], who)[0]
+            return self._state(call.tab) | {"changed": changed}
+
+    @property
+    def _version(self) -> str:
+        return f"{self._start}-{self.store.version}"
+
+    def _row(self, call: Call) -> int:
+        if (row := call.whole("row")) >= len(self.store.setup.table):
             raise InputError(f"The pool has no row {row}.")
         return row
 
-    def picture(given: Given) -> Response:
-        content, kind = views.cards.picture(row_in(given), _SMALL if "small" in given else _LARGE)
-        seconds = 3600 * (given.get("start") == start)  # After a restart the row may be another.
+    def _answer(self, call: Call) -> None:
+        answer, was, in_turn = map(call.given.get, ("answer", "was", "inTurn"))
+        self.session.answer(call.tab, self._row(call), answer, was, bool(in_turn))
+
+    def _picture(self, call: Call) -> Response:
+        size = _SMALL if "small" in call.given else _LARGE
+        content, kind = self.session.cards.picture(self._row(call), size)
+        seconds = 3600 * (call["start"] == self._start)  # After a restart the row may be another.
         return Response(content, media_type=kind, headers={"Cache-Control": f"private, max-age={seconds}"})
 
-    questions: dict[str, Callable[[Given], Any]] = {
-        "state": state,
-        "picture": picture,
-        "read": lambda given: {"number": store.form.number(*_texts(given, "text"))},
-        "labels": lambda given: views.labels(
-            *_texts(given, "group", "name", "query", "order", "of"),
-            start=_whole(given, "start"),
-            who=given["who"],
-        ),
-        "pool": lambda given: views.pool(*_texts(given, "query"), start=_whole(given, "start")),
-        "download": lambda given: Response(progress.download(*_texts(given, "name", "model"))),
-        "progress": lambda given: progress.panel(
-            *_texts(given, "part", "of", "by"), since=_whole(given, "since") if "since" in given else None
-        ),
-    }
-    changes: dict[str, Callable[[Given], int | None]] = {
-        "answer": lambda given: session.answer(
-            tab(given), row_in(given), given.get("answer"), given.get("was"), bool(given.get("inTurn"))
-        ),
-        "undo": lambda given: session.undo(tab(given)),
-        "redo": lambda given: session.redo(tab(given)),
-        "rename": lambda given: session.rename(tab(given), *_texts(given, "old", "new")),
-        "switch": lambda given: session.switch(
-            tab(given), check_name("task", given.get("task"), TASKS), *_texts(given, "of")
-        ),
-        "ask-random": lambda given: session.ask_random(tab(given)),
-        "ask-skipped": lambda given: session.ask_skipped(given["who"]),
-        "withdraw": lambda given: links.withdraw(*_texts(given, "name")),
-    }
+    def _news(self, call: Call) -> Reply | None:
+        """Return the state, unless the tab has it already."""
+        self.store.take_in_edits()
+        self.worker.judge()  # Both only here, so that no answer waits for them.
+        self.worker.bridge()
+        with self.store.lock:
+            if isinstance(self.session, TeamSession):
+                self.session.relieve(call.tab.who)
+            return None if call["known"] == self._version else self._state(call.tab)
 
-    def then_state(change: Callable[[Given], int | None]) -> Callable[[Given], Any]:
-        def work(given: Given) -> Any:
-            if given.get("start", start) != start:  # The pool may have changed, and so the rows' numbers.
-                raise InputError("The server was started again meanwhile, so that was not saved.")
-            store.take_in_edits()
-            with store.lock:
-                row = change(given)
-                changed = None if row is None else views.answered([row], given["who"])[0]
-                return whole_state(given) | {"changed": changed}
+    def _state(self, tab: Tab) -> Reply:
+        """Return all that the labelling view shows."""
+        session, store, worker = self.session, self.store, self.worker
+        labels, table, find = session.labels_of(tab.who), store.setup.table, session.picking.find
+        suggests = bool(worker.suggestions.models) and find is None
+        upcoming = session.shown(session.upcoming(tab.who), tab.who)
+        for card in upcoming:
+            card["isBlind"] = suggests and session.lineup.is_blind(card["row"])
+            card["hint"] = worker.hints.get(card["row"]) if suggests and not card["isBlind"] else None
+        state = {
+            "start": self._start,
+            "version": self._version,
+            "who": tab.who,
+            "changes": store.changes,
+            "pool": table.path.name if table.path else "",
+            "file": store.file.path.name,
+            "rows": len(table),
+            "labelled": len(labels.values),
+            "skipped": len(session.skipped_by(tab.who)),
+            "form": store.form.view(labels),
+            "accuracy": session.picking.accuracy,
+            "isGuaranteed": worker.guaranteed_at == store.changes,
+            "labelsNeeded": worker.labels_needed,
+            "canTune": session.cards.has_text_model and "regression" not in store.form.tasks.values(),
+            "upcoming": upcoming,
+            "isLast": session.lineup.is_last,
+            "trail": session.trail(tab),
+            "canUndo": bool(tab.done),
+            "canRedo": bool(tab.undone),
+            "isWritten": store.is_written,
+        }
+        if tab.who:
+            return state | self._for_labeller(state, tab, labels)
+        if isinstance(session, TeamSession):
+            state["team"] = [one | {"link": self.links.of(one["name"])} for one in session.tally()]
+        return state | {
+            "groupings": session.cards.groupings,
+            "spent": None if session.costs is None else float(np.nansum(session.costs[labels.known])),
+            "find": find and {"name": find, "found": store.form.count_of(find)},
+            "notice": max(store.notice, tab.notice),
+            "trouble": store.unread or store.unwritten or worker.trouble,
+            "warnings": list(dict.fromkeys(chain(store.clashes, *worker.warnings.values()))),
+        }
 
-        return work
+    def _for_labeller(self, state: Reply, tab: Tab, own: Labels) -> Reply:
+        """Counts, warnings and errors could all tell what others have answered."""
+        form, labels = state["form"], () if own.properties else own.values.values()
+        used = Counter(chain(*labels) if own.has_tags else labels if form["classes"] else ())
+        counts = {as_text(label): count for label, count in used.items()}
+        is_open = any(part["isOpen"] for part in (form, *form["properties"]))
+        for part in (form, *form["properties"]):
+            part["isOpen"] = part["canSwitch"] = False
+        for known in form["classes"]:
+            known["count"] = counts.get(known["name"], 0)
+        upcoming = [] if is_open else state["upcoming"]
+        trouble = _WAIT * bool(is_open or (self.worker.trouble and not upcoming))
+        return {"upcoming": upcoming, "spent": None, "notice": tab.notice, "trouble": trouble, "warnings": []}
 
-    files = {f"/{path.name}": path for path in _STATIC.iterdir() if path.suffix in _TYPES}
-    routes = [
-        *(_file(name, path) for name, path in {"/": _STATIC / "index.html", **files}.items()),
-        *(_route(name, "GET", work) for name, work in questions.items()),
-        *(_route(name, "POST", then_state(change)) for name, change in changes.items()),
-    ]
-    return Starlette(routes=routes)
+    def _review(self, call: Call) -> Reply:
+        """Return a page of the rows that have come up, latest first, or of the suspects, worst first.
 
+        With the order "highest" or "lowest", they go by their measurement, or by the property "of".
+        """
+        session, file, who, suggestions = self.session, self.store.file, call.tab.who, self.worker.suggestions
+        self.worker.want_model()
+        doubts = {} if who else suggestions.doubts()
+        with self.store.lock:
+            labels = session.labels_of(who)
+            when = file.place if who else file.latest  # The last change may be another's.
+            latest = sorted((*labels.values, *labels.refused), key=when, reverse=True)
+            groups = {
+                "all": latest,
+                "suspects": [row for row in doubts if row in labels.values and row not in session.checked],
+                "skipped": session.skipped_by(who),
+                "unlabellable": [row for row in latest if row in labels.refused],
+            }
+        rows = groups.get(call["group"], [row for row in latest if call["name"] in names_of(labels, row)])
+        number, terms = read_query(call["query"].casefold())
+        if number is not None:
+            rows = [row for row in rows if row == number]
+        elif terms:
+            texts = ("\n".join([in_words(answer_of(labels, r)), *file.cells(r)]).casefold() for r in rows)
+            rows = [row for row, text in zip(rows, texts, strict=True) if all(t in text for t in terms)]
+        part, sign = labels.by_column().get(call["of"]), {"highest": -1, "lowest": 1}.get(call["order"], 0)
+        if sign and part and part.task == "regression":
+            rows = sorted(rows, key=lambda row: sign * part.values.get(row, sign * np.inf))
+        page = self._page(call, rows)
+        for card in page["cards"] if call["group"] == "suspects" else ():
+            card["doubt"] = doubts[card["row"]]
+        sizes = {group: len(rows) for group, rows in groups.items()}
+        return page | {"sizes": sizes, "noSuspects": "" if who else suggestions.without_doubts()}
 
-def _file(name: str, path: Path) -> Route:
-    content = path.read_bytes()
-
-    async def endpoint(_: Request) -> Response:
-        return Response(content, media_type=_TYPES[path.suffix])
-
-    return Route(name, endpoint)
-
-
-def _route(name: str, method: str, work: Callable[[Given], Any]) -> Route:
-    async def endpoint(request: Request) -> Response:
-        who = request.scope["who"]  # Whose link it is, as the guard found.
-        if who != OWNER and name not in _FOR_LABELLERS:
-            return _json({"error": "Only the owner's link can do that."}, 403)
-        try:
-            given = _parsed(await request.body()) if method == "POST" else request.query_params
-            result = await run_in_threadpool(work, {**given, "who": who})
-        except InputError as error:
-            return _json({"error": str(error)}, 400)
-        return result if isinstance(result, Response) else _json(result)
-
-    return Route(f"/api/{name}", endpoint, methods=[method])
-
-
-def _json(content: Any, status: int = 200) -> Response:
-    """Escape all but ASCII, as a cell may hold a lone surrogate, and turn NaN into null."""
-    text = json.dumps(content)
-    if "NaN" in text or "Infinity" in text:
-        text = json.dumps(json.loads(text, parse_constant=lambda _: None))
-    return Response(text, status, media_type="application/json")
-
-
-def _parsed(body: bytes) -> Given:
-    try:
-        return dict(json.loads(body))
-    except (ValueError, TypeError):
-        raise InputError("The request is no JSON object. Reload the page.") from None
-
-
-def _texts(given: Given, *names: str) -> Any:
-    return [str(given.get(name, "")) for name in names]
-
-
-def _whole(given: Given, name: str) -> int:
-    text = str(given.get(name, ""))
-    if not (text.isascii() and text.isdigit() and len(text) < 19):
-        raise InputError(f"The request's {name} is {text[:40]!r}, and not a whole number. Reload the page.")
-    return int(text)
+    def _page(self, call: Call, rows: Any) -> Reply:
+        listed = list(map(int, rows[call.whole("start") :][:_PAGE_ROWS]))
+        return {"total": len(rows), "cards": self.session.shown(listed, call.tab.who)}

@@ -1,33 +1,35 @@
 """Serving the page until the process is stopped, and only to those who have a link."""
 
+import json
 import logging
-import signal
 import socket
 import sys
 import threading
 import time
 import webbrowser
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import uvicorn
-from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import PlainTextResponse, RedirectResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import Receive, Scope, Send
 
 from nucal.errors import InputError
 from nucal.labels.values import OWNER
-from nucal.web.cards import Cards
 from nucal.web.links import Links
-from nucal.web.routes import application
+from nucal.web.routes import FOR_LABELLERS, Routes
 from nucal.web.session import Session
 from nucal.web.store import Store
-from nucal.web.views import Views
-from nucal.web.worker import Worker
 
 _SWITCH_SECONDS = 0.001  # A request waits this long for the interpreter, each time that the worker has it.
-_HEAD_START_SECONDS = 1.0
 _FILING_SECONDS = 0.1
-HEADERS = {
+_STATIC = Path(__file__).with_name("static")
+# Stated here, since on Windows the registry's types are often wrong, and a browser then runs no module.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -41,10 +43,9 @@ HEADERS = {
 
 def serve(session: Session, links: Links, *, port: int, browser: bool, on_ready: Callable[[], None]) -> None:
     """Listen on `port`, or on another if that is taken, and call `on_ready` once the links are settled."""
-    cards = Cards(session.store.setup)
-    worker = Worker(session, cards)
-    worker.pick_first_rows()
-    app = guarded(application(Views(session, worker, cards), links), links)
+    routes = Routes(session, links)
+    routes.worker.bridge()
+    app = Site(routes)
     config = uvicorn.Config(
         app, log_level="error", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=2
     )
@@ -56,20 +57,14 @@ def serve(session: Session, links: Links, *, port: int, browser: bool, on_ready:
         # Every round would repeat what has been said of the pool and the labels.
         logging.getLogger("nucal").setLevel(logging.WARNING)
         sys.setswitchinterval(_SWITCH_SECONDS)
-        # The worker begins with slow imports, which would hold up the page's files.
-        starting = threading.Timer(_HEAD_START_SECONDS if session.lineup.waiting else 0, worker.start)
-        starting.daemon = True
-        starting.start()
+        routes.worker.start()
         threading.Thread(target=_keep_file, args=[session.store], daemon=True).start()
-        for name in ("SIGTERM", "SIGHUP"):  # Closing the terminal stops the page as Ctrl-C does.
-            if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
-                signal.signal(getattr(signal, name), signal.default_int_handler)
         if browser:  # A text browser would not return until it is closed.
             threading.Thread(target=webbrowser.open, args=[links.of(OWNER)], daemon=True).start()
         try:
             uvicorn.Server(config).run([listener])
         finally:
-            worker.stop()
+            routes.worker.stop()
 
 
 def _keep_file(store: Store) -> None:
@@ -96,31 +91,58 @@ def _listening(host: str, ports: list[int]) -> socket.socket:
     return listener
 
 
-def guarded(app: ASGIApp, links: Links) -> ASGIApp:
-    """Pass on only requests from the page itself, whose paths begin with a token, and say whose that is.
+class Site:
+    """Answers only requests from the page itself, whose paths begin with a token that says whose they are.
 
     A cookie would not do: the browser would send it to every other server on this machine.
     """
 
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers.update(HEADERS)
-                headers.setdefault("Cache-Control", "no-store")
-            await send(message)
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+        self._files = {path.name: path.read_bytes() for path in _STATIC.iterdir() if path.suffix in _TYPES}
 
-        token, slash, rest = links.within(scope["path"]).removeprefix("/").partition("/")
-        headers, who, goal = Headers(scope=scope), links.holder(token), app
-        host = headers.get("host", "")
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        response = await self._respond(Request(scope, receive))
+        response.headers.update(_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        await response(scope, receive, send)
+
+    async def _respond(self, request: Request) -> Response:
+        routes, links, host = self._routes, self._routes.links, request.headers.get("host", "")
+        token, slash, path = links.within(request.scope["path"]).removeprefix("/").partition("/")
         if not links.is_host(host):
-            goal = PlainTextResponse("This server has another name. See --host and --public-url.", 403)
-        elif not links.is_origin(headers.get("origin", f"http://{host}"), host):
-            goal = PlainTextResponse("This server answers only its own page.", 403)
-        elif who is None:
-            goal = PlainTextResponse("Open the whole link that you were given, or ask for a new one.", 403)
-        elif not slash:
-            goal = RedirectResponse(f"{token}/")
-        await goal({**scope, "path": f"/{rest}", "who": who}, receive, send_with_headers)
+            return PlainTextResponse("This server has another name. See --host and --public-url.", 403)
+        if not links.is_origin(request.headers.get("origin", f"http://{host}"), host):
+            return PlainTextResponse("This server answers only its own page.", 403)
+        if (who := links.holder(token)) is None:
+            return PlainTextResponse("Open the whole link that you were given, or ask for a new one.", 403)
+        if not slash:
+            return RedirectResponse(f"{token}/")
+        if (name := path or "index.html") in self._files:
+            return Response(self._files[name], media_type=_TYPES[Path(name).suffix])
+        route, is_change = path.removeprefix("api/"), request.method == "POST"
+        if route not in (routes.changes if is_change else routes.questions):
+            return PlainTextResponse("There is no such page.", 404)
+        if who != OWNER and route not in FOR_LABELLERS:
+            return _json({"error": "Only the owner's link can do that."}, 403)
+        try:
+            given = _parsed(await request.body()) if is_change else request.query_params
+            reply = await run_in_threadpool(routes.reply, route, who, given)
+        except InputError as error:
+            return _json({"error": str(error)}, 400)
+        return reply if isinstance(reply, Response) else _json(reply)
 
-    return guard
+
+def _json(content: Any, status: int = 200) -> Response:
+    """Escape all but ASCII, as a cell may hold a lone surrogate, and turn NaN into null."""
+    text = json.dumps(content)
+    if "NaN" in text or "Infinity" in text:
+        text = json.dumps(json.loads(text, parse_constant=lambda _: None))
+    return Response(text, status, media_type="application/json")
+
+
+def _parsed(body: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(body))
+    except (ValueError, TypeError):
+        raise InputError("The request is no JSON object. Reload the page.") from None

@@ -12,11 +12,13 @@ from nucal.errors import InputError
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import UNASKED, Asking, Round
 from nucal.labels.values import CANNOT_LABEL, OWNER, trimmed
-from nucal.web.form import Form, Typed, answer_of, in_words
+from nucal.web.cards import Card, Cards
+from nucal.web.form import Form, Typed, answer_of, as_typed, in_words
 from nucal.web.lineup import Lineup, Picking
 from nucal.web.store import Entries, Entry, Store
 
 RANDOM_ROWS = 20
+_TRAIL = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Step:
     after: Entries
     forms: tuple[Form, Form] | None = None  # Before and after, if it changed the form.
     row: int | None = None  # That was answered.
+    shown: Typed = None  # What that row then showed.
     lined_up: Asking | None = None  # How that row was waiting, if it was.
     was_in_turn: bool = False
 
@@ -47,12 +50,15 @@ class Tab:
 
 
 class Session:
-    """One run of the page: each change goes to the store, and the rows to come follow suit."""
+    """One run of the page: each change goes to the store, and the rows to come follow suit.
+
+    Whoever changes it holds the store's lock.
+    """
 
     names: tuple[str, ...] = ()  # Of a team's labellers.
 
     def __init__(self, store: Store, picking: Picking) -> None:
-        self.store, self.picking = store, picking
+        self.store, self.picking, self.cards = store, picking, Cards(store.setup)
         self.tabs: dict[tuple[str, str], Tab] = {}  # By person and id.
         self.answered = 0
         self.withdrawn: dict[tuple[str, int], Typed] = {}  # By person and row, answers that were undone.
@@ -60,7 +66,7 @@ class Session:
         self.costs = picking.limits(store.setup, store.labels).costs
         rng = np.random.default_rng([store.setup.seed, len(store.labels.asked)])
         self.lineup = Lineup(picking.share, store.labels.rounds, rng)
-        store.on_edits = self._follow
+        store.on_commit = self._follow
         self.ask_skipped()
 
     @property
@@ -82,6 +88,23 @@ class Session:
         """Return the answer that a person would be changing."""
         return answer_of(self.store.labels, row)
 
+    def shown(self, rows: list[int], who: str = OWNER) -> list[Card]:
+        """Return the rows' cards, each with a person's answer and any that they undid.
+
+        The owner of a team also sees what each labeller `said`.
+        """
+        answers, cards = self.store.labels.answers if self.names and who == OWNER else {}, []
+        for row, card in zip(rows, self.cards.of(rows), strict=True):
+            said = [(name, as_typed(a)) for name, a in answers.get(row, {}).items() if name and a is not None]
+            own = {"answer": self.answer_of(who, row), "withdrawn": self.withdrawn.get((who, row))}
+            cards.append(card | own | {"said": sorted(said)})
+        return cards
+
+    def trail(self, tab: Tab) -> list[str]:
+        """Return the tab's last few changes in words, less any answer that has been changed since."""
+        last = tab.done[-_TRAIL:]
+        return [s.words for s in last if s.row is None or self.answer_of(tab.who, s.row) == s.shown]
+
     def campaign(self) -> Campaign:
         """Return a campaign in which the rows lined up are pending, and come after all that are answered."""
         with self.store.lock:
@@ -91,128 +114,125 @@ class Session:
 
     def answer(self, tab: Tab, row: int, answer: Any, was: Any, in_turn: bool) -> None:
         """Label a row, or with None skip it or clear its label. `was` is the answer that the page saw."""
-        store, lineup = self.store, self.lineup
-        with store.changing():
-            asked, now = store.labels.asked, answer_of(store.labels, row)
-            answer = store.form.read(answer, store.labels)
-            before = store.entries([row])
-            if answer is not None and answer == _answers(before[row]).get(tab.who):
-                if now == was:
-                    self.checked.add(row)
-                    tab.note(Step(f"row {row}: kept {in_words(now)}", {}, {}, row=row))
-                return
-            if now != was:
-                raise InputError(
-                    f"Row {row} was changed meanwhile, in another tab or in the file, and now has "
-                    f"{in_words(now)}. That was kept. You can change it under Review."
-                )
-            lined_up, moved = lineup.askings.get(row), dict[int, Entry]()
-            asking, in_turn = asked.get(row, lined_up or UNASKED), in_turn and row in self.upcoming(tab.who)
-            if answer is None:
-                asking = replace(asking, order=None)
-            elif not (in_turn or row in store.passed_over or (row in asked and not lined_up)):
-                asking, moved = self._looked_up(row, asking)
-            elif now is None and asking.round.number is not None:
-                asking = replace(asking, order=store.last_order + 1)
-            answers = {**_answers(before[row]), tab.who: answer}
-            after = {row: Entry(asking, answers, is_skipped=answer is None)}
-            store.commit(after | moved, who=tab.who)
-            self._follow(after | moved)
+        store, who = self.store, tab.who
+        answer, now = store.form.read(answer, store.labels), self.answer_of(who, row)
+        if now not in (was, answer):
+            raise InputError(
+                f"Row {row} was changed meanwhile, in another tab or in the file, and now has "
+                f"{in_words(now)}. That was kept. You can change it under Review."
+            )
+        before, is_second_look = store.entries([row]), who == OWNER and row in store.labels.values
+        if answer is not None and answer == _answers(before[row]).get(who):
+            tab.note(Step(f"row {row}: kept {in_words(now)}", {}, {}, row=row, shown=now))
+        else:
+            lined_up = None if who else self.lineup.askings.get(row)  # A labeller's row stays theirs.
+            in_turn = in_turn and lined_up is not None and row in self.upcoming(who)
+            self._give(who, row, answer, in_turn)
             self.answered += 1
-            if now is not None:
-                self.checked.add(row)
             words = f"row {row}: {'skipped' if answer is None else in_words(answer)}"
-            tab.note(Step(words, before, store.entries([row]), None, row, lined_up, in_turn))
+            after, shown = store.entries([row]), self.answer_of(who, row)
+            tab.note(Step(words, before, after, None, row, shown, lined_up, in_turn))
+        if is_second_look:
+            self.checked.add(row)
 
-    def undo(self, tab: Tab) -> int | None:
-        """Take back the tab's last change, and return its row if it was an answer."""
-        with self.store.changing():
-            step = self._retrace(tab, "undo")
-            if step.row is not None:
-                self.checked.discard(step.row)
-                if step.lined_up and (entry := step.after[step.row]):
-                    asking = self.store.labels.asked.get(step.row, step.lined_up)
-                    self.lineup.put_back(step.row, asking, step.was_in_turn)
-                    self.withdrawn[tab.who, step.row] = entry.answers.get(tab.who)
-            return step.row
+    def retrace(self, tab: Tab, way: str) -> int | None:
+        """Undo or redo the tab's last step with a new change, and return its row if it was an answer.
 
-    def redo(self, tab: Tab) -> int | None:
-        with self.store.changing():
-            step = self._retrace(tab, "redo")
-            self._follow(self.store.entries(step.after))
-            return step.row
+        What someone else has changed since is never touched, nor are others' answers to the same row.
+        """
+        source, goal, order = (tab.done, tab.undone, -1) if way == "undo" else (tab.undone, tab.done, 1)
+        if not source:
+            raise InputError(f"There is nothing to {way}.")
+        step, store, who = source[-1], self.store, tab.who
+
+        def at_stake(entry: Entry | None) -> object:
+            return _answers(entry) if step.row is None else _answers(entry).get(who)
+
+        left, wanted = (step.before, step.after)[::order]
+        form_left, form = (step.forms or (store.form, store.form))[::order]
+        now = store.entries(left)
+        changed = [f"row {row}" for row in left if at_stake(now[row]) != at_stake(left[row])]
+        if changed := changed + ["the classes"] * (form_left != store.form):
+            source.pop()
+            raise InputError(f"Cannot {way} {step.words}: another tab or the file has changed {changed[0]}.")
+        store.commit({row: self._restored(step, who, wanted[row], now[row]) for row in wanted}, form, who)
+        goal.append(source.pop())
+        tab.notice = store.version, f"{'Undid' if way == 'undo' else 'Redid'} {step.words}."
+        if way == "undo" and (row := step.row) is not None:
+            if who == OWNER:
+                self.checked.discard(row)
+            if self.answer_of(who, row) is None:
+                self.withdrawn[who, row] = step.shown
+            if step.lined_up and not self._entry(row).is_answered:
+                self.lineup.put_back(row, store.labels.asked.get(row, step.lined_up), step.was_in_turn)
+        return step.row
 
     def rename(self, tab: Tab, old: str, new: str) -> None:
         """Rename a class or a tag. If the new name is another's, the two are merged."""
-        with self.store.changing():
-            form, priors = self.store.form, self.store.setup.priors
-            others = {name.casefold(): name for name in form.classes if name != old}
-            new = others.get(trimmed(new).casefold(), trimmed(new))
-            if old not in form.classes:
-                raise InputError(f"There is no class {old!r} any more. Choose another.")
-            if new in ("", CANNOT_LABEL):
-                raise InputError(f"A class cannot be called {new!r}. Give it another name.")
-            if old.casefold() == (self.picking.find or "").casefold():
-                raise InputError(f"{old!r} is the class that --find seeks. Start without that to rename it.")
-            if priors and priors.columns and old.casefold() in (str(n).casefold() for n in priors.names):
-                raise InputError(f"The guesses name {old!r}, and would be lost. Rename it in their column.")
+        form, priors = self.store.form, self.store.setup.priors
+        others = {name.casefold(): name for name in form.classes if name != old}
+        new = others.get(trimmed(new).casefold(), trimmed(new))
+        if old not in form.classes:
+            raise InputError(f"There is no class {old!r} any more. Choose another.")
+        if new in ("", CANNOT_LABEL):
+            raise InputError(f"A class cannot be called {new!r}. Give it another name.")
+        if old.casefold() == (self.picking.find or "").casefold():
+            raise InputError(f"{old!r} is the class that --find seeks. Start without that to rename it.")
+        if priors and priors.columns and old.casefold() in (str(n).casefold() for n in priors.names):
+            raise InputError(f"The guesses name {old!r}, and would be lost. Rename it in their column.")
 
-            def renamed(answer: Typed) -> Typed:
-                if isinstance(answer, list):
-                    return sorted({new if tag == old else tag for tag in answer})
-                return new if answer == old else answer
+        def renamed(answer: Typed) -> Typed:
+            if isinstance(answer, list):
+                return sorted({new if tag == old else tag for tag in answer})
+            return new if answer == old else answer
 
-            words = f"merging {old!r} into" if new in others.values() else f"renaming {old!r} to"
-            self._reform(tab, f"{words} {new!r}", renamed, form.renaming(old, new))
+        words = f"merging {old!r} into" if new in others.values() else f"renaming {old!r} to"
+        self._reform(tab, f"{words} {new!r}", renamed, form.renaming(old, new))
 
     def switch(self, tab: Tab, task: str, column: str) -> None:
         """Take the labels, or a property's values, as classes or as measurements."""
-        with self.store.changing():
-            form, labels = self.store.form, self.store.labels
-            if column not in labels.by_column() or not form.can_switch(column):
-                raise InputError("The kind of label is settled. To change it, start again with --task.")
-            form = replace(form, tasks={**form.tasks, column: task})
+        form, labels = self.store.form, self.store.labels
+        if column not in labels.by_column() or not form.can_switch(column):
+            raise InputError("The kind of label is settled. To change it, start again with --task.")
+        form = replace(form, tasks={**form.tasks, column: task})
 
-            def reread(answer: Typed) -> Typed:
-                if isinstance(answer, dict) and column in answer:
-                    return answer | {column: form.value(column, answer[column])}
-                is_value = isinstance(answer, str) and answer != CANNOT_LABEL
-                return form.value(column, answer) if is_value else answer
+        def reread(answer: Typed) -> Typed:
+            if isinstance(answer, dict) and column in answer:
+                return answer | {column: form.value(column, answer[column])}
+            is_value = isinstance(answer, str) and answer != CANNOT_LABEL
+            return form.value(column, answer) if is_value else answer
 
-            kind = "numbers" if task == "regression" else "classes"
-            self._reform(tab, f"taking {column or 'the labels'} as {kind}", reread, form)
+        kind = "numbers" if task == "regression" else "classes"
+        self._reform(tab, f"taking {column or 'the labels'} as {kind}", reread, form)
 
     def ask_skipped(self, who: str = OWNER) -> None:
         """Line up every pending row, in the order in which they were drawn."""
-        with self.store.changing():
-            self.lineup.add((row, self.store.labels.asked[row]) for row in self.skipped)
+        self.lineup.add((row, self.store.labels.asked[row]) for row in self.skipped)
 
     def ask_random(self, tab: Tab) -> None:
         """Give the holdout the next turns, to narrow the intervals of the score and the estimates."""
-        with self.store.changing():
-            self.lineup.owed, self.lineup.is_last = RANDOM_ROWS, False  # The caps bind only picks.
-            when = f"follow the next {len(ahead)}" if (ahead := self.lineup.upcoming) else "are next"
-            tab.notice = self.store.version, f"{RANDOM_ROWS} random rows {when}."
+        self.lineup.owed, self.lineup.is_last = RANDOM_ROWS, False  # The caps bind only picks.
+        when = f"follow the next {len(ahead)}" if (ahead := self.lineup.upcoming) else "are next"
+        tab.notice = self.store.version, f"{RANDOM_ROWS} random rows {when}."
 
     def line_up(self, askings: Mapping[int, Asking], wanted: int) -> None:
         """Add a round. Picks enter the file only when they are answered, but a draw is recorded whole."""
         store, lineup = self.store, self.lineup
-        with store.changing():
-            lineup.round, lineup.is_last = lineup.round + 1, not askings
-            fresh = [
-                (row, replace(asking, round=replace(asking.round, number=lineup.round), order=None))
-                for row, asking in askings.items()
-                if row not in store.labels.asked and row not in lineup.askings
-            ]
-            if any(asking.is_drawn for asking in askings.values()):
-                drawn = {row: Entry(asking) for row, asking in fresh}
-                for row, entry in store.entries(askings).items():
-                    if entry and (audit := askings[row].audit):  # It was looked up meanwhile.
-                        drawn[row] = replace(entry, asking=replace(entry.asking, audit=audit))
-                store.commit(drawn)
-            else:
-                fresh, lineup.spare = fresh[:wanted], dict(fresh[wanted:])
-            lineup.add(fresh)
+        lineup.round, lineup.is_last = lineup.round + 1, not askings
+        fresh = [
+            (row, replace(asking, round=replace(asking.round, number=lineup.round), order=None))
+            for row, asking in askings.items()
+            if row not in store.labels.asked and row not in lineup.askings
+        ]
+        if any(asking.is_drawn for asking in askings.values()):
+            drawn = {row: Entry(asking) for row, asking in fresh}
+            for row, entry in store.entries(askings).items():
+                if entry and (audit := askings[row].audit):  # It was looked up meanwhile.
+                    drawn[row] = replace(entry, asking=replace(entry.asking, audit=audit))
+            store.commit(drawn)
+        else:
+            fresh, lineup.spare = fresh[:wanted], dict(fresh[wanted:])
+        lineup.add(fresh)
 
     def _follow(self, entries: Entries) -> None:
         """Keep the rows to come in step with a change."""
@@ -223,6 +243,22 @@ class Session:
                 self.withdrawn.pop((OWNER, row), None)
             elif row in self.lineup.askings:
                 self.lineup.askings[row] = entry.asking
+
+    def _give(self, who: str, row: int, answer: Typed, in_turn: bool) -> None:
+        store, entry, moved = self.store, self._entry(row), dict[int, Entry]()
+        is_old = row in store.passed_over or (row in store.labels.asked and row not in self.lineup.askings)
+        place = self._next_place(entry)
+        if not (answer is None or in_turn or is_old):
+            asking, moved = self._looked_up(row, entry.asking)
+            entry, place = replace(entry, asking=asking), None
+        entry = replace(entry.saying(who, answer, place), is_skipped=answer is None)
+        store.commit({row: entry} | moved, who=who)
+
+    def _entry(self, row: int) -> Entry:
+        return self.store.entries([row])[row] or Entry(self.lineup.askings.get(row, UNASKED))
+
+    def _next_place(self, entry: Entry) -> int | None:
+        return None if entry.asking.round.number is None else self.store.last_order + 1
 
     def _looked_up(self, row: int, asking: Asking) -> tuple[Asking, dict[int, Entry]]:
         """Return how a row that the user chose is recorded, and new entries for the holdout rows that wait.
@@ -254,38 +290,23 @@ class Session:
         self.store.commit(entries, form, tab.who)
         tab.note(Step(words, before, self.store.entries(entries), (former, self.store.form)))
 
-    def _retrace(self, tab: Tab, way: str) -> Step:
-        """Undo or redo a step with a new change. What someone else has changed since is never touched."""
-        source, goal, order = (tab.done, tab.undone, -1) if way == "undo" else (tab.undone, tab.done, 1)
-        if not source:
-            raise InputError(f"There is nothing to {way}.")
-        step, store = source[-1], self.store
-        left, wanted = (step.before, step.after)[::order]
-        form_left, form = (step.forms or (store.form, store.form))[::order]
-        now = store.entries(left)
-        changed = [f"row {row}" for row in left if _answers(now[row]) != _answers(left[row])]
-        if changed := changed + ["the classes"] * (form_left != store.form):
-            source.pop()
-            raise InputError(
-                f"Cannot {way} {step.words}, as another tab or the file has changed {changed[0]}."
-            )
-        entries = {row: self._restored(entry, now[row], step.lined_up) for row, entry in wanted.items()}
-        store.commit(entries, form, tab.who)
-        goal.append(source.pop())
-        tab.notice = store.version, f"{'Undid' if way == 'undo' else 'Redid'} {step.words}."
-        return step
-
-    def _restored(self, entry: Entry | None, now: Entry | None, lined_up: Asking | None) -> Entry | None:
-        """A line keeps its notes and its part in an audit, and no place in the order is given twice."""
-        current = now.asking if now else UNASKED
-        if entry is None and not (current.extras or current.audit):
+    def _restored(self, step: Step, who: str, then: Entry | None, now: Entry | None) -> Entry | None:
+        """A line keeps its notes, its labellers and its part in an audit, and no place is given twice."""
+        now = now or Entry(step.lined_up or UNASKED)
+        if then is None and not (now.asking.extras or now.asking.audit or now.answers.keys() - {OWNER}):
             return None
-        entry = entry or Entry(lined_up or UNASKED)
-        order, asked = entry.asking.order, self.store.labels.asked.values()
-        if order and order != current.order and any(order == other.order for other in asked):
-            order = self.store.last_order + 1
-        asking = replace(entry.asking, order=order, extras=current.extras, audit=current.audit)
-        return replace(entry, asking=asking)
+        then = then or Entry(step.lined_up or UNASKED)
+        if step.row is None:
+            return replace(now, answers=then.answers)
+        place = then.asking.order
+        if place and any(place == other.order for other in self.store.labels.asked.values()):
+            place = self.store.last_order + 1
+        if who == OWNER:  # Only the owner's answers change how a row came up.
+            how = replace(
+                then.asking, order=now.asking.order, extras=now.asking.extras, audit=now.asking.audit
+            )
+            now = Entry(how, now.answers, then.is_skipped)
+        return now.saying(who, then.answers.get(who), place)
 
 
 def _answers(entry: Entry | None) -> Mapping[str, Typed]:

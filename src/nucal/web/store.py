@@ -38,6 +38,12 @@ class Entry:
     def is_answered(self) -> bool:
         return any(answer is not None for answer in self.answers.values())
 
+    def saying(self, who: str, answer: Typed, place: int | None) -> Self:
+        """Return the entry with one person's answer changed. A row's first answer gives it that `place`."""
+        after = replace(self, answers={**self.answers, who: answer})
+        order = None if not after.is_answered else self.asking.order if self.is_answered else place
+        return replace(after, asking=replace(self.asking, order=order))
+
 
 Entries: TypeAlias = Mapping[int, Entry | None]  # None is for a row that has not come up.
 
@@ -56,7 +62,7 @@ class Store:
         self.notice = 0, ""  # The latest for all tabs, with its version.
         self.clashes: list[str] = []  # On edits to the file that the user may not have meant.
         self.unread = self.unwritten = ""  # Why the file cannot be taken in, or written.
-        self.on_edits: Callable[[Entries], None] = lambda _: None
+        self.on_commit: Callable[[Entries], None] = lambda _: None
         self.pending: set[int] = set()
         self.passed_over: set[int] = set()  # Those that were skipped, in this sitting or another.
         self.last_order = 0
@@ -111,6 +117,7 @@ class Store:
             self.last_order = max((asking.order or 0 for asking in self.labels.asked.values()), default=0)
         else:
             self.last_order = max([self.last_order, *(entry.asking.order or 0 for entry in kept.values())])
+        self.on_commit(entries)
 
     def take_in_edits(self) -> None:
         """Merge what another program has changed in the file. Labelling goes on even if that fails."""
@@ -188,7 +195,6 @@ class Store:
             if row in self.labels.values and not edits[row].is_answered
         ]
         self.commit(edits)
-        self.on_edits(edits)
         self.clashes += clashes
         if len(blanked) > 1:  # A slip can clear a whole column, and a passing notice could be missed.
             self.clashes.append(

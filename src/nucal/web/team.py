@@ -3,7 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -14,21 +14,13 @@ from nucal.labels.labels import Labels
 from nucal.labels.slips import namesakes
 from nucal.labels.values import CANNOT_LABEL, OWNER
 from nucal.team.assignments import USUAL_OVERLAP, Team, differing
-from nucal.web.form import Typed, as_typed, in_words
+from nucal.web.form import Typed, as_typed
 from nucal.web.lineup import AHEAD, Picking, turns
-from nucal.web.session import Session, Step, Tab
-from nucal.web.store import Entries, Entry, Store
+from nucal.web.session import Session, Tab
+from nucal.web.store import Entries, Store
 from nucal.wording import announce
 
 IDLE_SECONDS = 120  # After so long without an answer, a person's next rows pass to someone who is at work.
-
-
-@dataclass(frozen=True)
-class Said(Step):
-    """A change to one person's answer, which is undone whatever others have said since."""
-
-    old: Typed = None
-    new: Typed = None
 
 
 class TeamSession(Session):
@@ -87,37 +79,26 @@ class TeamSession(Session):
 
     def relieve(self, who: str) -> None:
         """Give a labeller the new rows of anyone who is away, which a holdout or an audit may wait for."""
-        with self.store.lock:
-            away = [name for name in self._active if time.monotonic() - self._active[name] > IDLE_SECONDS]
-            for other in away if who and who not in away else ():
-                if rows := [row for row in self._queues[other] if row in self.lineup.lent]:
-                    with self.store.changing():
-                        self._queues[other] = [row for row in self._queues[other] if row not in rows]
-                        self._queues[who] += rows
+        away = [name for name in self._active if time.monotonic() - self._active[name] > IDLE_SECONDS]
+        for other in away if who and who not in away else ():
+            if rows := [row for row in self._queues[other] if row in self.lineup.lent]:
+                with self.store.changing():
+                    self._queues[other] = [row for row in self._queues[other] if row not in rows]
+                    self._queues[who] += rows
 
-    def answer(self, tab: Tab, row: int, answer: Any, was: Any, in_turn: bool) -> None:
-        store, who = self.store, tab.who
-        with store.changing():
-            if not (who or row in store.labels.answers):
-                super().answer(tab, row, answer, was, in_turn)
-                return
-            if who and row not in self._offered[who] and who not in store.labels.answers.get(row, ()):
-                raise InputError(f"Row {row} is not one of yours.")
-            answer, now = store.form.read(answer, store.labels), self.answer_of(who, row)
-            if now != was and now != answer:
-                raise InputError(f"Row {row} was changed meanwhile, to {in_words(now)}. That was kept.")
-            self._say(who, row, answer)
-            if not who:
-                self.checked.add(row)
-            self.answered += 1
-            words = f"row {row}: {'skipped' if answer is None else in_words(answer)}"
-            tab.note(Said(words, {}, {}, row=row, old=now, new=answer))
+    def retrace(self, tab: Tab, way: str) -> int | None:
+        row, who = super().retrace(tab, way), tab.who
+        if row is not None and row in self.store.labels.answers:
+            self._note(who, row)
+            if way == "undo" and row in self._passed[who]:
+                self._passed[who].remove(row)
+                self._queues[who] = [row, *(other for other in self._queues[who] if other != row)]
+        return row
 
     def ask_skipped(self, who: str = OWNER) -> None:
-        with self.store.changing():
-            self._passed[who].clear()
-            if not who:
-                super().ask_skipped()
+        self._passed[who].clear()
+        if not who:
+            super().ask_skipped()
 
     def tally(self) -> list[dict[str, Any]]:
         """Return how many rows each labeller has answered, and how many are waiting for them."""
@@ -155,35 +136,22 @@ class TeamSession(Session):
     def _due(self, who: str) -> dict[int, None]:
         return dict.fromkeys(row for row in self._open(who) if row not in self._passed[who])
 
-    def _say(self, who: str, row: int, answer: Typed) -> None:
-        store = self.store
-        entry = store.entries([row])[row] or Entry(self.lineup.askings[row])
-        answers = {**entry.answers, who: answer}
-        if who and row in self._shared and len(answers) == 1:
+    def _give(self, who: str, row: int, answer: Typed, in_turn: bool) -> None:
+        """The owner's answer to a row that no labeller has is like anyone's who labels alone."""
+        answers, entry = self.store.labels.answers, self._entry(row)
+        if not (who or row in answers):
+            return super()._give(who, row, answer, in_turn)
+        if who and row not in self._offered[who] and who not in answers.get(row, ()):
+            raise InputError(f"Row {row} is not one of yours.")
+        entry = replace(entry.saying(who, answer, self._next_place(entry)), is_skipped=False)
+        if who and row in self._shared and len(entry.answers) == 1:
             others = [name for name in self.names if name != who]
-            answers[others[self._rng.integers(len(others))]] = None
-        after, order = replace(entry, answers=answers, is_skipped=False), entry.asking.order
-        if after.is_answered != entry.is_answered and entry.asking.round.number is not None:
-            order = store.last_order + 1 if after.is_answered else None
-        store.commit({row: replace(after, asking=replace(entry.asking, order=order))}, who=who)
-        self._index(store.labels, [row])
+            entry = entry.saying(others[self._rng.integers(len(others))], None, None)
+        self.store.commit({row: entry}, who=who)
         self.lineup.remove(row)
-        self._passed[who].add(row) if answer is None else self._passed[who].discard(row)
-        self._active[who] = time.monotonic()
+        return self._note(who, row)
 
-    def _retrace(self, tab: Tab, way: str) -> Step:
-        source, goal, order = (tab.done, tab.undone, -1) if way == "undo" else (tab.undone, tab.done, 1)
-        if not (source and isinstance(step := source[-1], Said) and (row := step.row) is not None):
-            return super()._retrace(tab, way)
-        left, wanted = (step.old, step.new)[::order]
-        if self.answer_of(tab.who, row) != left:
-            source.pop()
-            raise InputError(f"Cannot {way} {step.words}, as that answer has been changed since.")
-        self._say(tab.who, row, wanted)
-        if way == "undo" and wanted is None:
-            self._passed[tab.who].discard(row)
-            self._queues[tab.who] = [row, *(other for other in self._queues[tab.who] if other != row)]
-            self.withdrawn[tab.who, row] = left
-        goal.append(source.pop())
-        tab.notice = self.store.version, f"{'Undid' if way == 'undo' else 'Redid'} {step.words}."
-        return step
+    def _note(self, who: str, row: int) -> None:
+        """A person has just dealt with a row, and passed it over if they left it with no answer."""
+        self._passed[who].add(row) if self.answer_of(who, row) is None else self._passed[who].discard(row)
+        self._active[who] = time.monotonic()

@@ -19,7 +19,6 @@ from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Asking
 from nucal.parallel import thread_limit
-from nucal.web.cards import Cards
 from nucal.web.form import as_text
 from nucal.web.lineup import AHEAD
 from nucal.web.session import Session
@@ -38,6 +37,7 @@ _PLANNED = 60  # The first few of many refined picks are better spread than a fe
 _MARGIN = 1.2  # On the rows that the user will get through while a round is picked.
 _AUDIT_ROUND = 20
 _ROWS_PER_LINE = 10_000  # An audit keeps the whole pool's labels in the lines of its first round.
+_HEAD_START_SECONDS = 1
 _RETRY_SECONDS = 5
 _RANKED = 10
 _LEAST_SUSPICION = 0.1
@@ -118,10 +118,9 @@ def explained(error: Exception) -> str:
 class Worker(threading.Thread):
     """Rounds are as short as the user's pace allows, since each learns from the labels before it."""
 
-    def __init__(self, session: Session, cards: Cards) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(daemon=True)
-        self._session, self._cards = session, cards
-        self._store, self._picking = session.store, session.picking
+        self._session, self._store, self._picking = session, session.store, session.picking
         self.suggestions = Suggestions()
         self.hints: dict[int, Hint] = {}  # For the rows that are lined up.
         self.trouble = ""  # Why the last job failed.
@@ -154,9 +153,11 @@ class Worker(threading.Thread):
             self._is_model_wanted = self._is_model_wanted or self.is_stale
             self._store.lock.notify_all()
 
-    def pick_first_rows(self) -> None:
+    def bridge(self) -> None:
+        """Line up quick picks in the caller's thread if the rows run out, as they do before a first round."""
         count, spare, session = FIRST_ROUND * self._people, _FEWEST_SPARE * self._people, self._session
-        if not session.lineup.waiting and (rows := self._picking.quick(session.campaign(), count + spare)):
+        is_short = session.lineup.waiting < AHEAD and not session.lineup.is_last
+        if is_short and (rows := self._picking.quick(session.campaign(), count + spare)):
             self._hand_over(rows, count)
 
     def stop(self) -> None:
@@ -164,6 +165,8 @@ class Worker(threading.Thread):
             self._is_stopped = True
 
     def run(self) -> None:
+        if self._session.lineup.waiting:  # Slow imports come first, and would hold up the page's files.
+            time.sleep(_HEAD_START_SECONDS)
         # One core is left to the server and the browser.
         threads = max((library["num_threads"] - 1 for library in threadpool_info()), default=0) or 1
         while True:
@@ -245,9 +248,9 @@ class Worker(threading.Thread):
     def _hand_over(self, rows: dict[int, Asking], wanted: int) -> None:
         """Fetch all that showing and saving these rows will need, and then line them up."""
         self._store.file.fetch(rows)
-        self._cards.of(list(rows))
+        self._session.cards.of(list(rows))
         hints = self.suggestions.hints(self._store.setup.encoded, list(rows))
-        with self._store.lock:
+        with self._store.changing():
             self.hints |= hints
             self._session.line_up(rows, wanted)
 

@@ -1,23 +1,23 @@
-// The progress view. The server makes each panel's figures when asked, so the panels fill one by one.
+// The progress view. The server makes each panel's figures when asked, and until then a panel shows its last ones.
 
 import { drawSummary } from "./card.js";
 import { barList, coloursOf, lineChart, poolMap } from "./charts.js";
 import { $, counted, el, fill, inWords, percent, redraw, rounded, toast, whole } from "./dom.js";
 import { open } from "./labelling.js";
-import { ask, change, panel as askPanel, request, store } from "./store.js";
+import { ask, change, panels as askPanels, request, store } from "./store.js";
 import { drawPeople, people } from "./team.js";
 
 const section = $("#view-progress");
 const choice = { of: "", by: "" }; // The property or tag to show, and the column to estimate by.
 const PARTS = ["counts", "search", "accuracy", "agreement", "score", "map", "estimate", "curve"]; // Quickest first.
-const VERDICTS = ["search", "accuracy"]; // An old one may be false, so it is never shown.
 let drawnFor = null;
 let due = new Set(); // The panels that are still to be filled.
 
 const sentences = (lines) => el("div.sentences", lines.map((line) => line && el("p", line)));
 const caveats = (lines = []) => lines.map((line) => el("p.caveat", line));
 const figure = (value, words) => el("p.figure", value && el("strong", value), el("span", words));
-const panel = (part, title, ...tools) => el("section.panel", { id: `part-${part}` }, el("div.heading", el("h2", title), tools), el("div.content", el("div.empty.waiting", el("span.spinner"), "Working it out")));
+const waiting = () => el("div.empty.waiting", el("span.spinner"), "Working it out");
+const panel = (part, title, ...tools) => el("section.panel", { id: `part-${part}` }, el("div.heading", el("h2", title), tools), el("div.content", waiting()));
 
 function picker(name, words, values) {
   const onchange = ({ target }) => {
@@ -32,6 +32,7 @@ const askRandom = el("button",
   "Label 20 random rows");
 
 const refresh = el("button", { onclick: enter }, "Take in the new answers");
+const notes = el("div");
 const tuning = el("input", { type: "checkbox" });
 const results = el("section.panel.results",
   el("div.heading", el("h2", "Take the results"), download("predictions.csv", "Download predictions"), download("model.nucal", "Download the model")),
@@ -48,7 +49,8 @@ export function draw() {
 }
 
 // A chart is drawn for the width that it has, so that its text keeps its size.
-matchMedia("(max-width: 559px)").addEventListener("change", () => section.hidden || enter());
+const narrow = matchMedia("(max-width: 559px)");
+narrow.addEventListener("change", () => section.hidden || enter());
 
 export function leave() {
   due = new Set();
@@ -61,42 +63,38 @@ export function enter() {
   if (team) drawPeople(team);
   const parts = form.kind === "tags" ? form.classes.map(({ name }) => name) : form.properties.map(({ name }) => name);
   if (!parts.includes(choice.of)) choice.of = parts[0] ?? "";
-  const panels = [
+  const panels = () => [
     team && panel("agreement", "How well do they agree?"),
     find ? panel("search", "The search") : accuracy ? panel("accuracy", "The guarantee") : [panel("score", "How good is the model?"), panel("curve", "Are more labels worth it?")],
     panel("counts", team ? "The labels" : "Your labels"),
     panel("map", "A map of the pool"),
     panel("estimate", "What is in the whole pool?", groupings.length > 0 && picker("by", "Split by", ["", ...groupings])),
   ];
-  fill(section,
-    el("div.heading.top", el("h2", "Progress"), parts.length > 0 && picker("of", "Showing", parts), refresh, askRandom),
-    team && people,
-    caveats(warnings),
-    el("div.panels", panels),
-    results);
+  // A new label leaves the panels in place.
+  redraw(section, narrow.matches, () => [el("div.heading.top"), team && people, notes, el("div.panels", panels()), results]);
+  redraw($(".heading.top", section), parts, () => [el("h2", "Progress"), parts.length > 0 && picker("of", "Showing", parts), refresh, askRandom]);
+  redraw(notes, warnings, caveats);
   load(PARTS);
   $("label", results).hidden = !store.state.canTune;
 }
 
+function show(part, { result, error, isFresh }) {
+  const make = () => (result ? [DRAWERS[part](result), caveats(result.caveats)] : error ? el("p.empty", error) : waiting());
+  redraw($(`#part-${part} .content`), [result, error], make);
+  $(`#part-${part}`).ariaBusy = !isFresh;
+  if (isFresh) due.delete(part);
+}
+
 async function load(parts) {
   const ours = (due = new Set([...due, ...parts].filter((part) => $(`#part-${part}`))));
-  for (const part of ours) $(`#part-${part}`).ariaBusy = true;
   for (const part of ours) {
-    const content = $(`#part-${part} .content`);
-    const draw = (found) => redraw(content, found, () => [DRAWERS[part](found), caveats(found.caveats)]);
-    const onStale = (found) => {
-      if (due === ours && found && !VERDICTS.includes(part)) draw(found);
-      return due === ours;
-    };
-    try {
-      const found = await askPanel({ part, ...choice, ...(store.state.team && { since: drawnFor }) }, onStale);
-      if (due === ours) draw(found);
-    } catch ({ message }) {
-      if (due === ours) redraw(content, message, () => el("p.empty", message));
-    }
-    if (due !== ours) return;
-    ours.delete(part);
-    $(`#part-${part}`).ariaBusy = false;
+    $(`#part-${part}`).ariaBusy = true;
+    if ($(`#part-${part} .verdict.good`)) show(part, {}); // It may be false by now.
+  }
+  try {
+    await askPanels([...ours], { ...choice, ...(store.state.team && { since: drawnFor }) }, show, () => due === ours);
+  } catch ({ message }) {
+    if (due === ours) for (const part of ours) show(part, { error: message, isFresh: true });
   }
 }
 

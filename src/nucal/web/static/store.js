@@ -39,13 +39,15 @@ export async function request(route, options) {
 const exchange = async (route, options) => (await request(route, options)).json().catch(lost);
 export const ask = (route, given) => exchange(`${route}?${new URLSearchParams({ ...given, tab })}`);
 
-/** Return a panel of Progress for the labels as they are. Until then `onStale` gets the last one, and says whether to go on. */
-export async function panel(given, onStale = () => true) {
-  const { result, error, isFresh } = await ask("progress", given);
-  if (isFresh && error) throw new Error(error);
-  if (isFresh || !onStale(result)) return result;
-  await new Promise((resolve) => setTimeout(resolve, PANEL_POLL_MS));
-  return panel(given, onStale);
+/** Pass each of these parts of Progress to `take`, with its last result, until it is fresh or `isWanted` no more. */
+export async function panels(parts, given, take, isWanted = () => true) {
+  while (parts.length && isWanted()) {
+    const replies = await ask("progress", { ...given, parts: parts.join(" ") });
+    if (!isWanted()) return;
+    for (const part of parts) take(part, replies[part]);
+    parts = parts.filter((part) => !replies[part].isFresh);
+    if (parts.length) await new Promise((resolve) => setTimeout(resolve, PANEL_POLL_MS));
+  }
 }
 
 const waits = new Set();

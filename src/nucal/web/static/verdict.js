@@ -1,7 +1,7 @@
 // Whether the user can stop. Any change may make that false, so a verdict holds only for the labels that it was given for.
 
 import { counted } from "./dom.js";
-import { panel, publish, store, subscribe } from "./store.js";
+import { panels, publish, store, subscribe } from "./store.js";
 
 let search = { changes: null, words: null }; // What the stopping rule last said, if that was to stop.
 let isAsked = false;
@@ -23,7 +23,8 @@ subscribe(async () => {
   const { find, changes } = store.state ?? {};
   if (isAsked || search.changes === changes || !(find?.found || search.words) || store.isLost) return;
   isAsked = true;
-  const found = await panel({ part: "search" }).catch(() => null);
+  let found = null;
+  await panels(["search"], {}, (_, { result }) => (found = result)).catch(() => (found = null));
   search = { changes, words: found?.canStop ? found.sentences[1] : null };
   isAsked = false;
   publish();

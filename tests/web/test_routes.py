@@ -291,6 +291,30 @@ def test_a_guess_is_the_first_suggestion_and_is_hidden_on_holdout_rows():
     assert "would be lost" in page.call("rename", old=CLASSES[0], new="other")["error"]
 
 
+def test_classes_guesses_and_confidences_outlast_a_restart_unless_they_are_replaced():
+    write("pool.csv", [row | {"llm": TRUTH[n], "sure": 0.9} for n, row in enumerate(ROWS)])
+    known = {"classes": [[name, f"On {name}"] for name in CLASSES], "guess": ["llm"], "confidence": ["sure"]}
+    page = Page(task=None, picking=Picking(0), classes=dict(known["classes"]), guess="llm", confidence="sure")
+    values = page.worked().label(TRUTH[0]).values
+    for flags in ({}, {"guess": "llm"}, {"task": "classification"}):
+        again = Page(**{"task": None} | flags).written()
+        assert (again.store.setup.known, again.values) == (known, values)
+        card = again.worked().state["upcoming"][0]
+        assert (card["fields"], card["hint"]["ranked"][0][0]) == ([], TRUTH[card["row"]])
+    write("pool.csv", [row | {"llm": TRUTH[n], "sure": 0.9, "new": TRUTH[0]} for n, row in enumerate(ROWS)])
+    again = Page(guess="new").written()
+    assert again.store.setup.known == known | {"guess": ["new"], "confidence": []}
+    assert again.state["upcoming"][0]["fields"] == []  # The old guesses would sway answers too.
+    with pytest.warns(UserWarning, match="is dropped"):
+        assert Page(encoder=nucal.Encoder(ignore="new")).store.setup.known["guess"] == []
+    Page(guess="new").written()
+    write("pool.csv", ROWS)
+    with pytest.warns(UserWarning, match="is dropped"):
+        assert Page().written().values == values
+    Path("labels.csv").unlink()
+    assert Page().store.setup.priors is None
+
+
 @pytest.mark.slow
 def test_progress_serves_declared_tags():
     page = Page(task=None, tags=True, classes=CLASSES).label(*[[truth] for truth in TRUTH[:24]]).worked()

@@ -1,5 +1,6 @@
 """The object behind every command and the labelling page."""
 
+import hashlib
 import logging
 import os
 from collections.abc import Iterable
@@ -9,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from nucal.campaign.outputs import Origin
-from nucal.campaign.saving import SavedFiles
+from nucal.campaign.outputs import result_page, result_table
 from nucal.campaign.setup import Setup, open_campaign, paths_among
 from nucal.errors import InputError
 from nucal.features.encoded import read_noting
@@ -18,15 +18,17 @@ from nucal.features.inputs import check_positions, warn_of_leaks
 from nucal.labels.in_memory import listed
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import Outputs, path_for
-from nucal.labels.picks import label_heading, picks_columns
+from nucal.labels.picks import label_heading
 from nucal.labels.record import Record
+from nucal.labels.rounds import Asking
 from nucal.labels.values import as_cell
 from nucal.picking.select import Wish, pick
 from nucal.pools import ArrayPool
+from nucal.report.origin import Origin
 from nucal.results import short_repr
 from nucal.selection.request import Selection
 from nucal.tables.table import Table
-from nucal.tables.writing import Columns
+from nucal.tables.writing import Columns, csv_lines
 from nucal.team.assignments import Plan, Team
 from nucal.wording import worded
 
@@ -114,42 +116,18 @@ class Campaign:
         quotes: bool | None = None,
         transpose: bool = False,
     ) -> None:
-        setup, record = open_campaign(
-            pool,
-            labels,
-            id=id,
-            task=task,
-            encoder=encoder,
-            kernel=kernel,
-            seed=seed,
-            candidates=candidates,
-            classes=classes,
-            guess=guess,
-            confidence=confidence,
-            properties=properties,
-            tags=tags,
-            tag_separator=tag_separator,
-            who=who,
-            label_column=label_column,
-            correct=correct,
-            rename=rename,
-            unlabelled=unlabelled,
-            separator=separator,
-            decimal=decimal,
-            dates=dates,
-            encoding=encoding,
-            header=header,
-            skip_rows=skip_rows,
-            sheet=sheet,
-            quotes=quotes,
-            transpose=transpose,
-        )
+        arguments = {name: value for name, value in locals().items() if name != "self"}
+        setup, record = open_campaign(**arguments)
+        setup.warn_of_other_flags(record.labels)
         self._start(setup, record, [path for path in setup.inputs if path != setup.table.path])
 
     def _start(self, setup: Setup, record: Record, sources: list[Path]) -> None:
         self._setup, self._record, self._inputs = setup, record, setup.inputs
         self._origins: WeakKeyDictionary[Any, Origin] = WeakKeyDictionary()
-        self._saved = SavedFiles(sources, record.labels)
+        # The digest of each file of labels, with the labels that were read, or None if `save` wrote it.
+        self._files: dict[Path, tuple[bytes | None, Labels | None]] = {
+            path.resolve(): (_digest(path), record.labels) for path in sources
+        }
 
     def __repr__(self) -> str:
         return short_repr(self, f"{len(self._setup.table):,} rows", self.labels.tally())
@@ -195,57 +173,40 @@ class Campaign:
         `overlap` of new rows goes to two labellers: by default 0.2 until some rows are shared. A labelled row
         gets a second opinion where that is worth more than a new row.
         """
-        wish = Wish(budget, holdout, strategy, refine, solver, None, find, describe, cost, group, per_group)
-        plan = None
+        wish = Wish(budget, holdout, strategy, refine, solver, target, find, describe, cost, group, per_group)
+        # Costs say nothing of which rows are alike.
+        setup = self._setup.without(cost) if isinstance(cost, str) else self._setup
+        plan, audited, cells = None, None, dict[int, str | None]()
         if labellers is not None or overlap is not None:
             plan = self._plan(Team.of(labellers, overlap), wish, is_led=find is None and accuracy is None)
             wish = replace(wish, budget=plan.new)
-        audited, cells = None, dict[int, str | None]()
         if accuracy is not None:
             from nucal.campaign.guarantee import select_towards
 
-            audited, cells = select_towards(self._setup, self.labels, accuracy, replace(wish, target=target))
+            audited, cells = select_towards(setup, self.labels, accuracy, wish)
             adaptive = audited is None and bool(self.labels.values)
         if (adaptive or find is not None) and strategy != "auto":
             given = "--adaptive" if adaptive else "--find"
             raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or {given}.")
-        # Costs say nothing of which rows are alike.
-        setup = self._setup.without(cost) if isinstance(cost, str) else self._setup
-        target, labels = self._read(target), setup.usable(self.labels)
+        wish, labels = replace(wish, target=self._read(target)), setup.usable(self.labels)
         request = setup.request(self.labels, "classification" if accuracy else self._record.task)
-        if setup.priors is not None and strategy == "auto":
-            adaptive = adaptive or setup.encoded.can_start  # Only labels can show that a prior misleads.
-        if adaptive and not (labels.values or setup.encoded.can_start):
-            log.info(worded("No label is filled in yet, so --adaptive has nothing to go by."))
-        if adaptive or find is not None:
+        # Only labels can show that a prior misleads, so they always steer a round that starts from one.
+        if adaptive or find is not None or (strategy == "auto" and setup.priors and setup.encoded.can_start):
             lead, find = setup.leading(labels.with_values(plan.consensus) if plan else labels, find)
             if lead.values:
                 task = _explained_task(lead) if find is None else request.task
                 request = replace(request, labels=lead.of(labels.covered), task=task)
-        selection = audited or pick(setup.encoded, request, replace(wish, target=target, find=find))
-
-        limits = {"candidates": setup.candidates, "cost": cost, "per_group": per_group}
-        is_search, is_random = selection.strategy == "find", strategy == "random"
-        round = replace(
-            setup.round(labels),
-            sought=as_cell(find) if is_search else None,
-            is_random=is_random,
-            limits=frozenset(name for name, given in limits.items() if given is not None),
-            among=self._setup.population.census if holdout or is_search or is_random else None,
-        )
-        chance = float(f"{holdout / request.remaining:.6g}") if holdout else None
-        asked = self.labels.next_round(selection.indices, selection.holdout, chance, round)
-        asked |= {row: replace(asked[row], audit=cell) for row, cell in cells.items()}
-        self._record = self._record.asking(asked)
-        if holdout and (setup.candidates is not None or target is not None):
-            log.info(
-                "The holdout is drawn from the rows that may be picked, so its score speaks only for those."
-            )
+            elif adaptive and not setup.encoded.can_start:
+                log.info(worded("No label is filled in yet, so --adaptive has nothing to go by."))
+        wish = replace(wish, find=find)
+        selection = audited or pick(setup.encoded, request, wish)
+        asked = _askings(setup, self.labels, wish, selection, request.remaining)
+        self._record = self._record.asking(asked | {r: replace(asked[r], audit=c) for r, c in cells.items()})
         selection = replace(selection, _label_headings=tuple(map(label_heading, labels.by_column())))
         if plan is not None:
             selection = plan.dealt(selection)
             self._record = self._record.assigned(selection.assignments)
-        self._origins[selection] = Origin(setup, labels, target)
+        self._origins[selection] = setup.origin(labels, wish.target)
         return selection
 
     def _plan(self, team: Team, wish: Wish, *, is_led: bool) -> Plan:
@@ -280,10 +241,8 @@ class Campaign:
         from nucal.campaign.guarantee import as_audited
         from nucal.prediction.predict import predict_labels
 
-        setup, on = self._setup, self._read(on)
-        labels = setup.usable(self.labels)
+        setup, on, labels = self._setup, self._read(on), self._setup.scored(self.labels)
         _explained_task(labels)
-        setup.warn_of_narrow_holdout(labels)
         prediction = predict_labels(
             setup.encoded, labels, model=model, on=on, seed=setup.seed, use_holdout=use_holdout
         )
@@ -341,8 +300,7 @@ class Campaign:
             )
         from nucal.assessment.assess import assess_labels
 
-        labels, target = setup.usable(self.labels), self._read(target)
-        setup.warn_of_narrow_holdout(labels)
+        labels, target = setup.scored(self.labels), self._read(target)
         assessment = assess_labels(setup.encoded, labels, regularisation, target, solver, setup.seed)
         return self._noted(assessment, labels, target)
 
@@ -350,9 +308,7 @@ class Campaign:
         """Refit the model to the labels up to each round, and score it. Use `to_frame()` or `plot()`."""
         from nucal.assessment.history import history
 
-        setup = self._setup
-        labels = setup.usable(self.labels)
-        setup.warn_of_narrow_holdout(labels)
+        setup, labels = self._setup, self._setup.scored(self.labels)
         return self._noted(history(setup.encoded, labels, model, setup.seed), labels)
 
     def estimate(self, *, by: Any = None, width: float | None = None) -> "Estimate | Estimates":
@@ -420,13 +376,18 @@ class Campaign:
         A file that the campaign has read or saved is replaced, unless something else has changed it since.
         Any other takes `force=True`. If the old file held anything that the new one lacks, a copy is kept.
         """
-
-        table, roles = self._setup.table, self._setup.roles
+        setup, path = self._setup, Path(path)
 
         def columns(labels: Labels) -> Columns:
-            return picks_columns(self._setup.keys, labels, list(labels.asked), roles.id)
+            return setup.origin(labels).picks(list(labels.asked))
 
-        self._saved.save(Path(path), self.labels, columns, self._inputs, force, table)
+        digest, read = self._files.get(path.resolve(), (None, None))
+        is_whole = is_ours = digest is not None and digest == _digest(path)
+        if is_ours and read is not None:  # Reading may have averaged repeats or dropped lines.
+            is_whole = path.read_bytes().decode("utf-8-sig", "replace") == "".join(csv_lines(columns(read)))
+        outputs = Outputs([path], inputs=self._inputs, force=force or is_ours, keep_old=not is_whole)
+        outputs.table(path, columns(self.labels), setup.table)
+        self._files[path.resolve()] = _digest(path), None
 
     def export(
         self, result: Any, path: str | os.PathLike[str], *, force: bool = False, probabilities: bool = False
@@ -435,21 +396,21 @@ class Campaign:
 
         A team's picks go to a file for each labeller, such as picks-ann.csv for picks.csv.
         """
-        origin, path = origin_of(self, result), Path(path)
+        origin, path = replace(origin_of(self, result), labels=self.labels), Path(path)
         shares = {
             path_for(path, who): {who: rows} for who, rows in getattr(result, "assignments", {}).items()
         }
         outputs = Outputs(shares or [path], inputs=self._inputs, force=force)
         for own, share in shares.items():
             if any(map(len, share.values())):
-                outputs.table(own, origin.answers(self.labels, share), self._setup.table)
+                outputs.table(own, origin.answers(share), origin.table)
         if not shares:
-            outputs.table(path, origin.columns(result, self.labels, probabilities), self._setup.table)
+            outputs.table(path, table_of(self, result, probabilities), origin.table)
 
     def report(self, result: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a result of this campaign as a web page that works offline, as --report does."""
         outputs = Outputs([], Path(path), inputs=self._inputs, force=force)
-        outputs.text(Path(path), origin_of(self, result).page(result))
+        outputs.text(Path(path), result_page(result, origin_of(self, result)))
         log.info(f"Wrote the report to {path}.")
 
     def _read(self, rows: Any) -> Table | None:
@@ -459,7 +420,7 @@ class Campaign:
 
     def _noted(self, result: Result, labels: Labels, other: Table | None = None) -> Result:
         """Remember what a result was made from, so that it can be written later."""
-        self._origins[result] = Origin(self._setup, labels, other)
+        self._origins[result] = self._setup.origin(labels, other)
         return result
 
 
@@ -485,6 +446,34 @@ def origin_of(campaign: Campaign, result: Any) -> Origin:
             f"This {type(result).__name__} is not from this campaign. Pass one that it returned."
         )
     return campaign._origins[result]
+
+
+def table_of(campaign: Campaign, result: Any, probabilities: bool = False) -> Columns:
+    """Return the table of one of the campaign's results. Picks carry any labels that they have by now."""
+    origin = origin_of(campaign, result)
+    now = replace(origin, labels=campaign.labels) if isinstance(result, Selection) else origin
+    return result_table(result, now, probabilities)
+
+
+def _askings(setup: Setup, labels: Labels, wish: Wish, found: Selection, free: int) -> dict[int, Asking]:
+    """Return how the rows of a round came up, which decides what intervals and stopping rules may use."""
+    limits = {"candidates": setup.candidates, "cost": wish.cost, "per_group": wish.per_group}
+    is_search, is_random, holdout = found.strategy == "find", wish.strategy == "random", wish.holdout
+    round = replace(
+        setup.round(labels),
+        sought=as_cell(wish.find) if is_search else None,
+        is_random=is_random,
+        limits=frozenset(name for name, given in limits.items() if given is not None),
+        among=setup.population.census if holdout or is_search or is_random else None,
+    )
+    if holdout and (setup.candidates is not None or wish.target is not None):
+        log.info("The holdout is drawn from the rows that may be picked, so its score speaks only for those.")
+    chance = float(f"{holdout / free:.6g}") if holdout else None
+    return labels.next_round(found.indices, found.holdout, chance, round)
+
+
+def _digest(path: Path) -> bytes | None:
+    return hashlib.sha256(path.read_bytes()).digest() if path.is_file() else None
 
 
 def _explained_task(labels: Labels) -> str | None:

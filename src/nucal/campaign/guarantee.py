@@ -49,8 +49,7 @@ def assess_guarantee(setup: Setup, labels: Labels, accuracy: float) -> AccuracyA
     if outlook.beliefs and not outlook.audit and np.isin(labels.holdout, outlook.labels.known).any():
         from nucal.prediction.several import fit_each
 
-        labels = replace(setup.usable(labels), task="classification")
-        setup.warn_of_narrow_holdout(labels)
+        labels = replace(setup.scored(labels), task="classification")
         with suppress(InputError):  # The holdout is too small for a score.
             (fit,) = fit_each(setup.encoded, labels, seed=setup.seed, use_holdout=None).values()
             outlook = replace(outlook, holdout=fit.holdout, left_out=fit.leave_one_out)

@@ -25,8 +25,9 @@ from nucal.labels.picks import ROW, as_cell, loosely, marked_rows
 from nucal.labels.record import Record
 from nucal.labels.rounds import REPEATABLE, Population, Round, as_recorded, differences
 from nucal.labels.values import Renaming
+from nucal.report.origin import Origin
 from nucal.selection.request import Request
-from nucal.tables.table import DECIMAL_MARKS, ReadOptions, Table
+from nucal.tables.table import DECIMAL_MARKS, ReadOptions, Table, with_images
 from nucal.validation import TASKS, check_count, check_name
 from nucal.wording import announce
 
@@ -60,6 +61,9 @@ class Roles:
         }
         return cls(id, unkeyed, replace(encoding, id=None if by_position else id, **named))  # type: ignore[arg-type]
 
+    def unkeying(self, columns: Iterable[str]) -> "Roles":
+        return replace(self, unkeyed=list(dict.fromkeys([*self.unkeyed, *columns])))
+
     @property
     def ignored(self) -> list[str]:
         return list(dict.fromkeys([*self.encoding.ignore, *self.unkeyed]))
@@ -68,11 +72,9 @@ class Roles:
     def feature_options(self) -> EncodeOptions:
         return replace(self.encoding, ignore=self.ignored)
 
-    def without(self, column: str) -> "Roles":
-        """Return these roles with `column` left out of the features, unless the user has given it one."""
-        if column in (*self.ignored, *(name for name, _ in self.encoding.roles())):
-            return self
-        return replace(self, encoding=replace(self.encoding, ignore=[*self.encoding.ignore, column]))
+    @property
+    def taken(self) -> set[str]:
+        return {*self.unkeyed, *(name for name, _ in self.encoding.roles())}
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +113,41 @@ class Setup:
 
     def without(self, column: str) -> "Setup":
         """Return a setup with `column` left out of the features, unless the user has given it a role."""
-        roles = self.roles.without(column := self.table.find(column))
-        return self if roles == self.roles else self._narrowed.setdefault(column, replace(self, roles=roles))
+        if (column := self.table.find(column)) in self.roles.taken:
+            return self
+        encoding = replace(self.roles.encoding, ignore=[*self.roles.encoding.ignore, column])
+        return self._narrowed.setdefault(column, replace(self, roles=replace(self.roles, encoding=encoding)))
+
+    @property
+    def guess_columns(self) -> list[str]:
+        return self.priors.column_names if self.priors else []
+
+    @property
+    def known(self) -> dict[str, list[Any]]:
+        """What was known before any label, by flag. Each class comes with its description."""
+        declared, columns = (self.priors.declared, self.priors.columns) if self.priors else ({}, ())
+        return {
+            "classes": list(map(list, declared.items())),
+            "guess": [column.name for column in columns],
+            "confidence": [column.confidence for column in columns if column.confidence],
+        }
+
+    def knowing(self, task: str | None, classes: Any, guess: Any, confidence: Any) -> "Setup":
+        """Return a setup with these priors in the place of any others."""
+        options, decimal = self.label_options, DECIMAL_MARKS[self.reading.decimal or "."]
+        renames = Renaming(options["rename"], False, options["unlabelled"]).names
+        priors = read_priors(
+            self.table, (classes, guess, confidence), task, bool(options["tags"]), decimal, renames
+        )
+        former, named = self.guess_columns, priors.column_names if priors else []
+        if both := [name for name in named if name in self.roles.unkeyed and name not in former]:
+            raise InputError(f"Column {both[0]!r} is named as guesses and as labels or candidates. Keep one.")
+        return replace(self, priors=priors).without_guesses(named)
+
+    def without_guesses(self, columns: list[str]) -> "Setup":
+        """Guesses may be added or filled in later, so keys leave them out, unless a row has nothing else."""
+        is_all = not set(self.table.columns) - {*self.roles.unkeyed, *columns}
+        return self if is_all else replace(self, roles=self.roles.unkeying(columns))
 
     def with_priors(self, priors: Priors | None) -> "Setup":
         """Return a setup that has other priors, and shares these features."""
@@ -144,6 +179,10 @@ class Setup:
     def renaming(self, labels: Labels) -> Renaming:
         return Renaming(self.label_options["rename"], labels.has_tags, self.label_options["unlabelled"])
 
+    def origin(self, labels: Labels, other: Table | None = None) -> Origin:
+        facts = self.priors, self.seed, self.roles.id, self.keys
+        return Origin(self.table, labels, other, *facts, lambda: self.encoded)
+
     def round(self, labels: Labels) -> Round:
         """Return a round with the flags that made these features, as a later round must repeat them."""
         return Round(flags=as_recorded(self._stated(labels)))
@@ -152,13 +191,14 @@ class Setup:
         rounds = (asking.round for asking in labels.asked.values())
         announce(differences(rounds, self._stated(labels), self.roles.unkeyed))
 
-    def warn_of_narrow_holdout(self, labels: Labels) -> None:
-        rounds = {
-            asking.round for row, asking in labels.asked.items() if asking.is_holdout and row in labels.values
-        }
+    def scored(self, labels: Labels) -> Labels:
+        """Return the `usable` labels for a model that their holdout will score, and warn if it is narrow."""
+        labels = self.usable(labels)
+        rounds = {how.round for row, how in labels.asked.items() if how.is_holdout and row in labels.values}
         if not all(round.reached(self.population) for round in rounds):
             cause = "Holdout rows were drawn before the pool changed, or among candidates"
             announce([f"{cause}, so their score speaks only for the rows that they were drawn among."])
+        return labels
 
     def warn_of_strays(self, values: Iterable[Any]) -> None:
         """Name the labels that are outside the declared classes or tags."""
@@ -210,9 +250,7 @@ class Setup:
         return parts[name], find
 
     def _stated(self, labels: Labels) -> dict[str, Any]:
-        columns = self.priors.columns if self.priors else ()
-        guesses, confidences = [c.name for c in columns], [c.confidence for c in columns if c.confidence]
-        own = {"tags": labels.has_tags, "guess": guesses, "confidence": confidences}
+        own = {"tags": labels.has_tags, "guess": self.known["guess"], "confidence": self.known["confidence"]}
         return self.roles.feature_options.stated() | {name: value for name, value in own.items() if value}
 
 
@@ -243,22 +281,20 @@ def _opened(
     task = None if task is None else check_name("task", task, TASKS)
     kernel, seed = None if kernel is None else as_kernel(kernel), check_count("seed", seed)
     reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
-    options = dict.fromkeys(("properties", "rename", "unlabelled")) | options
-    table = _read_pool(pool, reading, encoder)
+    options = dict.fromkeys(("properties", "rename", "unlabelled", "tags")) | options
+    table, image = read_noting(pool, reading), EncodeOptions.of(encoder).image
+    table = table if image is None else with_images(table, image)  # At once, since keys follow their content.
     columns, sources, owners = split_sources(table, labels)
-    inputs = paths_among(table.path, *sources)
     marks = [table.find(candidates)] if isinstance(candidates, str) else []
     marks += [who] if (who := options.get("who")) in table.columns and columns else []
-    decimal = DECIMAL_MARKS[reading.decimal or "."]
-    renames = Renaming(options.get("rename"), False, options.get("unlabelled")).names
-    priors = read_priors(
-        table, (classes, guess, confidence), task, bool(options.get("tags")), decimal, renames
-    )
-    unkeyed = _with_guesses(table, [*columns, *marks], priors)
-    roles = Roles.of(table, id, encoder, unkeyed)
-    setup = Setup(
-        table, reading, roles, _candidate_rows(table, candidates), kernel, seed, options, inputs, priors
-    )
+    if isinstance(candidates, str):
+        candidates = marked_rows(table, candidates)
+    elif candidates is not None:
+        candidates = check_positions("candidates", candidates, table, allow_repeats=True)
+    roles, inputs = Roles.of(table, id, encoder, [*columns, *marks]), paths_among(table.path, *sources)
+    setup = Setup(table, reading, roles, candidates, kernel, seed, options, inputs)
+    setup = setup.knowing(task, classes, guess, confidence)
+    roles, priors = setup.roles, setup.priors
     record = setup.gather(columns, sources, task=task if priors is None else priors.task, owners=owners)
     if who and record.labels.values and not record.labels.answers:
         raise InputError(
@@ -270,41 +306,11 @@ def _opened(
         )
     held = property_columns(table, record.labels.properties)  # Picks files may have named them.
     if not held.keys() <= set(roles.unkeyed):
-        setup = replace(setup, roles=replace(roles, unkeyed=list(dict.fromkeys([*roles.unkeyed, *held]))))
+        setup = replace(setup, roles=roles.unkeying(held))
     if columns or sources or held:
         log.info(f"Labels: {record.labels.tally()}.")
-    setup.warn_of_other_flags(record.labels)
     setup.warn_of_strays(record.labels.values.values())
     return setup, record
-
-
-def _with_guesses(table: Table, unkeyed: list[str], priors: Priors | None) -> list[str]:
-    """Guesses may be added or filled in later, so keys leave them out, unless a row has nothing else."""
-    named = [] if priors is None else priors.column_names
-    if both := [name for name in named if name in unkeyed]:
-        raise InputError(
-            f"Column {both[0]!r} is named as guesses and as labels or candidates. Keep one of them."
-        )
-    return [*unkeyed, *named] if set(table.columns) - {*unkeyed, *named} else unkeyed
-
-
-def _read_pool(pool: Any, reading: ReadOptions, encoder: Any) -> Table:
-    """Read the pool. A column of images is tied to its files at once, since keys follow their content."""
-    table, image = read_noting(pool, reading), EncodeOptions.of(encoder).image
-    if image is None:
-        return table
-    from nucal.tables.table import with_images  # It brings in Arrow, which arrays do not need.
-
-    return with_images(table, image)
-
-
-def _candidate_rows(table: Table, candidates: Any) -> Indices | None:
-    """Return the rows that may be picked, given as positions or as a column of yes and no."""
-    if isinstance(candidates, str):
-        return marked_rows(table, candidates)
-    return (
-        None if candidates is None else check_positions("candidates", candidates, table, allow_repeats=True)
-    )
 
 
 def paths_among(*sources: Any) -> list[Path]:

@@ -26,7 +26,7 @@ def agreement(
 
     Example: nucal agreement pool.csv --labels picks-*.csv --report agreement.html
     """
-    from nucal.campaign.campaign import origin_of
+    from nucal.campaign.campaign import origin_of, setup_of
     from nucal.labels.outputs import Outputs
 
     labels, output = job.required(labels), options.file_or_none(output)
@@ -40,13 +40,8 @@ def agreement(
             campaign.export(result, output, force=job.force)
             say(f"Wrote {output}. To settle a row, fill in nucal_label, and add the file to --labels.")
         if answers is not None:
-            origin, said = origin_of(campaign, result), campaign.labels
-            rows = {
-                who: [row for row in said.answers if said.answer(row, who) is not None]
-                for who in said.labellers
-            }
-            Outputs([answers], inputs=origin.setup.inputs, force=job.force).table(
-                answers, origin.answers(said, rows)
+            Outputs([answers], inputs=setup_of(campaign).inputs, force=job.force).table(
+                answers, origin_of(campaign, result).answers()
             )
             say(f"Wrote every answer to {answers}.")
         job.write_report(campaign, result)

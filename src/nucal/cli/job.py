@@ -77,12 +77,10 @@ class Job:
         self, campaign: "nucal.Campaign", result: Any, output: Path | None, probabilities: bool = False
     ) -> None:
         """Write a result's table to `output`, or as CSV to standard output."""
-        from nucal.campaign.campaign import origin_of
+        from nucal.campaign.campaign import table_of
 
         if output is None:
-            print_lines(
-                csv_lines(origin_of(campaign, result).columns(result, campaign.labels, probabilities))
-            )
+            print_lines(csv_lines(table_of(campaign, result, probabilities)))
         else:
             campaign.export(result, output, force=self.force, probabilities=probabilities)
 

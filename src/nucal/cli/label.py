@@ -101,8 +101,8 @@ def label(
         session = TeamSession(store, picking, team) if team else Session(store, picking)
         if accuracy:
             check_classes(store.labels)
+        store.setup.warn_of_other_flags(store.labels)
         if output.exists():
-            store.setup.warn_of_other_flags(store.labels)
             say(f"Carrying on with {output}: {store.labels.tally()}.")
 
         def on_ready() -> None:

@@ -62,7 +62,9 @@ def predict(
         job.write_table(campaign, prediction, output, probabilities)
         say(*prediction.summary(), *_details(prediction, bool(setup_of(campaign).table.columns)))
         if output is not None:
-            say(f"Wrote {len(origin_of(campaign, prediction).predicted):,} predictions to {output}.")
+            origin = origin_of(campaign, prediction)
+            rows = origin.table if origin.other is None else origin.other
+            say(f"Wrote {len(rows):,} predictions to {output}.")
         if save is not None:
             say(f"Wrote the model to {save}. Give it to nucal predict as --load.")
         job.write_report(campaign, prediction)

@@ -1,13 +1,13 @@
 """What a result was made from, which its table and its page draw on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from nucal.features.encoded import Encoded
 from nucal.features.priors import Priors
 from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
-from nucal.labels.picks import picks_columns
+from nucal.labels.picks import answer_columns, picks_columns
 from nucal.tables.table import Table
 from nucal.tables.writing import Columns
 
@@ -33,6 +33,16 @@ class Origin:
     def source(self) -> str:
         return self.table.path.name if self.table.path else ""
 
-    def picks(self, rows: list[int], labels: Labels | None = None) -> Columns:
-        """Return the columns of a picks file, by default with the labels that the result was made from."""
-        return picks_columns(self.keys, labels or self.labels, rows, self.id)
+    def picks(self, rows: list[int]) -> Columns:
+        return picks_columns(self.keys, self.labels, rows, self.id)
+
+    def answers(self, rows: Mapping[str, Iterable[int]] | None = None) -> Columns:
+        """Return a line for each of some labellers' rows, or by default for every answer that was given."""
+        said = self.labels
+        if rows is None:
+            rows = {
+                who: [r for r in said.answers if said.answer(r, who) is not None] for who in said.labellers
+            }
+        return answer_columns(
+            self.keys, said, [(int(row), who) for who in rows for row in rows[who]], self.id
+        )

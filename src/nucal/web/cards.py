@@ -42,8 +42,7 @@ class Cards:
         self._table, self._pool, self._id = encoded.table, encoded.pool, roles.id
         self._treatments = {report.name: report.treatment for report in encoded.columns}
         # A guess would sway the answer on a row that must have no suggestion.
-        guesses = setup.priors.column_names if setup.priors else ()
-        hidden = {*roles.unkeyed, *self._table.vector_columns, *guesses}
+        hidden = {*roles.unkeyed, *self._table.vector_columns, *setup.guess_columns}
         self._pixels, self._width = _pixel_grid([n for n in self._table.columns if n not in hidden])
         self._drawn = next((n for n, how in self._treatments.items() if how in ("molecule", "image")), None)
         self._shown = [name for name in self._table.columns if name not in hidden.union(self._pixels)]

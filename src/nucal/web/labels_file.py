@@ -30,10 +30,11 @@ from nucal.labels.journal import (
 )
 from nucal.labels.labels import Labels
 from nucal.labels.picks import ANSWER, KEY, ROW, WHO, label_heading, laid_out, own_columns, own_headings
+from nucal.labels.record import Record
 from nucal.labels.values import CANNOT_LABEL
 from nucal.tables.writing import Columns, opened_atomically, write_atomically, write_table
 from nucal.web.form import as_text
-from nucal.wording import announce
+from nucal.wording import Note, announce
 
 _SETTLING_SECONDS = 0.1  # Half of a line could pass for an edit.
 
@@ -68,6 +69,7 @@ class LabelsFile:
         self._known: bytes | None = None  # What the file held when it was last taken in or written.
         self._is_ours = False  # Whether that is just what the page last wrote.
         self._status: tuple[int, ...] | None = None  # When it was last looked at.
+        self._guessed: list[str] = []  # The columns that any start took for guesses or confidences.
         self._merge: Merge | None = None  # Read, and not yet in the journal.
 
     @property
@@ -101,8 +103,8 @@ class LabelsFile:
     def cells(self, row: int) -> list[str]:
         return self._copied[row][1]
 
-    def open(self) -> Setup:
-        """Return the setup to carry on with, which has tags if the file does.
+    def open(self, record: Record) -> Setup:
+        """Return the setup to carry on with, which has the tags, classes and guesses of the last start.
 
         Part with the journal if the file is another campaign's, or is gone after it had every answer.
         """
@@ -135,7 +137,29 @@ class LabelsFile:
         was_tagged = was_tagged or any("--tags" in (round.flags or "").split() for round in rounds)
         if was_tagged and not setup.label_options.get("tags"):
             self._setup = replace(setup, label_options=setup.label_options | {"tags": True})
+        if record.task in (None, task := self.journal.tasks.get("")) and not record.labels.properties:
+            self._recall(task)
+        # Former guesses would otherwise change every key, and be shown beside rows that must be blind.
+        self._guessed = sorted({*self.journal.settings.get("guessed", ()), *self._setup.guess_columns})
+        free = (set(setup.table.columns) - roles.taken).union(roles.encoding.ignore)
+        self._setup = self._setup.without_guesses([name for name in self._guessed if name in free])
         return self._setup
+
+    def _recall(self, task: str | None) -> None:
+        """Take up the last start's --classes, --guess and --confidence, where they are not given anew."""
+        setup, given = self._setup, self._setup.known
+        former = self.journal.settings.get("known", given)
+        known = {flag: given[flag] or former[flag] for flag in given}
+        if known["guess"] != former["guess"]:  # The confidences were those of other guesses.
+            known["confidence"] = given["confidence"]
+        free = set(setup.table.columns) - setup.roles.taken
+        for flag in ("guess", "confidence"):
+            if not (given[flag] or (known["guess"] and free.issuperset(known[flag]))) and known[flag]:
+                announce([f"The last start's --{flag} is dropped: its column is gone, or has another role."])
+                known[flag] = []
+        if recalled := [f"--{flag}" for flag in known if known[flag] != given[flag]]:
+            announce([f"The page keeps the last start's {' and '.join(recalled)}."], Note)
+            self._setup = setup.knowing(task, dict(known["classes"]), known["guess"], known["confidence"])
 
     @contextmanager
     def edited(self, tasks: Mapping[str, str]) -> Iterator[tuple[Labels, list[str]] | None]:
@@ -172,6 +196,7 @@ class LabelsFile:
         self, labels: Labels, rows: Collection[int], skipped: Collection[int], who: str = "", **settings: Any
     ) -> None:
         """Return once the journal has these rows as `labels` do. The other rows add nothing to the cost."""
+        settings |= {"known": self._setup.known, "guessed": self._guessed}
         journal, lines, versions = self.journal, dict[int, int](), list[Version]()
         numbers, now = count(len(journal.versions) + 1), self._as_cells(labels, rows)
         unplaced, taken = self._unplaced() if self._merge else {}, set[int]()

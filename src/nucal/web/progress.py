@@ -155,7 +155,8 @@ class Figures:
         """The curve scores, on the same holdout, the models that the first labels would have given."""
         from nucal.prediction.learned import guess_lines, score_lines
 
-        labels, setup, model, curve = self._campaign().labels, setup_of(self.whole), self._model(), []
+        setup = setup_of(self.whole)
+        labels, model, curve = setup.scored(self._campaign().labels), self._model(), []
         trained = [row for row in labels.asked if row in labels.values and not labels.asked[row].is_holdout]
         for count in (len(trained) // part for part in (8, 4, 2) if model.holdout):
             with suppress(InputError), overheard():  # Too few labels or classes then.
@@ -163,7 +164,6 @@ class Figures:
         # The holdout's score is drawn large, so the model's own estimate takes the place of its sentence.
         sentences = score_lines(model)
         sentences[: bool(model.holdout)] = score_lines(replace(model, holdout=None))[: bool(model.holdout)]
-        setup.warn_of_narrow_holdout(labels)
         return {
             "curve": [
                 asdict(score) | {"labels": n} for n, score in [*curve, (len(trained), model.holdout)] if score

@@ -67,9 +67,9 @@ class Store:
         self.passed_over: set[int] = set()  # Those that were skipped, in this sitting or another.
         self.last_order = 0
         self.file = LabelsFile(path, setup)
-        self.setup = self.file.open()
-        self._priors = setup.priors  # As the flags gave them.
-        self.record = record
+        self.setup = self.file.open(record)
+        self._priors = priors = self.setup.priors  # Before any class was renamed here.
+        self.record = replace(record, task=priors.task) if priors else record
         decimal = DECIMAL_MARKS.get(setup.reading.decimal or "")
         self.form = Form.resumed(self.file.journal.settings, classes, decimal)
         self._carry_on()

@@ -130,6 +130,28 @@ def test_the_forecast_follows_a_falling_rate():
     assert 1 / 3 < more / (first_stop(hits, 0.95) - 2000) < 3
 
 
+def ranked(separation, seed):
+    """Return the hits in 2,000 rows, read by a score that is so many deviations higher for a class of 6%."""
+    rng = np.random.default_rng(seed)
+    is_sought = rng.random(2000) < 0.06
+    return is_sought[np.argsort(-separation * is_sought - rng.normal(size=2000))]
+
+
+def test_early_forecasts_are_not_far_too_low():
+    ratios = []
+    for hits in (ranked(1, seed) for seed in range(15)):
+        search, to_read = assess_search(read(hits[:40]), 2000, 1), first_stop(hits, 0.95) - 40
+        ratios.append([search.remaining / hits[40:].sum(), search.more_reading / to_read])
+    remaining, more = np.median(ratios, axis=0)
+    assert 0.6 < remaining < 1.6
+    assert 0.9 < more < 1.2
+
+
+def test_a_steady_rate_of_finds_is_seldom_said_to_have_slowed():
+    said = [" ".join(assess_search(read(ranked(0, seed)[:200]), 2000, 1).summary()) for seed in range(20)]
+    assert sum("too early" in summary for summary in said) >= 18
+
+
 def test_measurements_report_the_best_so_far():
     found = assess_search(Labels().with_round([4, 2, 9]).with_values({4: 3.5, 2: 1.5, 9: 2.5}), 10, "lowest")
     assert (found.curve.tolist(), found.can_stop, found.remaining) == ([3.5, 1.5, 1.5], False, None)

@@ -12,7 +12,7 @@ an earlier run needs a q at least as small, and that sum bounds the chance of ev
 import math
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import bdtr, softmax
 
 from nucal.arrays import Array
 
@@ -20,6 +20,7 @@ RISK = 0.05
 _DECAYS = np.arange(0.025, 6, 0.05)  # Exponents of the power law; none is 1, where its integral is a log.
 _USUAL_DECAY, _DECAY_SPREAD = 1.5, 2.0
 _HEAD_START = 0.3  # The power law starts this share of the reading so far before the first row.
+_SLOWED = 0.05  # Finds have slowed if a steady rate would seem to slow as much with at most this chance.
 _FUTURES, _MOST_FINDS = 101, 2 * 10**6  # Simulated. Where finds are that many, fewer futures are drawn.
 
 
@@ -51,15 +52,22 @@ def first_stop(hits: Array, recall: float) -> int:
     return int(ends[np.argmax(ends < np.append(starts[1:], len(hits) + 1))])
 
 
+def is_too_early(hits: Array, unread: int) -> bool:
+    """Tell whether the later half of `hits` is mostly finds, or shows no slowing with most rows unread."""
+    later = hits[len(hits) // 2 :].sum()
+    return bool(4 * later > len(hits) + 1 or (unread > len(hits) and bdtr(later, hits.sum(), 0.5) > _SLOWED))
+
+
 def forecast(hits: Array, found: int, run: int, unread: int, recall: float) -> tuple[float, int]:
     """Return about how many relevant rows remain, and after how many more rows the rule will say stop.
 
     The rate of finds is taken to fall as a power of the rows read, fitted to the later half of the finds
     among `hits`. Both figures are medians, over the exponent's posterior and the luck of the reading.
+    Until the finds have slowed, nothing says that they will soon, so they are taken to slow over the pool.
     """
     read, places = len(hits), np.flatnonzero(hits) + 1
-    half = len(places) // 2
-    start, later, offset = places[half - 1] if half else 0, places[half:], _HEAD_START * read + 1
+    half, span = len(places) // 2, read + unread if is_too_early(hits, unread) else read
+    start, later, offset = places[half - 1] if half else 0, places[half:], _HEAD_START * span + 1
     powers = 1 - _DECAYS
     before, now, end = (((at + offset) / (read + offset)) ** powers for at in (start, read, read + unread))
     seen, ahead = (now - before) / powers, (end - now) / powers

@@ -11,7 +11,7 @@ import numpy as np
 from nucal.arrays import Array, Indices
 from nucal.errors import listing
 from nucal.find.aim import Aim, class_key, read_aim
-from nucal.find.rule import RISK, forecast, misses_needed
+from nucal.find.rule import RISK, forecast, is_too_early, misses_needed
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Population, Round
 from nucal.report.figures import COLOURS, GREY, chart, new_axes
@@ -192,9 +192,11 @@ def _verdict(search: SearchAssessment, run: int, needed: int, doubted: Mapping[s
                 f"That takes {needed:,} misses in a row, and you have {run:,}. Allowing for further finds, "
                 f"expect to read about {search.more_reading:,} more rows."
             )
-        later = np.diff(search.curve, prepend=0)[len(search.curve) // 2 :]
-        if later.mean() > 0.5:  # The forecast assumes that they have slowed, and would be far too low.
-            yield "Most of the latest rows were finds, so it is too early to guess how many remain."
+        if is_too_early(np.diff(search.curve, prepend=0)[search.unordered :], search.unread):
+            yield (
+                "The finds have not clearly slowed, so it is too early to tell how many remain, and a "
+                "forecast may be far too low."
+            )
         else:
             left = f"About {search.remaining:,} more may" if search.remaining else "Probably no more"
             yield f"{left} remain: a rough guess, from how the finds have slowed."

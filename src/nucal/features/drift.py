@@ -104,7 +104,7 @@ def _is_more(count: int, rows: int, usual: float) -> bool:
 
 def _warning(table: ColumnTable, name: str, sort: str, count: int, rows: list[int]) -> str:
     sign, cure, *_ = _SORTS[sort]
-    examples = dict.fromkeys(text[:40] for text in table.texts(rows, name) if text.strip())
+    examples = dict.fromkeys(text[:40] for text in table.column(name, rows) if text.strip())
     such = f", such as {listing(examples)}" * bool(examples)
     return (
         f"Column {name!r} has changed: it {sign} in {count:,} of {plural(len(table), 'row')} (from row "

@@ -19,8 +19,8 @@ from nucal.models.targets import Targets
 from nucal.pools import Pool
 from nucal.selection.request import Request
 from nucal.tables.formats.arrays import ArrayTable
-from nucal.tables.reading import AS_FOUND, read_table
-from nucal.tables.table import ReadOptions, Table
+from nucal.tables.reading import read_table
+from nucal.tables.table import AS_FOUND, ReadOptions, Table
 from nucal.wording import Note, announce, plural, worded
 
 if TYPE_CHECKING:  # These bring in Arrow, which plain arrays do not need.

@@ -170,7 +170,7 @@ class GuessReader:
         def cells(name: str | None) -> list[str]:
             if name is None or not (count and _has(table, name)):
                 return [""] * count
-            return table.column(name) if rows is None else table.texts(rows, table.find(name))
+            return table.column(name, rows)
 
         guesses, sureness = np.empty((2, count, len(self.columns)))
         for place, column in enumerate(self.columns):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from nucal.errors import InputError
 from nucal.labels.picks import KEY, LABEL, ROW, loosely
-from nucal.tables.formats.source import Source, damaged
+from nucal.tables.formats.source import Source
 from nucal.tables.formats.unicode import as_utf8
 from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions, distinct_names
@@ -130,10 +130,8 @@ def _refuse_swallowed_lines(sheet: Sheet, source: Source, options: ReadOptions) 
 
 def _json_sheet(source: Source, options: ReadOptions) -> Sheet:
     text, notes = as_utf8(source, options.encoding)
-    try:
+    with text.parsed(ValueError, RecursionError):
         records = json.loads(text.path.read_text("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise damaged(source.name, error) from error
     if not records or not all(isinstance(record, dict) for record in records):
         raise InputError(f"{source.name} holds no list of tasks or rows. Export the labels again.")
     return Sheet(source.name, records, tuple(notes), is_json=True)

@@ -281,7 +281,7 @@ class _Photos:
             raise InputError(f"{self.file} knows its photos by name. Add {as_typed({'id': paths})}.")
         if not addresses or KEY in rest or self.id in rest or self.id not in self.pool.columns:
             return {name: value for name, value in data.items() if not str(value).startswith(_EMBEDDED)}
-        return rest | {self.id: self.pool.texts([self._row(next(iter(addresses.values())))], self.id)[0]}
+        return rest | {self.id: self.pool.column(self.id, [self._row(next(iter(addresses.values())))])[0]}
 
     @cached_property
     def _paths(self) -> dict[str, dict[int, list[str]]]:

@@ -104,7 +104,7 @@ def account_for(models: Iterable[object], table: Any) -> None:
         rows = sample_rows(len(table), _MOST_READ, np.random.default_rng(0))
         wanted = {fold_name(n or "") for r in readers for c in r.columns for n in (c.name, c.confidence)}
         names = [name for name in table.columns if fold_name(name) in wanted] or table.columns[:1]
-        table = held_table(table.name, table.take(rows, names), table.options)
+        table = held_table(table.name, table.take(rows, names), options=table.options)
     max(readers, key=lambda reader: len(reader.columns)).account_for(table, is_pool=False)
 
 

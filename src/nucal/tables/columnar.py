@@ -1,10 +1,12 @@
 """A table with named columns, read block by block, and the decimal mark and date order of each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import starmap
+from operator import add
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +18,14 @@ from nucal.pools.blocks import Blocks, Held
 from nucal.tables import cells, limits
 from nucal.tables.cells import Block, Column
 from nucal.tables.notation import is_currency, possible_marks, possible_orders, read_number, read_vector
-from nucal.tables.table import DATE_ORDERS, DECIMAL_MARKS, ReadOptions, Rows, Table, distinct_names
+from nucal.tables.table import DATE_ORDERS, DECIMAL_MARKS, Rows, Table, distinct_names
 
 _THOUSANDS_OR_FRACTION = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _DAY_AND_MONTH = r"(^|\s)[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}"
 _NUMBER_LIKE = r"^\s*\S{0,5} ?[0-9０-９]"
 
 T = TypeVar("T")
+Works = Sequence[tuple[str, Callable[[Column, int], Sequence[Any]]]]
 
 BLOCK_CELLS = 2**22
 BLOCK_ROWS = 2**15
@@ -63,67 +66,56 @@ class Spelling:
         return self.order
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """How many cells of a column allow each reading, and the first that allows two."""
+class _Evidence(NamedTuple):
+    """How many cells of a column are filled and allow each reading, and some that allow two."""
 
-    filled: int = 0
-    marks: Counter[str] = field(default_factory=Counter)
-    number_doubt: str | None = None
-    orders: Counter[str] = field(default_factory=Counter)
-    date_doubt: str | None = None
-
-    def __add__(self, later: "Evidence") -> "Evidence":
-        marks = self.marks + later.marks, self.number_doubt or later.number_doubt
-        orders = self.orders + later.orders, self.date_doubt or later.date_doubt
-        return Evidence(self.filled + later.filled, *marks, *orders)
+    filled: int
+    marks: Counter[str]
+    number_doubts: list[str]
+    orders: Counter[str]
+    date_doubts: list[str]
 
 
-def gather_evidence(block: cells.Block, _first_row: int) -> dict[str, Evidence]:
-    columns = ((name, cells.column_of(block, name)) for name in block.column_names)
-    return {name: _evidence(cells.filled(column)) for name, column in columns if cells.is_text(column)}
+_NO_EVIDENCE = _Evidence(0, Counter(), [], Counter(), [])
 
 
-def _evidence(column: cells.Column) -> Evidence:
+def _evidence(column: Column, _first_row: int) -> _Evidence:
+    if not cells.is_text(column):
+        return _NO_EVIDENCE
+    column = cells.filled(column)
     for mark in ".,":
         if cells.plain_numbers(column, mark) is not None:
             marked = column.filter(pc.match_substring(column, mark))
             pattern = _THOUSANDS_OR_FRACTION.replace(".", mark)
             unclear = marked.filter(pc.match_substring_regex(marked, pattern))
             counts = {"=": len(column) - len(marked), mark: len(marked) - len(unclear), ".,": len(unclear)}
-            return Evidence(len(column), Counter(counts), unclear[0].as_py() if len(unclear) else None)
+            return _Evidence(len(column), Counter(counts), unclear[:1].to_pylist(), Counter(), [])
     marks = _count(column, _NUMBER_LIKE, possible_marks, ".,")
-    return Evidence(len(column), *marks, *_count(column, _DAY_AND_MONTH, possible_orders, "both"))
+    return _Evidence(len(column), *marks, *_count(column, _DAY_AND_MONTH, possible_orders, "both"))
 
 
-def _count(column: cells.Column, pattern: str, judge: Any, unclear: str) -> tuple[Counter[str], str | None]:
+def _count(column: Column, pattern: str, judge: Any, unclear: str) -> tuple[Counter[str], list[str]]:
     likely = column.filter(pc.match_substring_regex(column, pattern))
-    verdicts = cells.each_distinct(likely, judge).tolist()
-    doubt = likely[verdicts.index(unclear)].as_py() if unclear in verdicts else None
-    return Counter(filter(None, verdicts)), doubt
+    verdicts = cells.each_distinct(likely, judge)
+    return Counter(filter(None, verdicts)), likely.filter(verdicts == unclear)[:1].to_pylist()
 
 
-def decide(evidence: dict[str, Evidence], options: ReadOptions, separator: str | None) -> dict[str, Spelling]:
-    """Settle each column by the options, else by its own cells, else by the other columns."""
-    columns = evidence.values()
+def _spellings(evidence: dict[str, _Evidence], table: Table) -> Iterator[tuple[str, Spelling]]:
+    """Settle each column by the options, else by its own cells, else by the other columns, else by custom."""
+    columns, options = evidence.values(), table.options
     all_marks = _seen((e.marks for e in columns if 2 * e.marks.total() > e.filled), ".,")
     all_orders = _seen((e.orders for e in columns if 2 * e.orders.total() > e.filled), DATE_ORDERS)
-    spellings = {}
     for name, found in evidence.items():
-        marks = _seen([found.marks], ".,") or all_marks or _customary(found.number_doubt, separator)
-        orders = _seen([found.orders], DATE_ORDERS) or all_orders
-        if marks == [".", ","] and not _seen([found.marks], ".,"):
-            marks = _customary(found.number_doubt, separator) if separator != ";" else []
-        marks = [DECIMAL_MARKS[options.decimal]] if options.decimal else marks
-        orders = [options.dates] if options.dates else orders
-        spellings[name] = Spelling(
-            marks[0] if marks else ".",
-            orders[0] if orders else "day-first",
-            None if len(marks) == 1 else found.number_doubt,
-            None if len(orders) == 1 else found.date_doubt,
-            len(orders) == 1 and bool(found.orders),
+        marks = [DECIMAL_MARKS[options.decimal]] if options.decimal else _seen([found.marks], ".,")
+        marks = marks or _customary(all_marks, "," in "".join(found.number_doubts[:1]), table.separator)
+        orders = [options.dates] if options.dates else _seen([found.orders], DATE_ORDERS) or all_orders
+        number_doubt = found.number_doubts[0] if found.number_doubts and len(marks) != 1 else None
+        date_doubt = found.date_doubts[0] if found.date_doubts and len(orders) != 1 else None
+        decimal, order = (marks or ["."])[0], (orders or DATE_ORDERS)[0]
+        yield (
+            name,
+            Spelling(decimal, order, number_doubt, date_doubt, len(orders) == 1 and bool(found.orders)),
         )
-    return spellings
 
 
 def _seen(counts: Iterable[Counter[str]], readings: Iterable[str]) -> list[str]:
@@ -131,54 +123,50 @@ def _seen(counts: Iterable[Counter[str]], readings: Iterable[str]) -> list[str]:
     return [reading for reading in readings if total[reading]]
 
 
-def _customary(doubt: str | None, separator: str | None) -> list[str]:
-    """Commas between cells go with decimal points, and semicolons with decimal commas."""
-    has_comma = doubt is not None and "," in doubt
+def _customary(seen: list[str], has_comma: bool, separator: str | None) -> list[str]:
+    """Unless one mark was `seen`, commas between cells go with decimal points, and semicolons with commas."""
+    if len(seen) == 1:
+        return seen
     if separator == ";":
-        return [","] if has_comma else []
+        return [","] if has_comma and not seen else []
     return ["."] if separator == "," or not has_comma else []
 
 
+@dataclass(eq=False, repr=False)
 class ColumnTable(Table):
     """Blocks are Arrow tables of standard columns (see `cells`). A column that a block lacks is empty."""
 
-    def __init__(
-        self,
-        name: str,
-        columns: Sequence[str],
-        blocks: Blocks,
-        options: ReadOptions,
-        *,
-        notes: Iterable[str] = (),
-        separator: str | None = None,
-        hints: Mapping[str, str] | None = None,
-        typed: Iterable[str] = (),
-    ) -> None:
-        if not len(blocks):
-            raise InputError(f"{name} is empty: it has 0 rows of data. Give it at least one row.")
-        if not columns:
-            raise InputError(f"{name} has {len(blocks):,} rows but 0 columns. Give it at least one column.")
-        limits.check_columns(name, len(columns))
-        self.name, self.columns, self._blocks, self.options = name, tuple(columns), blocks, options
-        self.notes, self.separator = tuple(notes), separator
-        # What a format says of a column: "categorical", "index", "smiles", "text", "name" or "aside".
-        self.hints = dict(hints or {})
-        self._typed = set(typed)  # Columns known to hold no text, and so to have no spelling.
+    blocks: Blocks
+    typed: Set[str] = frozenset()  # Columns known to hold no text, and so to have no spelling.
+
+    def __post_init__(self) -> None:
+        if not len(self):
+            raise limits.empty(self.name)
+        if not self.columns:
+            raise InputError(
+                f"{self.name} has {len(self):,} rows but 0 columns. Give it at least one column."
+            )
+        limits.check_columns(self.name, len(self.columns))
 
     def __len__(self) -> int:
-        return len(self._blocks)
+        return len(self.blocks)
 
     def map(self, work: Callable[[Block, int], T], names: Sequence[str]) -> Iterator[T]:
         """Yield work(block, first_row) over the columns `names`."""
         step = min(max(BLOCK_CELLS // len(names), 256), BLOCK_ROWS)
         return self.blocks_of(names).map(partial(on_columns, work, names), step)
 
+    def totals(self, works: Works) -> list[Any]:
+        """Add up over all blocks, term by term, what work(cells, first_row) gives for each column."""
+        blocks = self.map(partial(_by_column, works), [name for name, _ in works]) if works else [[]]
+        return reduce(lambda old, new: [list(map(add, *pair)) for pair in zip(old, new, strict=True)], blocks)
+
     def blocks_of(self, names: Sequence[str]) -> Blocks:
         """Return blocks with at least these columns. A format that can skip the others does."""
-        parts = self._blocks.parts
+        parts = self.blocks.parts
         if not hasattr(type(parts[0]), "only"):
-            return self._blocks
-        return replace(self._blocks, parts=[part.only(names) for part in parts])
+            return self.blocks
+        return replace(self.blocks, parts=[part.only(names) for part in parts])
 
     def pieces(self, rows: Rows, names: Sequence[str]) -> tuple[list[Block], Indices]:
         """Return `rows` in blocks that keep their own types, and the order that turns those into `rows`."""
@@ -190,12 +178,10 @@ class ColumnTable(Table):
 
     @cached_property
     def spellings(self) -> dict[str, Spelling]:
-        evidence: dict[str, Evidence] = {name: Evidence() for name in self.columns}
-        names = [name for name in self.columns if name not in self._typed]
-        for found in self.map(gather_evidence, names) if names else ():
-            for name, more in found.items():
-                evidence[name] += more
-        return defaultdict(Spelling, decide(evidence, self.options, self.separator))
+        names = [name for name in self.columns if name not in self.typed]
+        found = starmap(_Evidence, self.totals([(name, _evidence) for name in names]))
+        evidence = dict.fromkeys(self.columns, _NO_EVIDENCE) | dict(zip(names, found, strict=True))
+        return defaultdict(Spelling, _spellings(evidence, self))
 
     @cached_property
     def vector_columns(self) -> tuple[str, ...]:
@@ -204,33 +190,29 @@ class ColumnTable(Table):
 
     @property
     def image_paths(self) -> str | None:
-        name = self.images.name if self.images else None
-        return name if name and self.take([0], [name])[name].type != cells.BYTES else None
+        return (
+            self.images.name if self.images and self._of(self.images.name, [0]).type != cells.BYTES else None
+        )
 
     @cached_property
     def whites(self) -> dict[str, float]:
         assert self.images is not None
-        rows, name = range(0, len(self), len(self) // _JUDGED_IMAGES + 1), self.images.name
-        return self.images.whites(cells.contents(self.take(rows, [name])[name]))
+        rows = range(0, len(self), len(self) // _JUDGED_IMAGES + 1)
+        return self.images.whites(cells.contents(self._of(self.images.name, rows)))
 
     def image(self, row: int, side: int) -> Any:
         assert self.images is not None
-        (cell,) = cells.contents(self.take([row], [self.images.name])[self.images.name])
-        return self.images.open(cell, side, self.whites)
+        return self.images.open(cells.contents(self._of(self.images.name, [row]))[0], side, self.whites)
 
     def cells(self, rows: Rows) -> list[list[str]]:
         columns = [cells.strings(column) for column in self.take(rows, self.columns).values()]
         return [list(row) for row in zip(*columns, strict=True)]
 
-    def texts(self, rows: Rows, name: str) -> list[str]:
-        return cells.strings(self.take(rows, [name])[name])
-
-    def column(self, name: str) -> list[str]:
-        return cells.strings(self._whole(self.find(name)))
+    def column(self, name: str, rows: Rows | None = None) -> list[str]:
+        return cells.strings(self._of(self.find(name), rows))
 
     def numbers(self, name: str) -> Array:
-        name = self.find(name)
-        column = self._whole(name)
+        column = self._of(name := self.find(name))
         if not cells.is_text(column):
             return cells.as_numbers(column, ".")
         decimal = self.spellings[name].sure_decimal(name)
@@ -244,21 +226,25 @@ class ColumnTable(Table):
         samples, headings, notes = list(self.columns), [""] * len(self), self.notes
         if getattr(self.index, "name", None) is not None:
             headings = list(self.index)
-        elif len(samples) > 1 and _is_axis(
-            cells.as_numbers(self._whole(samples[0]), self.spellings[samples[0]].decimal)
-        ):
+        elif len(samples) > 1 and self._names_the_rows(samples[0]):
             headings = self.column(samples.pop(0))
         else:
-            notes += (
-                f"The first column of {self.name} was read as a sample, since it does not name the rows.",
-            )
+            notes += (f"The first column of {self.name} does not name the rows, so it was read as a sample.",)
         flat = pa.concat_arrays(list(map(cells.as_text, self.take(range(len(self)), samples).values())))
         turned = [flat[row :: len(self)] for row in range(len(self))]
         columns = zip(distinct_names(["id", *headings]), [cells.from_texts(samples), *turned], strict=True)
-        return held_table(self.name, dict(columns), self.options, notes=notes, separator=self.separator)
+        return held_table(self.name, dict(columns), notes=notes, separator=self.separator)
 
-    def _whole(self, name: str) -> Column:
-        return cells.joined(list(self.map(_only_column, [name])))
+    def _names_the_rows(self, name: str) -> bool:
+        """Words do, and so do wavelengths and the like, which are in order but for a few repeats."""
+        values = cells.as_numbers(self._of(name), self.spellings[name].decimal)
+        steps = np.sign(np.diff(values))
+        return bool(np.isnan(values).mean() > 0.5 or abs(np.nansum(steps)) > 0.9 * len(steps))
+
+    def _of(self, name: str, rows: Rows | None = None) -> Column:
+        if rows is None:
+            return cells.joined(list(self.map(_only_column, [name])))
+        return self.take(rows, [name])[name]
 
 
 def on_columns(work: Callable[[Block, int], T], names: Sequence[str], block: Block, first_row: int) -> T:
@@ -280,10 +266,8 @@ def _only_column(block: Block, _first_row: int) -> Column:
     return pa.concat_arrays(block.column(0).chunks)  # A copy, which lets go of the rest of the block.
 
 
-def _is_axis(values: Array) -> bool:
-    """Words name rows, and so do wavelengths and the like, which are in order but for a few repeats."""
-    steps = np.sign(np.diff(values))
-    return bool(np.isnan(values).mean() > 0.5 or abs(np.nansum(steps)) > 0.9 * len(steps))
+def _by_column(works: Works, block: Block, first_row: int) -> list[Any]:
+    return [work(cells.column_of(block, name), first_row) for name, work in works]
 
 
 def _holds_vectors(column: Column) -> bool:
@@ -296,19 +280,11 @@ def _holds_vectors(column: Column) -> bool:
     return bool(vectors) and all(vectors) and (not is_short or filled[0].as_py().lstrip().startswith("["))
 
 
-def held_table(name: str, columns: Mapping[str, Column], options: ReadOptions, **about: Any) -> ColumnTable:
-    """Return standard columns as a table in memory. `about` goes to `ColumnTable`."""
+def held_table(name: str, columns: Mapping[str, Column], **about: Any) -> ColumnTable:
+    """Return standard columns as a table in memory. `about` goes to `Table`."""
     block = checked_block(name, columns)
     blocks = Blocks([Held([block])], [len(block)], portable=False)
-    return ColumnTable(name, list(columns), blocks, options, **about)
-
-
-def table_of_records(
-    name: str, titles: Sequence[str], records: Sequence[Mapping[str, str]], options: ReadOptions, **about: Any
-) -> ColumnTable:
-    limits.check_sheet(name, len(records), len(titles))
-    columns = {title: cells.from_texts(record.get(title, "") for record in records) for title in titles}
-    return held_table(name, columns, options, **about)
+    return ColumnTable(name, blocks, columns=tuple(columns), **about)
 
 
 def checked_block(name: str, columns: Mapping[str, Column]) -> Block:

@@ -26,22 +26,10 @@ Whites = Mapping[str, float]
 MOST_PIXELS = 150_000_000
 KINDS = "JPEG, PNG, WebP, TIFF, BMP, GIF, PNM, AVIF or HEIC"
 HEIC_SUFFIXES = {".heic", ".heif"}
-SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".gif",
-    ".pgm",
-    ".ppm",
-    ".avif",
-}
-SUFFIXES |= HEIC_SUFFIXES
-_FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF"]  # Some other decoders run programs.
+# Pillow's decoders, with the endings of their files. Some other decoders run programs.
+_FORMATS = {"JPEG": (".jpg", ".jpeg", ".jfif"), "TIFF": (".tif", ".tiff"), "PPM": (".pgm", ".ppm")}
+_FORMATS |= {name: (f".{name.lower()}",) for name in ("PNG", "WEBP", "BMP", "GIF", "AVIF")}
+SUFFIXES = HEIC_SUFFIXES.union(*_FORMATS.values())
 _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
 _MOST_DRAFTED = 4  # A JPEG may be this many times over the limit, as it is shrunk while it is read.
 _WHITE_LEVELS = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
@@ -136,10 +124,8 @@ class ImageColumn:
                 yield image, file
         except Image.DecompressionBombError as error:
             raise BadImageError(f"{name} (over {MOST_PIXELS:,} pixels)") from error
-        except PermissionError as error:
-            raise BadImageError(f"{name} (no permission to read it)") from error
-        except ImportError as error:
-            raise BadImageError(f"{name} ({error})") from error
+        except (PermissionError, ImportError) as error:
+            raise BadImageError(f"{name} ({getattr(error, 'strerror', error)})") from error
         except Exception as error:  # Pillow's decoders raise many kinds.
             raise BadImageError(f"{name} (damaged, or not {KINDS})") from error
 
@@ -147,7 +133,7 @@ class ImageColumn:
 def _open(file: BinaryIO) -> Any:
     from PIL import Image
 
-    formats = _FORMATS
+    formats = list(_FORMATS)
     file.seek(4)
     if file.read(8).startswith(_HEIC_BRANDS):
         optional_module("pillow_heif", needed_for="HEIC", extra="heic").register_heif_opener()

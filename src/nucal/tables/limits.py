@@ -14,6 +14,10 @@ ANY_RATIO_BYTES = 200 * 10**6
 _AS_PARQUET = "Save it as Parquet or .npy, with a row for each sample."
 
 
+def empty(name: str) -> InputError:
+    return InputError(f"{name} is empty: it has 0 rows of data. Give it at least one row.")
+
+
 def check_columns(name: str, count: int) -> None:
     if count > MAX_COLUMNS:
         raise InputError(

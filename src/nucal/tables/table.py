@@ -5,11 +5,10 @@ import copy
 import io
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from nucal.arrays import Array, Indices
@@ -59,20 +58,26 @@ class ReadOptions:
                 raise unknown_name("encoding", self.encoding, known) from None
 
 
+AS_FOUND = ReadOptions()
 Rows = Indices | Sequence[int]
 
 
+@dataclass(eq=False, repr=False)
 class Table(ABC):
-    """Rows as the user gave them, wherever they are kept."""
+    """Rows as the user gave them, wherever they are kept. The defaults are those of an array."""
 
     name: str  # For messages: a file's name, or words such as "The data frame".
-    columns: tuple[str, ...] = ()  # An array has none.
+    _: KW_ONLY
+    columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # Sentences on what the reader skipped or assumed.
+    # What a format says of a column: "categorical", "index", "smiles", "text", "name" or "aside".
+    hints: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)  # Other names that `find` takes for columns.
     separator: str | None = None
     index: Any = None  # A pandas frame's.
-    aliases: Mapping[str, str] = MappingProxyType({})  # Other names that `find` takes for columns.
-    path: Path | None = None  # Where it was read from.
     images: ImageColumn | None = None
+    path: Path | None = None  # Where it was read from, and how.
+    options: ReadOptions = AS_FOUND
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -103,12 +108,8 @@ class Table(ABC):
         """Return the cells of `rows` as they were written, with "" for an empty one."""
         return [[] for _ in rows]
 
-    def texts(self, rows: Rows, name: str) -> list[str]:
-        """Return the same of one column."""
-        raise self._unknown(name)
-
-    def column(self, name: str) -> list[str]:
-        """Return every cell of one column, as it was written."""
+    def column(self, name: str, rows: Rows | None = None) -> list[str]:
+        """Return the same of one column, by default in all rows."""
         raise self._unknown(name)
 
     def numbers(self, name: str) -> Array:

@@ -54,13 +54,8 @@ def write_atomically(path: str | os.PathLike[str], data: bytes | str, *, force: 
 def opened_atomically(path: Path, *, force: bool) -> Iterator[BinaryIO]:
     """Yield a file whose contents take the name `path` only if the block ends well."""
     try:
-        if _is_device(path):
-            with path.open("wb") as file:
-                yield file
-        else:
-            _check_place(path, force)
-            with _draft_of(path, force) as file:
-                yield file
+        with path.open("wb") if _is_device(path) else _draft_of(path, force) as file:
+            yield file
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -72,6 +67,7 @@ def opened_atomically(path: Path, *, force: bool) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _draft_of(path: Path, force: bool) -> Iterator[BinaryIO]:
+    _check_place(path, force)
     final = _real(path)  # Through a symbolic link, not over it.
     draft = final.with_name(f".nucal-{secrets.token_hex(6)}.tmp")
     try:
@@ -244,18 +240,13 @@ def _write_workbook(file: BinaryIO, parts: Iterator[Columns]) -> None:
         for place, (name, cells) in enumerate(columns.items()):
             width = max(len(str(cell)) for cell in [name, *cells[:200]])
             sheet.set_column(place, place, min(width + 3, 60))
-            _write_cell(sheet, 0, place, name, heading)
-            for row, cell in enumerate(cells, start=1):
-                _write_cell(sheet, row, place, cell, text)
+            for row, cell in enumerate([name, *cells]):
+                if cell is None or cell == "":
+                    sheet.write_blank(row, place, None, text)
+                elif isinstance(cell, str):
+                    is_long = len(cell) > XLSX_CELL_CHARACTERS
+                    fitting = cell[: XLSX_CELL_CHARACTERS - 1] + "…" if is_long else cell
+                    sheet.write_string(row, place, fitting, text if row else heading)
+                else:
+                    sheet.write_number(row, place, cell)
     file.write(buffer.getvalue())
-
-
-def _write_cell(sheet: Any, row: int, column: int, cell: Any, text_format: Any) -> None:
-    if cell is None or cell == "":
-        sheet.write_blank(row, column, None, text_format)
-    elif not isinstance(cell, str):
-        sheet.write_number(row, column, cell)
-    elif len(cell) > XLSX_CELL_CHARACTERS:
-        sheet.write_string(row, column, cell[: XLSX_CELL_CHARACTERS - 1] + "…", text_format)
-    else:
-        sheet.write_string(row, column, cell, text_format)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from tokenize import TokenError
@@ -16,7 +17,7 @@ from nucal.errors import InputError, listing
 from nucal.pools import BLOCK_VALUES, ArrayPool, Pool
 from nucal.pools.blocks import Blocks, checked_pool, dask_pool, is_dask
 from nucal.tables import limits
-from nucal.tables.formats.source import Source, damaged
+from nucal.tables.formats.source import PICKLE, Source, refused
 from nucal.tables.table import Table
 from nucal.validation import as_floats, as_numbers, check_finite
 
@@ -76,11 +77,12 @@ class NpyPool(Pool):
 PART_VALUES = 2**24
 
 
+@dataclass(eq=False, repr=False)
 class ArrayTable(Table):
     """Rows of numbers with no column names, which are used as they are."""
 
-    def __init__(self, name: str, data: Any, source: Source | None = None) -> None:
-        self.name, self.data, self._source = name, data, source
+    data: Any
+    _source: Source | None = None  # A large .npy file, of which `data` is only the layout.
 
     def as_pool(self, what: str) -> Pool:
         """Return the rows as a pool; messages call it `what`."""
@@ -103,7 +105,7 @@ class ArrayTable(Table):
         if isinstance(self.data, Pool) or is_dask(self.data):
             raise InputError(f"{self.name} is in blocks. Turn it round yourself, and leave out --transpose.")
         matrix = as_numbers("pool", self.data)
-        return ArrayTable(self.name, (self.data if self._source else matrix).T, self._source)
+        return replace(self, data=(self.data if self._source else matrix).T)
 
     @cached_property
     def pool(self) -> Pool:
@@ -115,17 +117,13 @@ class ArrayTable(Table):
 
 @contextmanager
 def _loading(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, EOFError, KeyError, SyntaxError, TokenError, MemoryError) as error:
-        if "object" not in str(error).lower():
-            raise damaged(source.name, error) from error
-        raise InputError(
-            f"{source.name} holds pickled Python objects, which nucal never opens because they can run "
-            "code. Save an array of numbers, or a table as CSV or Parquet."
-        ) from error
+    with source.parsed(ValueError, KeyError, SyntaxError, TokenError, MemoryError):
+        try:
+            yield
+        except ValueError as error:
+            if isinstance(error, InputError) or "object" not in str(error).lower():
+                raise
+            raise refused(source, PICKLE) from error
 
 
 def read_npy(source: Source) -> ArrayTable:

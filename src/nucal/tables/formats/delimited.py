@@ -16,15 +16,8 @@ from pyarrow import csv
 from nucal.errors import InputError
 from nucal.tables import cells, limits
 from nucal.tables.columnar import ColumnTable
-from nucal.tables.formats.grid import (
-    HEAD_ROWS,
-    SHORT_ROWS,
-    Layout,
-    find_layout,
-    grid_table,
-    is_sentence,
-    is_value,
-)
+from nucal.tables.formats import grid
+from nucal.tables.formats.grid import HEAD_ROWS, is_value
 from nucal.tables.formats.source import Source
 from nucal.tables.notation import possible_marks
 from nucal.tables.table import ReadOptions
@@ -133,7 +126,7 @@ def _is_one_column(rows: list[list[str]], mark: str) -> bool:
     is_prose = all(cell.startswith(" ") and not is_value(cell) for row in split for cell in row[1:])
     if is_prose and mark in ",;":
         is_heading = has_title and len(rows[0][0].split()) == 1
-        return _agreement(rows) < 0.6 or is_heading or is_sentence(mark.join(rows[0]))
+        return _agreement(rows) < 0.6 or is_heading or grid.is_sentence(mark.join(rows[0]))
     return has_title and (_agreement(from_header) < 0.8 or len(split) < min(3, len(rows) / 2))
 
 
@@ -249,41 +242,35 @@ def read_delimited(source: Source, options: ReadOptions, names: Sequence[str] = 
     text = _head(source, start, HEAD_ROWS + (options.skip_rows or 0))
     below_skipped = re.split(r"\r\n|\r|\n", text, maxsplit=options.skip_rows or -1)[-1]
     dialect = find_dialect(below_skipped, separator)
-    if options.quotes is False:
-        dialect = replace(dialect, quoting="none")
-    return _read_in(dialect, source, start, text, options, names)
-
-
-def _read_in(
-    dialect: Dialect, source: Source, start: int, text: str, options: ReadOptions, names: Sequence[str]
-) -> ColumnTable:
-    """Read the file from `start`, where `text` is its head."""
-    head = list(islice(dialect.rows(text), 10 * HEAD_ROWS + (options.skip_rows or 0)))
-    rows = [row for row, _ in head]
-    limits.check_columns(source.name, max(map(len, rows), default=0))
-    judged = rows[: (options.skip_rows or 0) + _enough(rows)]
-    is_plain_text = source.suffix in (".txt", ".text", ".md")
-    layout = find_layout(source.name, judged, options, is_plain_text)
-    layout, width = _with_width(layout, rows[layout.first_data_row :])
-    layout = replace(layout, header=list(names[:width])) if names else layout
-    offsets = [*(offset for _, offset in head), len(text)]
-    first = start + len(text[: offsets[layout.first_data_row]].encode())
-    survey = QuoteSurvey(source, dialect, width, rows[layout.first_data_row :])
-    parts = [_Part(source, dialect, width, span, regular) for span, regular in spans(source, first, survey)]
+    dialect = replace(dialect, quoting="none") if options.quotes is False else dialect
+    layout, parts, survey = _cut(source, start, text, dialect, options)
     if options.quotes is None and dialect.quoting == "across lines":
         better, notes = survey.verdict()
-        if better != dialect:
-            table = _read_in(better, source, start, text, options, names)
-            table.notes = (*notes, *table.notes)
-            return table
-        layout = replace(layout, notes=[*layout.notes, *notes])
+        if better == dialect:
+            layout.notes += notes
+        else:
+            layout, parts, survey = _cut(source, start, text, better, options)
+            layout.notes[:0] = notes
+    layout.header = list(names[: survey.width]) or layout.header
     separator = None if dialect.separator == NO_SEPARATOR else dialect.separator
-    return grid_table(source, parts, layout, options, hold=source.is_held, separator=separator)
+    return grid.grid_table(source, grid.held(parts) if source.is_held else parts, layout, separator)
 
 
-def _enough(rows: list[list[str]]) -> int:
-    filled = [place for place, row in enumerate(rows) if any(map(str.strip, row))]
-    return filled[HEAD_ROWS] if len(filled) > HEAD_ROWS else len(rows)
+def _cut(
+    source: Source, start: int, text: str, dialect: Dialect, options: ReadOptions
+) -> tuple[grid.Layout, list["_Part"], QuoteSurvey]:
+    """Cut the file into parts from `start`, where `text` is its head."""
+    head = list(islice(dialect.rows(text), 10 * HEAD_ROWS + (options.skip_rows or 0)))
+    rows, offsets = [row for row, _ in head], [*(offset for _, offset in head), len(text)]
+    limits.check_columns(source.name, max(map(len, rows), default=0))
+    layout = grid.find_layout(source.name, rows, options, source.suffix in (".txt", ".text", ".md"))
+    body, first = rows[layout.first_data_row :], start + len(text[: offsets[layout.first_data_row]].encode())
+    survey = QuoteSurvey(source, dialect, _fitted_width(layout, body), body)
+    return (
+        layout,
+        [_Part(source, dialect, survey.width, *cut) for cut in spans(source, first, survey)],
+        survey,
+    )
 
 
 def _head(source: Source, start: int, wanted_lines: int) -> str:
@@ -303,21 +290,22 @@ def _head(source: Source, start: int, wanted_lines: int) -> str:
     return data[: next(enough, ends[-1])].decode()
 
 
-def _with_width(layout: Layout, body: list[list[str]]) -> tuple[Layout, int]:
-    """Return the number of cells in a row. R writes no name above its row names, which is made good."""
+def _fitted_width(layout: grid.Layout, body: list[list[str]]) -> int:
+    """Return the number of cells in a row, and mend a header that R or NumPy wrote with one less or more."""
     widths = Counter(len(row) for row in body if any(map(str.strip, row)))
     usual = max(widths, key=lambda width: (widths[width], width), default=1)
-    if layout.header is None:
-        return layout, usual
-    if layout.header[0] == "#" and len(layout.header) == usual + 1:  # As numpy.savetxt writes it.
-        return replace(layout, header=layout.header[1:]), usual
-    named = len(layout.header)
-    if set(widths) == {named + 1} and named > 1 and widths[usual] > 1:
+    if not (header := layout.header):
+        return usual
+    if header[0] == "#" and len(header) == usual + 1:
+        del header[0]
+    elif set(widths) == {len(header) + 1} and len(header) > 1 and widths[usual] > 1:
         rows = [row for row in body if len(row) == usual]
         if any(row[-1].strip() for row in rows) and len({row[0] for row in rows}) == len(rows):
-            note = "Each row has one cell more than the header, so its first cell was read as a row name."
-            return replace(layout, header=["", *layout.header], notes=[*layout.notes, note]), usual
-    return layout, named
+            header.insert(0, "")
+            layout.notes += [
+                "Each row has one cell more than the header, so its first was read as a row name."
+            ]
+    return len(header)
 
 
 def spans(source: Source, start: int, survey: QuoteSurvey | None = None) -> Iterator[tuple[range, bool]]:
@@ -412,4 +400,4 @@ class _Part:
         columns = list(zip_longest([""] * self.width, *rows, fillvalue=""))
         short = sum(len(row) < self.width for row in rows)
         by_place = {str(place): cells.from_texts(column[1:]) for place, column in enumerate(columns)}
-        return pa.table(by_place, metadata={SHORT_ROWS: str(short)})
+        return pa.table(by_place, metadata={grid.SHORT_ROWS: str(short)})

@@ -11,7 +11,6 @@ from nucal.tables import cells, images
 from nucal.tables.columnar import ColumnTable, held_table
 from nucal.tables.formats.source import Source, natural_order
 from nucal.tables.formats.unicode import as_utf8
-from nucal.tables.table import ReadOptions
 from nucal.wording import plural
 
 FILE = "file"
@@ -19,7 +18,7 @@ _TEXT_SUFFIXES = {".txt", ".md"}
 _REFERENCES = re.compile(r"\ufeff?(FN .*\s+VR 1|PT\tAU\t|TY  - |PMID- )")
 
 
-def read_files(folder: Path, options: ReadOptions) -> ColumnTable:
+def read_files(folder: Path, encoding: str | None) -> ColumnTable:
     """Return a row for each image in a folder and those within it, or else for each text file."""
     name, files = repr(str(folder)), sorted(_visible_files(folder), key=natural_order)
     counts = Counter(path.suffix.lower() for path in files)
@@ -39,22 +38,20 @@ def read_files(folder: Path, options: ReadOptions) -> ColumnTable:
         raise InputError(f"In {name}, the name {error.object!r} is not UTF-8. Rename that file.") from error
     others = listing(suffix for suffix, _ in counts.most_common() if suffix not in wanted)
     note = f"In {name}, passed over {plural(len(files) - len(rows), 'file')} of other kinds: {others}.{cure}"
-    notes = [note] * bool(others)
+    notes = (note,) * bool(others)
     if kinds:
-        table = held_table(name, columns, options, notes=notes, typed=[FILE])
-        table.images = images.ImageColumn(FILE, folder.absolute())
-        return table
-    texts, guesses = zip(*(_text(folder / path, options) for path in rows), strict=True)
+        column = images.ImageColumn(FILE, folder.absolute())
+        return held_table(name, columns, notes=notes, images=column, typed={FILE})
+    texts, guesses = zip(*(_text(Source(folder / path), encoding) for path in rows), strict=True)
     if all(map(_REFERENCES.match, texts)):
         raise InputError(f"The files in {name} are exports of references. Join them into one file.")
-    notes += [guess for own in guesses for guess in own][:3]
+    notes += tuple(guess for own in guesses for guess in own)[:3]
     columns["text"] = cells.from_texts(texts)
-    return held_table(name, columns, options, notes=notes, hints={FILE: "name", "text": "text"})
+    return held_table(name, columns, notes=notes, hints={FILE: "name", "text": "text"})
 
 
-def _text(path: Path, options: ReadOptions) -> tuple[str, list[str]]:
-    source = Source(repr(str(path)), path.suffix, path)
-    source, notes = as_utf8(source, options.encoding) if source.size else (source, [])
+def _text(source: Source, encoding: str | None) -> tuple[str, list[str]]:
+    source, notes = as_utf8(source, encoding) if source.size else (source, [])
     return source.text().strip(), notes
 
 

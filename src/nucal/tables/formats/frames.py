@@ -15,14 +15,14 @@ from nucal.errors import InputError
 from nucal.pools.blocks import Blocks, Held, Part, count_rows, is_dask, later
 from nucal.tables import cells, limits
 from nucal.tables.columnar import BLOCK_ROWS, ColumnTable, checked_block, held_table
-from nucal.tables.formats.source import Source, damaged, natural_order
+from nucal.tables.formats.source import Source, natural_order
 from nucal.tables.images import SUFFIXES, ImageColumn, is_image
-from nucal.tables.table import ReadOptions, distinct_names
+from nucal.tables.table import distinct_names
 
 NAME = "The data frame"
 
 
-def read_frame(frame: Any, options: ReadOptions) -> ColumnTable:
+def read_frame(frame: Any) -> ColumnTable:
     if hasattr(frame, "to_frame") and not hasattr(type(frame), "columns"):
         frame = frame.to_frame()
     if is_dask(frame):
@@ -35,16 +35,15 @@ def read_frame(frame: Any, options: ReadOptions) -> ColumnTable:
         count = len(block) if block.num_columns else len(frame)
         names, blocks = block.column_names, Blocks([Held([block])], [count], portable=False)
     hints = {field.name.strip(): "categorical" for field in raw.schema if pa.types.is_dictionary(field.type)}
-    table = ColumnTable(NAME, names, blocks, options, hints=hints)
-    if hasattr(type(frame), "iloc") and not is_dask(frame):
-        table.index = frame.index
+    index = frame.index if hasattr(type(frame), "iloc") and not is_dask(frame) else None
+    table = ColumnTable(NAME, blocks, columns=tuple(names), hints=hints, index=index)
     return _with_own_images(table, standard_block(NAME, raw[:100]))
 
 
-def read_texts(texts: Any, options: ReadOptions) -> ColumnTable:
+def read_texts(texts: Any) -> ColumnTable:
     """Read a list of strings as the one column "text"."""
     column = cells.from_values([cells.spell(text) or None for text in texts])
-    return held_table("The list", {"text": column}, options, hints={"text": "unnamed"})
+    return held_table("The list", {"text": column}, hints={"text": "unnamed"})
 
 
 def _partition(frame: Any) -> Part:
@@ -96,41 +95,31 @@ _BATCH_BYTES = 2**25
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-def read_file(source: Source, options: ReadOptions) -> ColumnTable:
-    return _read(source.name, [(source, {})], options)
-
-
-def read_folder(folder: Path, options: ReadOptions) -> ColumnTable | None:
+def read_folder(folder: Path) -> ColumnTable | None:
     """Read any files in natural order (part.2 before part.10). A folder "year=2024" gives a column."""
-    name = repr(str(folder))
     paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
     files = []
     for path in sorted(paths, key=natural_order):
-        source = Source(repr(str(folder / path)), path.suffix.lower(), (folder / path).absolute())
+        source, suffix = Source(folder / path), path.suffix.lower()
         is_hidden = any(piece.startswith((".", "_")) for piece in path.parts)
-        is_other = is_hidden or source.suffix in SUFFIXES
-        if not is_other and (source.suffix in (".parquet", ".pq") or source.read(0, 4) == b"PAR1"):
+        is_other = is_hidden or suffix in SUFFIXES
+        if not is_other and (suffix in (".parquet", ".pq") or source.read(0, 4) == b"PAR1"):
             pairs = (piece.split("=", 1) for piece in path.parent.parts if "=" in piece)
             constants = {unquote(k): unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "") for k, v in pairs}
             files.append((source, constants))
-    return _read(name, files, options) if files else None
+    return read_parquet(repr(str(folder)), files) if files else None
 
 
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
     from pyarrow import parquet
 
-    try:
-        with source.open() as raw:
-            # In nanoseconds, the 9999-12-31 of Spark and Hive would wrap round to 1816.
-            yield parquet.ParquetFile(
-                raw, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
-            )
-    except (pa.ArrowException, OSError) as error:
-        raise damaged(source.name, error) from error
+    with source.parsed(pa.ArrowException, OSError) as raw:
+        # In nanoseconds, the 9999-12-31 of Spark and Hive would wrap round to 1816.
+        yield parquet.ParquetFile(raw, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us")
 
 
-def _read(name: str, files: list[tuple[Source, dict[str, str]]], options: ReadOptions) -> ColumnTable:
+def read_parquet(name: str, files: list[tuple[Source, dict[str, str]]]) -> ColumnTable:
     parts, sizes, has_bytes = [], [], False
     is_typed: dict[str, bool] = {}
     hints: dict[str, str] = {}
@@ -146,17 +135,16 @@ def _read(name: str, files: list[tuple[Source, dict[str, str]]], options: ReadOp
                 if rows := metadata.row_group(group).num_rows:
                     parts.append(_RowGroup(source, constants, group))
                     sizes.append(rows)
-    portable = all(source.scratch is None for source, _ in files)
-    typed = filter(is_typed.__getitem__, is_typed)
-    blocks = Blocks(parts, sizes, portable)
-    table = ColumnTable(name, list(is_typed), blocks, options, hints=hints, typed=typed)
+    blocks = Blocks(parts, sizes, portable=all(source.scratch is None for source, _ in files))
+    typed = set(filter(is_typed.get, is_typed))
+    table = ColumnTable(name, blocks, typed, columns=tuple(is_typed), hints=hints)
     return _with_own_images(table, next(parts[0]())) if has_bytes else table
 
 
 def _with_own_images(table: ColumnTable, head: cells.Block) -> ColumnTable:
     """Mark the first column that holds image files. Hugging Face's `image` is a record of bytes and path."""
     for name in (field.name for field in head.schema if field.type == cells.BYTES):
-        table.aliases = {**table.aliases, name.removesuffix(".bytes"): name}
+        table.aliases[name.removesuffix(".bytes")] = name
         first = cells.contents(cells.column_of(head, name).drop_null()[:5])
         if table.images is None and any(map(is_image, first)):
             table.images = ImageColumn(name, Path.cwd())

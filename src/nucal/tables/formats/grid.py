@@ -1,19 +1,21 @@
 """From a grid laid out for people to a table: the steps that delimited text and workbooks share."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nucal.arrays import Array
-from nucal.errors import InputError, listing
+from nucal.errors import listing
 from nucal.pools.blocks import Blocks, Held, Part, run
 from nucal.progress import track
-from nucal.tables import cells
+from nucal.tables import cells, limits
 from nucal.tables.cells import Block
 from nucal.tables.columnar import ColumnTable, checked_block
 from nucal.tables.formats.source import Source
@@ -35,19 +37,24 @@ _NO_UNIT = re.compile(r"-?|\[.*\]|\(.*\)")
 Row = Sequence[str]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     header: list[str] | None
     first_data_row: int  # A position among the rows that were judged.
     notes: list[str]
 
 
-def find_layout(name: str, rows: Sequence[Row], options: ReadOptions, is_plain_text: bool = False) -> Layout:
+def read_as_names(name: str) -> str:
+    return f"The first row of {name} was read as column names. If it is data, use --no-header."
+
+
+def find_layout(name: str, rows: Iterable[Row], options: ReadOptions, is_plain_text: bool = False) -> Layout:
     """Judge the first rows of a grid, blank ones included."""
-    places = [i for i, row in enumerate(rows) if i >= (options.skip_rows or 0) and any(map(str.strip, row))]
-    if not places:
-        raise InputError(f"{name} is empty: it has 0 rows of data. Give it at least one row.")
-    grid = [[cell.strip() for cell in rows[i][:_JUDGED_COLUMNS]] for i in places]
+    unskipped = islice(enumerate(rows), options.skip_rows, None)
+    filled = dict(islice(((place, row) for place, row in unskipped if any(map(str.strip, row))), HEAD_ROWS))
+    if not (places := list(filled)):
+        raise limits.empty(name)
+    grid = [[cell.strip() for cell in row[:_JUDGED_COLUMNS]] for row in filled.values()]
     notes = []
     start = 0 if options.skip_rows is not None else _count_titles(grid) or _has_lone_title(grid, places)
     if start:
@@ -55,7 +62,7 @@ def find_layout(name: str, rows: Sequence[Row], options: ReadOptions, is_plain_t
             f"Skipped {plural(places[start], 'row')} above the table in {name}, starting with "
             f"{next(filter(None, grid[0]))[:40]!r}. If that is wrong, use --skip-rows."
         )
-    header, first, body = list(rows[places[start]]), grid[start], grid[start + 1 :]
+    header, first, body = list(filled[places[start]]), grid[start], grid[start + 1 :]
     if options.header:
         return Layout(header, places[start] + 1, notes)
     if options.header is False:
@@ -65,7 +72,7 @@ def find_layout(name: str, rows: Sequence[Row], options: ReadOptions, is_plain_t
         return Layout(None, places[start], notes)
     is_unsure = len(first) == 1 and (len(first[0].split()) > 3 or (is_plain_text and not first[0].islower()))
     if is_unsure or all(map(is_value, filter(None, first))):
-        notes.append(f"The first row of {name} was read as column names. If it is data, use --no-header.")
+        notes.append(read_as_names(name))
     if count := _count_subheadings(first, body):
         notes.append(f"Skipped {plural(count, 'more row')} of headings in {name}. If data, use --header.")
     elif count := int(bool(body) and _is_units(body[0], body[1:])):
@@ -103,11 +110,8 @@ def _value_columns(body: Sequence[Row]) -> list[int]:
 
 def _count_titles(grid: Sequence[Row]) -> int:
     """Count the rows of titles, comments, export details and group names above the table."""
-    full = max(map(_filled, grid))
-    for place, row in enumerate(grid[: min(_MOST_TITLE_ROWS, len(grid) - 1)]):
-        if not _is_title(row, grid[place + 1 :], full):
-            return place
-    return min(_MOST_TITLE_ROWS, len(grid) - 1)
+    full, most = max(map(_filled, grid)), min(_MOST_TITLE_ROWS, len(grid) - 1)
+    return next((place for place in range(most) if not _is_title(grid[place], grid[place + 1 :], full)), most)
 
 
 def _has_lone_title(grid: Sequence[Row], places: Sequence[int]) -> int:
@@ -194,10 +198,9 @@ def _recurs(first: Row, body: Sequence[Row]) -> bool:
 def _is_axis(first: Row, places: list[int], body: Sequence[Row]) -> bool:
     """Recognise wavenumbers, times and the like: they rise or fall in order, and the rows below do not."""
     decimal = "," if "," in map(possible_marks, first) else "."
-    rows = [
-        [_number(row[i], decimal) if i < len(row) else None for i in places] for row in [first, *body[:30]]
-    ]
-    axis, below = np.array(rows[0], float), np.array(rows[1:], float)
+    texts = [[row[i] if i < len(row) else "" for i in places] for row in [first, *body[:30]]]
+    values = np.array([[_number(text, decimal) for text in row] for row in texts], float)
+    axis, below = values[0], values[1:]
     if len(axis) < 3 or not is_monotonic(axis):
         return False
     is_outside = (axis < np.fmin.reduce(below)) | (axis > np.fmax.reduce(below))
@@ -269,33 +272,23 @@ def footer_note(name: str, block: cells.Block) -> str | None:
 SHORT_ROWS = b"short rows"  # In a block's metadata: how many of its rows were filled up with blanks.
 
 
-@dataclass(frozen=True)
-class _Summary:
+class _Summary(NamedTuple):
     rows: int
     short_rows: int
     repeated_headers: int
     used: set[int]  # The places of the unnamed columns that hold something.
     footer: str | None
-    block: Block | None
 
 
-def grid_table(
-    source: Source,
-    parts: Sequence[Part],
-    layout: Layout,
-    options: ReadOptions,
-    *,
-    hold: bool,
-    separator: str | None = None,
-) -> ColumnTable:
-    """Each part yields one block, with columns "0", "1" and so on. With `hold`, they stay in memory."""
-    header = [title.strip() for title in layout.header or []]
-    name, portable = source.name, source.scratch is None and not hold
-    summaries = run(partial(_summarise, name, header), parts, [hold] * len(parts), portable)
+def grid_table(source: Source, parts: Sequence[Part], layout: Layout, separator: str | None) -> ColumnTable:
+    """Each part yields one block, with columns "0", "1" and so on. Parts that are `Held` stay in memory."""
+    name, notes, header = source.name, layout.notes, [title.strip() for title in layout.header or []]
+    hold = all(isinstance(part, Held) for part in parts)
+    portable = source.scratch is None and not hold
+    summaries = run(partial(_summarise, name), parts, [header] * len(parts), portable)
     found = list(track(summaries, "Reading", len(parts)))
     kept = [(part, summary) for part, summary in zip(parts, found, strict=True) if summary.rows]
     sizes = [summary.rows for _, summary in kept]
-    notes = list(layout.notes)
     if kept and (footer := kept[-1][1].footer):
         notes.append(footer)
         sizes[-1] -= 1
@@ -308,16 +301,17 @@ def grid_table(
     names = distinct_names(titles)
     if renamed := [new for old, new in zip(titles, names, strict=True) if old and old != new]:
         notes.append(f"{name} repeats a column name. The first repeat is called {renamed[0]!r}.")
-    finish = partial(_finished, name, dict(zip(names, places, strict=True)))
-    loaders: list[Part] = [
-        Held([finish(summary.block, size)]) if hold else partial(_reloaded, part, header, finish, size)
-        for (part, summary), size in zip(kept, sizes, strict=True)
-    ]
-    blocks = Blocks(loaders, sizes, portable)
-    return ColumnTable(name, names, blocks, options, notes=notes, separator=separator)
+    load = partial(_loaded, name, header, dict(zip(names, places, strict=True)))
+    parts = [partial(load, part, size) for (part, _), size in zip(kept, sizes, strict=True)]
+    blocks = Blocks(held(parts) if hold else parts, sizes, portable)
+    return ColumnTable(name, blocks, columns=tuple(names), notes=tuple(notes), separator=separator)
 
 
-def _data_rows(block: Block, header: Sequence[str]) -> tuple[Block, int]:
+def held(parts: Sequence[Part]) -> list[Part]:
+    return [Held(list(part())) for part in track(parts, "Reading")]
+
+
+def _data_rows(block: Block, header: Row) -> tuple[Block, int]:
     """Drop blank rows and repeats of the header; also return how many repeats there were."""
     blank = np.ones(len(block), bool)
     repeat = np.full(len(block), sum(map(bool, header)) > 1 and not header[-1].isdigit())
@@ -332,20 +326,17 @@ def _data_rows(block: Block, header: Sequence[str]) -> tuple[Block, int]:
     return block.filter(pa.array(~(blank | repeat))), int(repeat.sum())
 
 
-def _summarise(name: str, header: Sequence[str], part: Part, hold: bool) -> Iterator[_Summary]:
+def _summarise(name: str, part: Part, header: Row) -> Iterator[_Summary]:
     (raw,) = part()
     block, repeats = _data_rows(raw, header)
     unnamed = (i for i in range(block.num_columns) if i >= len(header) or not header[i])
     used = {i for i in unnamed if not cells.is_blank(cells.column_of(block, str(i))).all()}
     short = int((raw.schema.metadata or {}).get(SHORT_ROWS, 0))
     footer = footer_note(name, block) if len(block) else None
-    yield _Summary(len(block), short, repeats, used, footer, block if hold else None)
+    yield _Summary(len(block), short, repeats, used, footer)
 
 
-def _finished(name: str, places: dict[str, int], block: Block, size: int) -> Block:
-    columns = {title: cells.column_of(block, str(place))[:size] for title, place in places.items()}
-    return checked_block(name, columns)
-
-
-def _reloaded(part: Part, header: Sequence[str], finish: partial[Block], size: int) -> list[Block]:
-    return [finish(_data_rows(block, header)[0], size) for block in part()]
+def _loaded(name: str, header: Row, places: dict[str, int], part: Part, size: int) -> list[Block]:
+    (raw,) = part()
+    block = _data_rows(raw, header)[0][:size]
+    return [checked_block(name, {title: cells.column_of(block, str(i)) for title, i in places.items()})]

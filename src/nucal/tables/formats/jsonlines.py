@@ -8,58 +8,47 @@ from functools import partial
 from typing import Any
 
 from nucal.errors import InputError
-from nucal.pools.blocks import Blocks, Held, Part, run
+from nucal.pools.blocks import Blocks, Part, run
 from nucal.progress import track
 from nucal.tables import cells, limits
-from nucal.tables.columnar import ColumnTable, checked_block
+from nucal.tables.columnar import ColumnTable, checked_block, held_table
 from nucal.tables.formats.delimited import spans
+from nucal.tables.formats.grid import held
 from nucal.tables.formats.source import Source
 from nucal.tables.notation import read_turns
-from nucal.tables.table import ReadOptions
 
-_LINES_SUFFIXES = (".jsonl", ".ndjson")
+SUFFIXES = (".jsonl", ".ndjson")
 _CHAT_KEYS = ("messages", "conversations")
 _DECODER = json.JSONDecoder(strict=False)
 _NO_RECORD = re.compile(rb"\s*(//.*|#.*|```.*)?\s*")
 _ARRAY_START = re.compile(rb"\s*(```\w*\s*)?(?=\[\s*[{\[\]\"])")
 
 
-def _start(source: Source) -> bytes:
-    return source.read(0, 4096).removeprefix(codecs.BOM_UTF8)
+def read_json(source: Source) -> ColumnTable:
+    if _is_one_array(source):
+        text = source.text().strip().removeprefix("```json").strip("`")
+        return held_table(source.name, _columns(source, _decoded(source, text, 0)))
+    parts: list[Part] = [partial(_read_lines, source, span) for span, _ in spans(source, 0)]
+    parts, portable = (held(parts), False) if source.is_held else (parts, source.scratch is None)
+    shapes = list(track(run(_shape, parts, [None] * len(parts), portable), "Reading", len(parts)))
+    columns = tuple(dict.fromkeys(name for _, names in shapes for name in names))
+    return ColumnTable(source.name, Blocks(parts, [size for size, _ in shapes], portable), columns=columns)
 
 
-def is_json(source: Source) -> bool:
-    named = source.suffix in (".json", *_LINES_SUFFIXES)
-    return named or bool(re.match(rb'\s*(\[\s*)?\{\s*"[^\r\n]*"\s*:', _start(source)))
-
-
-def read_json(source: Source, options: ReadOptions) -> ColumnTable:
-    parts: list[Part]
-    if is_array := bool(_ARRAY_START.match(_start(source))) and not _has_list_a_line(source):
-        parts = [partial(_read_array, source)]
-    else:
-        parts = [partial(_read_lines, source, span) for span, _ in spans(source, 0)]
-    hold = is_array or source.is_held
-    portable = source.scratch is None and not hold
-    found = list(track(run(_summarise, parts, [hold] * len(parts), portable), "Reading", len(parts)))
-    names = list(dict.fromkeys(name for _, columns, _ in found for name in columns))
-    parts = [held or part for part, (_, _, held) in zip(parts, found, strict=True)]
-    return ColumnTable(source.name, names, Blocks(parts, [size for size, _, _ in found], portable), options)
-
-
-def _has_list_a_line(source: Source) -> bool:
-    """Tell lines that are each a list, such as a chat's turns, from one list of rows."""
+def _is_one_array(source: Source) -> bool:
+    """Tell one list of rows from lines of records, or from lines that are each a list of a chat's turns."""
+    if not _ARRAY_START.match(source.read(0, 4096).removeprefix(codecs.BOM_UTF8)):
+        return False
     head = source.read(0, limits.MAX_CELL_BYTES).removeprefix(codecs.BOM_UTF8)
     lines = (line.strip(b", \t") for line in head.splitlines() if not _NO_RECORD.fullmatch(line))
     first, second = next(lines, b""), next(lines, b"")
     if not (first.endswith(b"]") and second.startswith(b"[")):
-        return False
-    return source.suffix != ".json" or not first.startswith(b"[{") or bool(read_turns(first.decode()))
+        return True
+    return source.suffix == ".json" and first.startswith(b"[{") and not read_turns(first.decode())
 
 
-def _summarise(part: Part, hold: bool) -> Iterator[tuple[int, list[str], Part | None]]:
-    (block,) = part()
-    yield len(block), block.column_names, Held([block]) if hold else None
+def _shape(part: Part, _: None) -> list[tuple[int, list[str]]]:
+    return [(len(block), block.column_names) for block in part()]
 
 
 def _decoded(source: Source, text: str, start: int, line: int = 0) -> Any:
@@ -75,11 +64,6 @@ def _decoded(source: Source, text: str, start: int, line: int = 0) -> Any:
         ) from error
 
 
-def _read_array(source: Source) -> list[cells.Block]:
-    text = source.text().strip().removeprefix("```json").strip("`")
-    return [_block(source, _decoded(source, text, 0))]
-
-
 def _read_lines(source: Source, span: range) -> list[cells.Block]:
     lines = source.read(span.start, len(span)).removeprefix(codecs.BOM_UTF8).splitlines()
     texts = {n: line.decode() for n, line in enumerate(lines) if not _NO_RECORD.fullmatch(line)}
@@ -89,7 +73,7 @@ def _read_lines(source: Source, span: range) -> list[cells.Block]:
             f"{source.name} is one JSON object that seems to hold a whole table. Save the list of records "
             'alone, as pandas does with to_json(orient="records"). If it is one row, put [ ] around it.'
         )
-    return [_block(source, records)]
+    return [checked_block(source.name, _columns(source, records))]
 
 
 def _is_whole_table(lone: Any, suffix: str) -> bool:
@@ -99,19 +83,18 @@ def _is_whole_table(lone: Any, suffix: str) -> bool:
     nested = [cell for key, cell in lone.items() if isinstance(cell, list | dict) and key not in _CHAT_KEYS]
     has_rows = any(isinstance(cell, list) and cell and isinstance(cell[0], list | dict) for cell in nested)
     if len(nested) < len(lone):
-        return has_rows and suffix not in _LINES_SUFFIXES
+        return has_rows and suffix not in SUFFIXES
     lengths = set(map(len, nested))
     return has_rows or (len(lengths) == 1 and max(lengths) > 1)
 
 
-def _block(source: Source, records: list[Any]) -> cells.Block:
+def _columns(source: Source, records: list[Any]) -> dict[str, cells.Column]:
     rows = [dict(_flat(record if isinstance(record, dict) else {"value": record})) for record in records]
     rows = [row for row in rows if row]
     names = dict.fromkeys(name for row in rows for name in row)
     limits.check_columns(source.name, len(names))
     limits.check_sheet(source.name, len(rows), len(names), "Give the records the same keys.")
-    columns = {cells.spell(name): cells.from_values([row.get(name) for row in rows]) for name in names}
-    return checked_block(source.name, columns)
+    return {cells.spell(name): cells.from_values([row.get(name) for row in rows]) for name in names}
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

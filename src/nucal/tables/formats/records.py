@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from string import ascii_uppercase, digits
 from typing import Any
 
 from nucal.errors import InputError, listing, optional_module
-from nucal.tables.columnar import ColumnTable, table_of_records
+from nucal.tables import cells, limits
+from nucal.tables.columnar import ColumnTable, held_table
 from nucal.tables.formats.delimited import read_delimited, spans
+from nucal.tables.formats.grid import read_as_names
 from nucal.tables.formats.source import Source
 from nucal.tables.notation import has_smiles_letters
 from nucal.tables.table import ReadOptions, fold_name
 
-_COUNTS_LINE = re.compile(rb"(?:[^\r\n]*(?:\r\n|\r|\n)){3}[ \d]{6,}V[23]000")
 _FIELD = re.compile(r"\S+(?: \|[^|]*\|)?")  # CXSMILES have a space before their |extension|.
 _RECORD_END = re.compile(r"^\${4}[^\n]*\n?", re.MULTILINE)
 _PADDING = re.compile(r"\A\n+(?=(?:.*\n){3}[ \d]{6,}V[23]000)")  # Blank lines above the title.
@@ -49,16 +51,6 @@ _PUBMED_COLUMNS = {
 _PUBMED_FIELD = re.compile(r"^([A-Z]{2,4}) {0,2}- *(.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _PROSE = ("title", "abstract")
 _TAGS = [first + second for first in ascii_uppercase for second in ascii_uppercase + digits]
-# Ovid and Cochrane put a few lines above the first record. An open quote there would be a cell of CSV.
-_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:(?:[^"\r\n]|"[^"\r\n]*")++\s++){0,12}?TY +- ')
-
-
-def is_smi(source: Source) -> bool:
-    return source.suffix in (".smi", ".smiles", ".ism", ".can", ".cxsmiles")
-
-
-def is_sdf(source: Source) -> bool:
-    return source.suffix in (".sdf", ".sd") or bool(_COUNTS_LINE.match(source.read(0, 1000)))
 
 
 def read_smi(source: Source, options: ReadOptions) -> ColumnTable:
@@ -75,16 +67,11 @@ def read_smi(source: Source, options: ReadOptions) -> ColumnTable:
         widths = {len(_FIELD.findall(line)) for line in lines[: 1 if has_header else None]}
         source = source.rewritten(_with_tabs(source, widths.pop() if len(widths) == 1 else 2))
         options = replace(options, quotes=False)
-    table = read_delimited(
-        source,
-        replace(options, separator=separator or "\t", header=has_header),
-        names=() if has_header or options.header is False else ("smiles", "name"),
-    )
+    names = () if has_header or options.header is False else ("smiles", "name")
+    table = read_delimited(source, replace(options, separator=separator or "\t", header=has_header), names)
     named = [name for name in table.columns if "smi" in name.lower()]
     if has_header and options.header is None and not any(map(_HEADING.search, table.columns)):
-        table.notes += (
-            f"The first row of {source.name} was read as column names. If it is data, use --no-header.",
-        )
+        table.notes += (read_as_names(source.name),)
     if table.columns[0] == "smiles" and not has_header:
         table.aliases = dict(zip(("column_1", "column_2"), table.columns, strict=False))
     table.hints[(named or table.columns)[0]] = "smiles"
@@ -106,7 +93,7 @@ def _with_tabs(source: Source, width: int) -> Iterator[bytes]:
         yield "".join(rows).encode()
 
 
-def read_sdf(source: Source, options: ReadOptions) -> ColumnTable:
+def read_sdf(source: Source) -> ColumnTable:
     """Each record gives its SMILES, its title as `name`, and its properties."""
     base = optional_module("rdkit.rdBase", needed_for="An SDF file", extra="smiles")
     chemistry = optional_module("rdkit.Chem", needed_for="An SDF file", extra="smiles")
@@ -114,15 +101,18 @@ def read_sdf(source: Source, options: ReadOptions) -> ColumnTable:
     records = records if records[-1].strip() else records[:-1]
     with base.BlockLogs():
         rows = [_compound(source, number, record, chemistry) for number, record in enumerate(records, 1)]
-    bad = [row for row, cells in enumerate(rows) if not cells.get("smiles")]
+    bad = [row for row, own in enumerate(rows, 1) if not own["smiles"]]
     if len(bad) == len(rows):
         raise InputError(f"RDKit finds no molecule in {source.name}. Check that it is SDF, and whole.")
-    notes = [
-        f"RDKit cannot read the molecule of record {listing((row + 1 for row in bad), 20)} in {source.name} "
-        "(counting from 1), so its SMILES is blank."
-    ] * bool(bad)
-    names = list(dict.fromkeys(["smiles", *(name for row in rows for name in row)]))
-    return table_of_records(source.name, names, rows, options, notes=notes, hints={"smiles": "smiles"})
+    note = f"RDKit cannot read the molecule of record {listing(bad, 20)} in {source.name} (counting from 1)"
+    notes = (f"{note}, so its SMILES is blank.",) if bad else ()
+    return _table(source, list(dict.fromkeys(chain(*rows))), rows, notes=notes, hints={"smiles": "smiles"})
+
+
+def _table(source: Source, names: list[str], rows: list[dict[str, str]], **about: Any) -> ColumnTable:
+    limits.check_sheet(source.name, len(rows), len(names))
+    columns = {name: cells.from_texts(row.get(name, "") for row in rows) for name in names}
+    return held_table(source.name, columns, **about)
 
 
 def _compound(source: Source, number: int, record: str, chemistry: Any) -> dict[str, str]:
@@ -140,11 +130,7 @@ def _compound(source: Source, number: int, record: str, chemistry: Any) -> dict[
     return row
 
 
-def is_ris(source: Source) -> bool:
-    return source.suffix == ".ris" or bool(_START.match(source.read(0, 4096)))
-
-
-def read_ris(source: Source, options: ReadOptions) -> ColumnTable:
+def read_ris(source: Source) -> ColumnTable:
     import rispy
 
     text = _text(source)
@@ -152,14 +138,10 @@ def read_ris(source: Source, options: ReadOptions) -> ColumnTable:
     tags = {tag: tag for tag in _TAGS}
     records = rispy.loads(text, mapping=tags, list_tags=set(tags) - {"TY"}, delimiter_tags_mapping={})
     _require_all(source, text, len(records))
-    return _table(source, [_reference(record, _COLUMNS) for record in records], options)
+    return _references(source, records, _COLUMNS)
 
 
-def is_pubmed(source: Source) -> bool:
-    return bool(re.match(rb"(?:\xef\xbb\xbf)?\s*PMID- *\d", source.read(0, 4096)))
-
-
-def read_pubmed(source: Source, options: ReadOptions) -> ColumnTable:
+def read_pubmed(source: Source) -> ColumnTable:
     records: list[dict[str, Any]] = []
     for tag, value in _PUBMED_FIELD.findall(_text(source).lstrip()):
         if tag == "PMID":
@@ -168,7 +150,7 @@ def read_pubmed(source: Source, options: ReadOptions) -> ColumnTable:
             records[-1]["DOI"] = value.split()[0]
         else:
             records[-1].setdefault(tag, []).append(value[:4] if tag == "DP" else " ".join(value.split()))
-    return _table(source, [_reference(record, _PUBMED_COLUMNS) for record in records], options)
+    return _references(source, records, _PUBMED_COLUMNS)
 
 
 def _text(source: Source) -> str:
@@ -176,12 +158,19 @@ def _text(source: Source) -> str:
     return re.sub(r"\r\n?", "\n", source.text().replace("\ufeff", ""))
 
 
-def _table(source: Source, rows: list[dict[str, str]], options: ReadOptions) -> ColumnTable:
-    prose = [name for name in _PROSE if any(name in row for row in rows)]
-    present = dict.fromkeys(name for row in rows for name in row)
-    names = [*filter(present.__contains__, _COLUMNS), *sorted(present.keys() - _COLUMNS.keys())]
-    hints = {name: "text" if name in prose else "aside" for name in names} if prose else {}
-    return table_of_records(source.name, names, rows, options, hints=hints)
+def _references(source: Source, records: list[Any], columns: dict[str, tuple[str, ...]]) -> ColumnTable:
+    rows = []
+    for record in records:
+        lines = {tag: list(filter(None, [v] if isinstance(v, str) else v)) for tag, v in record.items()}
+        row = {}
+        for name, tags in columns.items():
+            if tag := next(filter(lines.get, tags), None):
+                row[name] = (" " if name in _PROSE else "; ").join(lines.pop(tag))
+        rows.append(row | {tag: "; ".join(values) for tag, values in lines.items() if values})
+    present = set(chain(*rows))
+    names = [*filter(present.__contains__, _COLUMNS), *sorted(present - _COLUMNS.keys())]
+    hints = {name: "text" if name in _PROSE else "aside" for name in names}
+    return _table(source, names, rows, hints=hints if present.intersection(_PROSE) else {})
 
 
 def _require_all(source: Source, text: str, count: int) -> None:
@@ -195,12 +184,3 @@ def _require_all(source: Source, text: str, count: int) -> None:
             f"{source.name} is not whole RIS near line {line:,}: each record starts with a line 'TY  - ' "
             "and ends with a line 'ER  - '. Mend it there, or export it again."
         )
-
-
-def _reference(record: dict[str, str | list[str]], columns: dict[str, tuple[str, ...]]) -> dict[str, str]:
-    lines = {tag: list(filter(None, [v] if isinstance(v, str) else v)) for tag, v in record.items()}
-    row = {}
-    for name, tags in columns.items():
-        if tag := next((tag for tag in tags if lines.get(tag)), None):
-            row[name] = (" " if name in _PROSE else "; ").join(lines.pop(tag))
-    return row | {tag: "; ".join(values) for tag, values in lines.items() if values}

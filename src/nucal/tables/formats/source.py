@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, BinaryIO
@@ -19,20 +18,24 @@ from nucal.tables import limits
 
 PIECE_BYTES = 2**22
 HELD_BYTES = 2**25
+PICKLE = "made of pickled Python objects, which nucal never opens because they can run code"
 
 
-@dataclass(frozen=True)
 class Source:
-    name: str  # Quoted, for messages.
-    suffix: str
-    path: Path
-    scratch: Scratch | None = None  # Set if `path` is our copy, which other machines cannot see.
-    stamp: tuple[int, int] = field(init=False, repr=False)
+    """The file at `given`, or else `pieces` under its name, in a copy that other machines cannot see."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "stamp", self._current_stamp())
+    def __init__(self, given: Path, pieces: Iterable[bytes] | None = None) -> None:
+        self.given, self.name = given, "Standard input" if str(given) == "-" else repr(str(given))
+        self.suffix = Path(given.name.lower().removesuffix(".gz")).suffix
+        self.path, self.scratch = given.absolute(), None
+        if pieces is not None:
+            self.scratch = Scratch()
+            self.path = self.scratch.path
+            for piece in pieces:
+                self.scratch.append(piece)
+        self.size, self._modified = self._stamp()
 
-    def _current_stamp(self) -> tuple[int, int]:
+    def _stamp(self) -> tuple[int, int]:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
@@ -47,12 +50,8 @@ class Source:
                 f"{self.name} is not found at {str(self.path)!r} any more. "
                 "Leave it in place; Dask workers must see it at the same path."
             )
-        if self._current_stamp() != self.stamp:
+        if self._stamp() != (self.size, self._modified):
             raise InputError(f"{self.name} changed while it was in use. Run again when it is complete.")
-
-    @property
-    def size(self) -> int:
-        return self.stamp[0]
 
     @property
     def is_shared(self) -> bool:
@@ -74,57 +73,53 @@ class Source:
         limits.check_unpacked(self.name, self.size, self.size, limits.MAX_WORKBOOK_BYTES)
         return self.read(0, self.size).decode("utf-8-sig")
 
-    def pieces(self) -> Iterator[bytes]:
-        with self.open() as file:
-            yield from in_pieces(file)
+    def pieces(self, stop: int | None = None) -> Iterator[bytes]:
+        stop = self.size if stop is None else stop
+        return (self.read(start, min(PIECE_BYTES, stop - start)) for start in range(0, stop, PIECE_BYTES))
 
     def line_at(self, offset: int) -> int:
         """Return the number, from 1, of the line that holds the byte at `offset`."""
-        starts = range(0, offset, PIECE_BYTES)
-        pieces = (self.read(start, min(PIECE_BYTES, offset - start)) for start in starts)
-        return 1 + sum(piece.count(b"\n") or piece.count(b"\r") for piece in pieces)
+        return 1 + sum(piece.count(b"\n") or piece.count(b"\r") for piece in self.pieces(offset))
 
     def rewritten(self, pieces: Iterable[bytes]) -> "Source":
-        """Return the same source with other content, in a temporary file."""
-        return _copy(self.name, self.suffix, pieces)
+        return Source(self.given, pieces)
+
+    @contextmanager
+    def parsed(self, *damage: type[Exception]) -> Iterator[BinaryIO]:
+        """Yield the open file to a library, whose errors of these kinds mean that the file is damaged."""
+        damage += (zipfile.BadZipFile, zlib.error, EOFError)
+        try:
+            with self.open() as file:
+                yield file
+        except InputError:
+            raise
+        except damage as error:
+            cause = f"{self.name} is damaged or cut short ({str(error)[:200]!r})"
+            raise InputError(f"{cause}. Save or copy it again.") from error
 
     @contextmanager
     def archive(self) -> Iterator[zipfile.ZipFile]:
-        try:
-            with zipfile.ZipFile(self.path) as archive:
-                yield archive
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise damaged(self.name, error) from error
+        with self.parsed(RuntimeError) as file, zipfile.ZipFile(file) as archive:
+            yield archive
 
 
-def in_pieces(file: IO[bytes]) -> Iterator[bytes]:
+def in_pieces(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
     return iter(partial(file.read, PIECE_BYTES), b"")
 
 
-def _copy(name: str, suffix: str, pieces: Iterable[bytes]) -> Source:
-    scratch = Scratch()
-    for piece in pieces:
-        scratch.append(piece)
-    return Source(name, suffix, scratch.path, scratch)
-
-
-def damaged(name: str, error: BaseException) -> InputError:
-    return InputError(f"{name} is damaged or cut short ({str(error)[:200]!r}). Save or copy it again.")
+def refused(source: Source, kind: str) -> InputError:
+    return InputError(f"{source.name} is {kind}. Save the data as CSV, Parquet, JSON Lines, xlsx or .npy.")
 
 
 def open_source(path: Path) -> Source:
     """Open a file, a pipe or "-" for standard input, and undo gzip."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    name = repr(str(path))
     if str(path) == "-":
-        source = _copy("Standard input", suffix, in_pieces(sys.stdin.buffer))
-    elif path.is_file():
-        source = Source(name, suffix, path.absolute())
+        source = Source(path, in_pieces(sys.stdin.buffer))
     elif path.is_char_device() or path.is_block_device():
-        raise InputError(f"{name} is a device. Give a file, or - for standard input.")
+        raise InputError(f"{str(path)!r} is a device. Give a file, or - for standard input.")
     else:
-        with path.open("rb") as pipe:
-            source = _copy(name, suffix, in_pieces(pipe))
+        with path.open("rb") as file:
+            source = Source(path, None if path.is_file() else in_pieces(file))
     if source.read(0, 2) == b"\x1f\x8b":
         source = source.rewritten(_unpacked(source))
     if not source.size:
@@ -133,15 +128,10 @@ def open_source(path: Path) -> Source:
 
 
 def _unpacked(source: Source) -> Iterator[bytes]:
-    total = 0
-    try:
-        with source.open() as packed, gzip.open(packed) as file:
-            while piece := file.read(PIECE_BYTES):
-                total += len(piece)
-                limits.check_unpacked(source.name, packed.tell(), total, limits.MAX_STREAM_BYTES)
-                yield piece
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise damaged(source.name, error) from error
+    with source.parsed(gzip.BadGzipFile) as packed, gzip.open(packed) as file:
+        for piece in in_pieces(file):
+            limits.check_unpacked(source.name, packed.tell(), file.tell(), limits.MAX_STREAM_BYTES)
+            yield piece
 
 
 def natural_order(path: Path) -> list[Any]:

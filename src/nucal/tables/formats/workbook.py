@@ -15,7 +15,7 @@ from nucal.pools.blocks import Held
 from nucal.tables import cells, limits
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.grid import HEAD_ROWS, find_layout, grid_table
-from nucal.tables.formats.source import Source, damaged, in_pieces
+from nucal.tables.formats.source import Source, in_pieces
 from nucal.tables.table import ReadOptions
 
 Sheet = list[list[Any]]
@@ -32,32 +32,18 @@ _AS_TEXT = b'<xf numFmtId="49" fontId="0" fillId="0" borderId="0" xfId="0" apply
 
 def read_workbook(source: Source, options: ReadOptions) -> ColumnTable:
     _check_size(source)
-    try:
-        with source.open() as file, CalamineWorkbook.from_filelike(file) as book:
-            titles = _candidates(book, options.sheet)
-            sheets = {t: book.get_sheet_by_name(t).to_python(skip_empty_area=False) for t in titles}
-    except CalamineError as error:
-        raise damaged(source.name, error) from error
-    title, notes = _choose(source.name, sheets)
-    rows = sheets[title]
-    if options.error_cells:
-        _restore_errors(source, title, rows)
-    filled = [place for place, row in enumerate(rows) if row.count("") < len(row)]
-    head = rows[: filled[: HEAD_ROWS + (options.skip_rows or 0)][-1] + 1]
-    layout = find_layout(source.name, [[cells.spell(cell) for cell in row] for row in head], options)
+    with source.parsed(CalamineError) as file, CalamineWorkbook.from_filelike(file) as book:
+        title, rows, notes = _chosen_sheet(source.name, book, options.sheet)
+    if options.error_cells:  # calamine gives cells such as #DIV/0! as blanks.
+        with source.archive() as archive:
+            for letters, number, text in _ERROR_CELL.findall(archive.read(_part_of(archive, title))):
+                rows[int(number) - 1][_column_number(letters) - 1] = text.decode(errors="replace")
+    layout = find_layout(source.name, (list(map(cells.spell, row)) for row in rows), options)
+    layout.notes[:0] = notes
     body = zip(*rows[layout.first_data_row :], strict=True)
-    block = pa.table({str(place): _column(values) for place, values in enumerate(body)})
-    table = grid_table(source, [Held([block])], layout, options, hold=True)
-    table.notes = (*notes, *table.notes)
-    return table
-
-
-def _restore_errors(source: Source, title: str, rows: Sheet) -> None:
-    """Put back the cells such as #DIV/0!, which calamine gives as blanks."""
-    with source.archive() as archive:
-        content = archive.read(_part_of(archive, title))
-    for letters, number, text in _ERROR_CELL.findall(content):
-        rows[int(number) - 1][_column_number(letters) - 1] = text.decode(errors="replace")
+    columns = (cells.from_values([None if cell == "" else cell for cell in column]) for column in body)
+    block = pa.table({str(place): column for place, column in enumerate(columns)})
+    return grid_table(source, [Held([block])], layout, None)
 
 
 def _part_of(archive: ZipFile, title: str) -> str:
@@ -68,33 +54,24 @@ def _part_of(archive: ZipFile, title: str) -> str:
     return "xl/" + target.removeprefix("/").removeprefix("xl/")
 
 
-def _column(values: tuple[Any, ...]) -> cells.Column:
-    return cells.from_values([None if value == "" else value for value in values])
-
-
-def _candidates(book: CalamineWorkbook, wanted: str | None) -> list[str]:
-    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+def _chosen_sheet(name: str, book: CalamineWorkbook, wanted: str | None) -> tuple[str, Sheet, list[str]]:
+    """Take the `wanted` sheet, else that of picks, else the one that is far larger than any other."""
+    every = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
-        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    named = [sheet.name for sheet in sheets if sheet.name.casefold() == wanted.casefold()]
-    if not named:
-        raise unknown_name("sheet", wanted, [sheet.name for sheet in sheets])
-    return named
-
-
-def _choose(name: str, sheets: dict[str, Sheet]) -> tuple[str, list[str]]:
-    """Take the sheet of picks, or else the one that is far larger than any other."""
+        titles = [sheet.name for sheet in every if sheet.visible == SheetVisibleEnum.Visible]
+    elif not (titles := [sheet.name for sheet in every if sheet.name.casefold() == wanted.casefold()]):
+        raise unknown_name("sheet", wanted, [sheet.name for sheet in every])
+    sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
     sizes = {title: sum(len(row) - row.count("") for row in rows) for title, rows in sheets.items()}
     titles = sorted(filter(sizes.__getitem__, sizes), key=sizes.__getitem__, reverse=True)
     if not titles:
-        raise InputError(f"{name} is empty: it has 0 rows of data. Give it at least one row.")
-    if len(titles) == 1:
-        return titles[0], []
+        raise limits.empty(name)
     likely = [title for title in titles if any("nucal_label" in row for row in sheets[title][:HEAD_ROWS])]
     likely = likely or [title for title in titles if _MAIN_SHEET_FACTOR * sizes[title] > sizes[titles[0]]]
     if len(likely) > 1:
         raise InputError(f"{name} has tables on the sheets {listing(likely)}. Choose one with --sheet.")
-    return likely[0], [f"Read the sheet {likely[0]!r} of {name}. For another, use --sheet."]
+    note = f"Read the sheet {likely[0]!r} of {name}. For another, use --sheet."
+    return likely[0], sheets[likely[0]], [note] * (len(titles) > 1)
 
 
 def _check_size(source: Source) -> None:
@@ -128,12 +105,12 @@ def with_other_sheets(single: bytes, former: bytes) -> bytes:
         with CalamineWorkbook.from_filelike(io.BytesIO(former)) as book:
             if len(book.sheet_names) < 2:
                 return single
-            sheets = {title: book.get_sheet_by_name(title).to_python() for title in _candidates(book, None)}
+            title, *_ = _chosen_sheet("The workbook", book, None)
     except CalamineError:  # It is a workbook only by name.
         return single
     with ZipFile(io.BytesIO(single)) as ours, ZipFile(io.BytesIO(former)) as theirs:
         parts = {name: theirs.read(name) for name in theirs.namelist()}
-        target = _part_of(theirs, _choose("The workbook", sheets)[0])
+        target = _part_of(theirs, title)
         sheet = ours.read("xl/worksheets/sheet1.xml")
         texts = re.findall(rb"<si>(.*?)</si>", ours.read("xl/sharedStrings.xml"), re.DOTALL)
     sheet = re.sub(rb't="s"><v>(\d+)</v>', lambda at: b't="inlineStr"><is>%s</is>' % texts[int(at[1])], sheet)

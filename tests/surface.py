@@ -4,11 +4,10 @@ import dataclasses
 import inspect
 
 import numpy as np
-import typer
 from sklearn.datasets import load_digits
 
 import nucal
-from nucal.cli.main import app
+from nucal.cli.main import built
 
 NAMED_STRATEGIES = ("nuclear", "discrepancy", "mmd", "variance", "coverage", "random", "kmeans", "kcenter")
 
@@ -68,7 +67,7 @@ def python_lines():
 
 
 def command_lines():
-    root = typer.main.get_command(app)
+    root = built()
     for name, command in {"": root, **root.commands}.items():
         for parameter in command.params:
             for flag in (*parameter.opts, *parameter.secondary_opts):

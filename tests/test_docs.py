@@ -17,15 +17,14 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 import nucal
-from nucal.cli.main import app, main
+from nucal.cli.main import built, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PACKAGE = Path(nucal.__file__).parent
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = built().commands
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")

@@ -8,14 +8,13 @@ import warnings
 from pathlib import Path
 
 import pytest
-import typer
 from cli_tools import write
 
 import nucal
-from nucal.cli.main import app
+from nucal.cli.main import built
 from nucal.errors import optional_module
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = built().commands
 MANUAL = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
 
 
@@ -135,6 +134,12 @@ def test_force_keeps_labels_in_other_forms(export, pool, run):
     Path("a.json").write_text(export)
     run("select pool.csv --budget 2 -o a.json --force")
     assert Path("a.json.bak").read_text() == export
+
+
+def test_a_dash_prints_a_table_that_is_otherwise_left_out(labelled, run):
+    plain, more = (run(f"estimate pool.csv --labels picks.csv --id id {flag}").out for flag in ("", "-o -"))
+    assert "share" in more.removeprefix(plain).splitlines()[0].split(",")
+    assert not Path("-").exists()
 
 
 def test_a_report_is_not_written_under_the_name_of_a_table(pool, refused):

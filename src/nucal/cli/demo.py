@@ -1,13 +1,11 @@
 """nucal demo"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument
+from typing import TYPE_CHECKING
 
 import nucal
-from nucal.cli import options
-from nucal.cli.terminal import print_findings, print_lines, say
+from nucal.cli.flags import FORCE, SEED, argument, takes
+from nucal.cli.terminal import print_lines, say
 from nucal.progress import track
 from nucal.tables.writing import make_folder
 from nucal.wording import shell_word
@@ -35,12 +33,8 @@ _NEXT_STEPS = (
 _PAGE = "nucal label pool.csv -o mine.csv --classes 0,1,2,3,4,5,6,7,8,9"
 
 
-def demo(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where the files go.")] = Path("nucal-demo"),
-    *,
-    seed: options.Seed = 0,
-    force: options.Force = False,
-) -> None:
+@takes(argument("folder", "[DIR]", "Where the files go.", Path("nucal-demo")), SEED, FORCE)
+def demo(folder: Path, seed: int, force: bool) -> None:
     """Do the whole job on handwritten digits.
 
     They come with scikit-learn, so nothing is downloaded. The files stay, to try the other commands on.
@@ -75,29 +69,21 @@ def demo(
         _accuracy(nucal.predict(encoded, rows, truth[rows], task="classification", seed=seed), truth)
         for rows in track(draws, "Trying random picks")
     ]
-    _tell(folder, _accuracy(prediction, truth), by_chance)
+    spread = f"mean of {len(by_chance)}, from {min(by_chance):.1%} to {max(by_chance):.1%}"
+    lines = [
+        f"\nAccuracy on the other images, from {BUDGET} labels:",
+        f"  nucal's picks  {_accuracy(prediction, truth):.1%}",
+        f"  random picks   {np.mean(by_chance):.1%}  ({spread})",
+        f"\nIn {folder}:",
+        *(f"  {name:17}{holds}" for name, holds in _FILES.items()),
+        f"\nTry next:\n  cd {shell_word(str(folder))}",
+        *(f"  {command}" for command in _NEXT_STEPS),
+        f"\nOr label the digits yourself, as pictures in your browser:\n  {_PAGE}",
+    ]
+    print_lines(f"{line}\n" for line in lines)
 
 
 def _accuracy(prediction: "nucal.Prediction", truth: "Array") -> float:
     """Return the share of right answers among the rows whose labels the model has not seen."""
     is_right = prediction.predictions == truth
     return float((is_right.sum() - is_right[prediction.rows].sum()) / (len(truth) - len(prediction.rows)))
-
-
-def _tell(folder: Path, ours: float, by_chance: list[float]) -> None:
-    spread = f"mean of {len(by_chance)}, from {min(by_chance):.1%} to {max(by_chance):.1%}"
-    print_findings(
-        [
-            "",
-            f"Accuracy on the other images, from {BUDGET} labels:",
-            f"  nucal's picks  {ours:.1%}",
-            f"  random picks   {sum(by_chance) / len(by_chance):.1%}  ({spread})",
-            "",
-            f"In {folder}:",
-            *(f"  {name:17}{holds}" for name, holds in _FILES.items()),
-            "",
-            "Try next:",
-        ]
-    )
-    print_lines(f"  {command}\n" for command in [f"cd {shell_word(str(folder))}", *_NEXT_STEPS])
-    print_lines(["\nOr label the digits yourself, as pictures in your browser:\n", f"  {_PAGE}\n"])

@@ -1,107 +1,118 @@
-"""The flags and the steps around the one call that a command makes on a `Campaign`."""
+"""The steps around the one call that a command makes on a `Campaign`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import wraps
+from inspect import Parameter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import nucal
-from nucal.cli import options
-from nucal.cli.options import Command, TableFlags, flag, number_flag
-from nucal.cli.terminal import print_lines
+from nucal.cli import flags
+from nucal.cli.flags import Command
+from nucal.cli.terminal import print_lines, say
 from nucal.errors import InputError
+from nucal.features.options import EncodeOptions
 from nucal.tables.writing import csv_lines
 
 if TYPE_CHECKING:
-    from nucal.kernels import Kernel
+    from nucal.labels.outputs import Outputs
     from nucal.tables.table import Table
 
-_KERNELS = "gaussian, laplacian, linear, polynomial, cosine, tanimoto or precomputed."
-_BANDWIDTH = "Of the gaussian or laplacian kernel. Taken from the data if not given."
+STANDARD_OUTPUT = Path("-")
 
 
-@dataclass(kw_only=True)
+def runs_job(*own: Parameter, running: Iterable[Parameter] = flags.RUNNING) -> Callable[[Command], Command]:
+    """Give a command its `own` flags and the shared ones. It gets a `Job`, and what that leaves."""
+    passed = {each.name for each in own} - {"labels", "output", "candidates"}
+
+    def declare(command: Command) -> Command:
+        @flags.takes(*own, *running, flags.SEED, *flags.LABELLING, *flags.ENCODING, *flags.READING)
+        @wraps(command)
+        def run(**given: Any) -> None:
+            from nucal.validation import check_description
+
+            check_description(given.get("describe"), given.get("find"))
+            command(Job(given), **{name: given[name] for name in passed})
+
+        return run
+
+    return declare
+
+
 class Job:
-    """Each field is a flag of every command that is decorated with `runs_job`."""
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.given = given  # Every flag's value, by its keyword.
+        self.labels: list[str] = given.get("labels") or []
+        self.force: bool = given.get("force", False)
+        self.prints_table = given.get("output") in (STANDARD_OUTPUT, Path("/dev/stdout"))
+        self.output: Path | None = None if self.prints_table else given.get("output")
 
-    task: options.Task = None
-    kernel: Annotated[str | None, flag("--kernel", "NAME", _KERNELS)] = None
-    bandwidth: Annotated[float | None, number_flag("--bandwidth", "B", _BANDWIDTH)] = None
-    seed: options.Seed = 0
-    scheduler: options.Scheduler = None
-    report: Annotated[Path | None, flag("--report", "FILE.html", "Also write a page that works offline.")] = (
-        None
-    )
-    force: options.Force = False
-    flags: TableFlags
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those for `Campaign`. A column of costs is ignored from the start, as earlier picks record it."""
+        encoding, cost = self._values(*flags.ENCODING), self.given.get("cost")
+        encoder = EncodeOptions(scale=not encoding.pop("no_scale"), **encoding)
+        if cost is not None and cost not in dict(encoder.roles()):
+            encoder = replace(encoder, ignore=[*(encoder.ignore or ()), cost])
+        made = {"encoder": encoder, "kernel": self._kernel(), "candidates": self.given.get("candidates")}
+        return self._values(flags.SEED, *flags.LABELLING, *flags.READING) | made
 
-    def check_files(self, outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:
+    @property
+    def has_start(self) -> bool:
+        """Whether there are labels, or other flags give something to start from."""
+        return any(self.given[name] for name in ("labels", "properties", "classes", "guess"))
+
+    def require_labels(self) -> None:
+        if not self.has_start:
+            raise InputError("Missing option '--labels'. Name a file of labels, or a column of the pool.")
+
+    def checked(self, outputs: Iterable[Path | None], *inputs: Path | str | None) -> "Outputs":
         """Refuse, before any slow work, a name that cannot be written to."""
         from nucal.campaign.setup import paths_among
         from nucal.labels.outputs import Outputs
 
-        Outputs(outputs, self.report, inputs=paths_among(*inputs), force=self.force)
-
-    @property
-    def has_start(self) -> bool:
-        return any(self.flags[name] for name in ("properties", "classes", "guess"))
-
-    def required(self, labels: list[str] | None) -> list[str]:
-        """Return the sources of labels. There may be none if other flags give something to start from."""
-        if not (labels or self.has_start):
-            raise InputError("Missing option '--labels'. Name a file of labels, or a column of the pool.")
-        return labels or []
+        read = paths_among(*inputs, *self.labels)
+        return Outputs(outputs, self.given["report"], inputs=read, force=self.force)
 
     def read(self, path: Path) -> "Table":
-        """Read a table as the reading flags say."""
         from nucal.features.encoded import read_noting
         from nucal.tables.table import ReadOptions
 
-        reading = {name: self.flags[name] for name in options.names_in(options.ReadingFlags)}
-        return read_noting(path, ReadOptions(**reading))
-
-    def campaign(self, pool: Any, labels: list[str], **keywords: Any) -> "nucal.Campaign":
-        keywords = self.flags | {"task": self.task, "kernel": self._kernel(), "seed": self.seed} | keywords
-        return nucal.Campaign(pool, labels, **keywords)
+        return read_noting(path, ReadOptions(**self._values(*flags.READING)))
 
     @contextmanager
-    def opened(self, pool: Path, labels: list[str], **keywords: Any) -> Iterator["nucal.Campaign"]:
+    def opened(self, pool: Path) -> Iterator["nucal.Campaign"]:
         """Yield the campaign, with its files read on the Dask scheduler if one is named."""
         from nucal.pools.cluster import connected
 
-        with connected(self.scheduler):
-            yield self.campaign(pool, labels, **keywords)
+        with connected(self.given["scheduler"]):
+            yield nucal.Campaign(pool, self.labels, **self.keywords)
 
-    def write_table(
-        self, campaign: "nucal.Campaign", result: Any, output: Path | None, probabilities: bool = False
-    ) -> None:
-        """Write a result's table to `output`, or as CSV to standard output."""
+    def write(self, campaign: "nucal.Campaign", result: Any, *remarks: str, wrote: str = "") -> None:
+        """Write any table that is asked for, the remarks, and any report. `wrote` is said of a file."""
         from nucal.campaign.campaign import table_of
 
-        if output is None:
+        probabilities = self.given.get("probabilities", False)
+        if self.prints_table:
             print_lines(csv_lines(table_of(campaign, result, probabilities)))
-        else:
-            campaign.export(result, output, force=self.force, probabilities=probabilities)
+        elif self.output:
+            campaign.export(result, self.output, force=self.force, probabilities=probabilities)
+        say(*remarks, *[wrote] * bool(wrote and self.output))
+        if self.given["report"]:
+            campaign.report(result, self.given["report"], force=self.force)
 
-    def write_report(self, campaign: "nucal.Campaign", result: Any) -> None:
-        if self.report is not None:
-            campaign.report(result, self.report, force=self.force)
+    def _values(self, *group: Parameter) -> dict[str, Any]:
+        return {each.name: self.given[each.name] for each in group}
 
-    def _kernel(self) -> "Kernel | None":
-        """Return the kernel that --kernel and --bandwidth ask for, or None to leave it open."""
+    def _kernel(self) -> Any:
         from nucal.kernels.binding import as_kernel
         from nucal.kernels.standard import Radial
 
-        if self.bandwidth is None:
-            return None if self.kernel is None else as_kernel(self.kernel)
-        if not isinstance(kernel := as_kernel(self.kernel), Radial):
-            raise InputError(
-                f"The {self.kernel} kernel has no bandwidth. Drop --bandwidth, or use --kernel gaussian."
-            )
-        return replace(kernel, bandwidth=self.bandwidth)
-
-
-def runs_job(command: Command) -> Command:
-    """Give a command the flags of `Job` and of `reads_table`, as its keyword-only parameter `job`."""
-    return options.reads_table(options.with_flags(command, "job", [Job], Job))
+        name, bandwidth = self.given.get("kernel"), self.given.get("bandwidth")
+        if bandwidth is None:
+            return name
+        if not isinstance(kernel := as_kernel(name), Radial):
+            raise InputError(f"The {name} kernel has no bandwidth. Drop --bandwidth or --kernel.")
+        return replace(kernel, bandwidth=bandwidth)

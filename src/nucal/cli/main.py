@@ -4,7 +4,6 @@ Commands import the library inside their functions, so that `nucal --help` does 
 """
 
 import atexit
-import copy
 import gc
 import signal
 import sys
@@ -17,11 +16,9 @@ import typer
 from typer.core import TyperGroup
 
 import nucal
-from nucal.cli.agreement import agreement
-from nucal.cli.assess import assess
 from nucal.cli.compare import compare
 from nucal.cli.demo import demo
-from nucal.cli.estimate import estimate
+from nucal.cli.findings import agreement, assess, estimate
 from nucal.cli.label import label
 from nucal.cli.predict import predict
 from nucal.cli.reproduce import reproduce
@@ -36,6 +33,9 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 _ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_COMMANDS = demo, label, select, predict, assess, estimate, agreement, compare, reproduce
+_SETTINGS = {"help_option_names": ["-h", "--help"]}
+_VERSION = typer.Option("--version", help="Print the version.")
 
 
 class _Commands(TyperGroup):
@@ -90,50 +90,30 @@ def _explained(error: BaseException) -> tuple[str, int]:
     if isinstance(error, InputError | MissingExtraError):
         return f"Error: {error}", BAD_INPUT
     if isinstance(error, OSError) and error.filename:
-        return (
-            f"Error: Cannot use {error.filename}: {error.strerror}. Check the name and its rights.",
-            BAD_INPUT,
-        )
+        return f"Error: Cannot use {error.filename}: {error.strerror}. Check its name and rights.", BAD_INPUT
     if isinstance(error, MemoryError):
         return "Error: Out of memory. Use fewer rows or columns, or a machine with more memory.", OUR_FAULT
     trace = "".join(traceback.format_exception(error))
     return f"{trace}This is a fault in nucal, not in your input. Please report it.", OUR_FAULT
 
 
-app = typer.Typer(cls=_Commands, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _nucal(context: typer.Context, version: Annotated[bool, _VERSION] = False) -> None:
+    """Choose which rows to label when labels are costly. Try: nucal demo"""
+    if version:
         print_lines([f"nucal {nucal.__version__}\n"])
         raise typer.Exit
-
-
-@app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
-def _nucal(
-    context: typer.Context,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Choose which rows to label when labels are costly. Try: nucal demo"""
     if context.invoked_subcommand is None:
         say(context.get_help())
         raise typer.Exit(BAD_INPUT)
 
 
-for _command in (demo, label, select, predict, assess, estimate, agreement, compare, reproduce):
-    app.command()(_command)
-
-
-def _narrowed(words: Sequence[str]) -> typer.Typer:
-    """Return the app with just the command that is asked for, since Typer is slow to build each one."""
-    narrow = copy.copy(app)
-    named = [
-        info for info in app.registered_commands if info.callback and info.callback.__name__ in words[:1]
-    ]
-    narrow.registered_commands = named or app.registered_commands
-    return narrow
+def built(words: Sequence[str] = ()) -> Any:
+    """Return the group with just the command that `words` ask for, if any, as Typer is slow to build each."""
+    app = typer.Typer(cls=_Commands, add_completion=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True, context_settings=_SETTINGS)(_nucal)
+    for command in [each for each in _COMMANDS if each.__name__ in words[:1]] or _COMMANDS:
+        app.command()(command)
+    return typer.main.get_command(app)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -141,7 +121,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is ours, and nearly all that it imports stays to its end.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
-    command = typer.main.get_command(_narrowed(sys.argv[1:] if arguments is None else arguments))
+    command = built(sys.argv[1:] if arguments is None else arguments)
     try:
         with naming_flags():
             status = command.main(arguments, prog_name="nucal", standalone_mode=False)

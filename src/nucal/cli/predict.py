@@ -2,72 +2,56 @@
 
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 import nucal
-from nucal.cli import options
-from nucal.cli.job import Job, runs_job
-from nucal.cli.options import flag
+from nucal.cli.flags import LABELS, POOL, READING, flag, switch
+from nucal.cli.job import STANDARD_OUTPUT, Job, runs_job
 from nucal.cli.terminal import print_lines, say
 from nucal.errors import InputError
 from nucal.tables.writing import check_format
 
 _MOST_CLASSES = 12
 _MOST_COLUMNS = 5
-_OUTPUT = "The predictions: .csv, .tsv, .xlsx or .parquet. Standard output if not given."
+_OUTPUT = "The predictions: .csv, .tsv, .xlsx, .parquet, or - for standard output."
+_WITH_LOAD = {"pool", "output", "probabilities", "load", "seed", "scheduler", "force"}  # The rest are to fit.
+_WITH_LOAD |= {"id", "embed", "device", "skip_bad_rows", *(each.name for each in READING)}
 
 
-@runs_job
-def predict(
-    pool: options.PoolFile,
-    *,
-    labels: options.Labels = None,
-    output: Annotated[Path | None, flag("--output", "FILE", _OUTPUT, "-o")] = None,
-    on: Annotated[Path | None, flag("--on", "NEW", "Predict this file's rows instead of the pool's.")] = None,
-    probabilities: Annotated[
-        bool, Option("--probabilities", help="Also write the runner-up, and each class's chance.")
-    ] = False,
-    save: Annotated[Path | None, flag("--save", "MODEL", "Also write the model to this file.")] = None,
-    load: Annotated[
-        Path | None, flag("--load", "MODEL", "Predict with this saved model, and no labels.")
-    ] = None,
-    model: Annotated[
-        str | None, flag("--model", "NAME", "auto (the default), ridge, or for classes svm or tuned.")
-    ] = None,
-    use_holdout: Annotated[
-        bool, Option("--use-holdout", help="Learn from the holdout too, and score it by cross-validation.")
-    ] = False,
-    job: Job,
-) -> None:
+@runs_job(
+    POOL,
+    LABELS,
+    flag("-o --output FILE", _OUTPUT, Path, STANDARD_OUTPUT),
+    flag("--on NEW", "Predict this file's rows instead of the pool's.", Path),
+    switch("--probabilities", "Also write the runner-up, and each class's chance."),
+    flag("--save MODEL", "Also write the model to this file.", Path),
+    flag("--load MODEL", "Predict with this saved model, and no labels.", Path),
+    flag("--model NAME", "auto (the default), ridge, or for classes svm or tuned."),
+    switch("--use-holdout", "Learn from the holdout too, and score it by cross-validation."),
+)
+def predict(job: Job, pool: Path, on: Path | None, save: Path | None, load: Path | None, **how: Any) -> None:
     """Fit a model to the labels, and predict every row.
 
     Example: nucal predict pool.csv --labels picks.csv -o predictions.csv
     """
-    output = options.file_or_none(output)
-    check_format(output)
-    job.check_files([output, save], [pool, on, load, *(labels or [])])
-    if load is not None:
-        _refuse_fitting(job, labels=labels, on=on, save=save, model=model, use_holdout=use_holdout)
-        _predict_with_saved(load, pool, output, probabilities, job)
+    check_format(job.output)
+    job.checked([job.output, save], pool, on, load)
+    if load:
+        _predict_with_saved(job, load, pool, how["probabilities"])
         return
     from nucal.campaign.campaign import origin_of, setup_of
 
-    with job.opened(pool, job.required(labels)) as campaign:
-        check_format(output, len(setup_of(campaign).table) if on is None else 0)
-        prediction = campaign.predict(model=model, on=on, use_holdout=use_holdout or None)
-        if save is not None:
-            prediction.save(save, force=job.force)
-        job.write_table(campaign, prediction, output, probabilities)
-        say(*prediction.summary(), *_details(prediction, bool(setup_of(campaign).table.columns)))
-        if output is not None:
-            origin = origin_of(campaign, prediction)
-            rows = origin.table if origin.other is None else origin.other
-            say(f"Wrote {len(rows):,} predictions to {output}.")
-        if save is not None:
+    job.require_labels()
+    with job.opened(pool) as campaign:
+        table = setup_of(campaign).table
+        check_format(job.output, 0 if on else len(table))
+        found = campaign.predict(model=how["model"], on=on, use_holdout=how["use_holdout"] or None)
+        if save:
+            found.save(save, force=job.force)
             say(f"Wrote the model to {save}. Give it to nucal predict as --load.")
-        job.write_report(campaign, prediction)
+        other = origin_of(campaign, found).other
+        wrote = f"Wrote {len(table if other is None else other):,} predictions to {job.output}."
+        job.write(campaign, found, *found.summary(), *_details(found, bool(table.columns)), wrote=wrote)
 
 
 def _details(prediction: Any, has_columns: bool) -> list[str]:
@@ -80,32 +64,22 @@ def _details(prediction: Any, has_columns: bool) -> list[str]:
     shares = list(prediction.importance.items()) if has_columns else []
     lines = str(scores).splitlines() if scores is not None and len(scores.classes) <= _MOST_CLASSES else []
     if len(shares) > 1:
-        leading = ", ".join(
-            f"{name!r} ({share:.0%})" for name, share in shares[:_MOST_COLUMNS] if share >= 0.01
-        )
-        lines.append(f"The answers depend most on {leading}.")
+        leading = (f"{name!r} ({share:.0%})" for name, share in shares[:_MOST_COLUMNS] if share >= 0.01)
+        lines.append(f"The answers depend most on {', '.join(leading)}.")
     return lines
 
 
-def _refuse_fitting(job: Job, **own: Any) -> None:
-    """Refuse the flags that only a new fit could use."""
-    fitting = own | {name: getattr(job, name) for name in ("task", "kernel", "bandwidth", "report")}
-    fitting |= {name: job.flags[name] for name in options.names_in(options.LabelFlags)}
-    encoding = job.flags["encoder"].stated().keys() - {"id", "embed", "skip_bad_rows"}
-    if given := [*(name for name, value in fitting.items() if value), *sorted(encoding)]:
-        name = "no-scale" if given[0] == "scale" else given[0].replace("_", "-")
-        raise InputError(f"--load takes a model that is fitted already. Leave out --{name}.")
-
-
-def _predict_with_saved(model: Path, rows: Path, output: Path | None, probabilities: bool, job: Job) -> None:
+def _predict_with_saved(job: Job, model: Path, rows: Path, probabilities: bool) -> None:
     from nucal.pools.cluster import connected
 
-    encoder = job.flags["encoder"]
-    saved = nucal.load(model, embed=encoder.embed, skip_bad_rows=encoder.skip_bad_rows, device=encoder.device)
+    given, output = job.given, job.output
+    if fitting := [name.replace("_", "-") for name in given if given[name] and name not in _WITH_LOAD]:
+        raise InputError(f"--load takes a model that is fitted already. Leave out --{fitting[0]}.")
+    saved = nucal.load(model, **{name: given[name] for name in ("embed", "skip_bad_rows", "device")})
     # Standard output gets the lines only once all are made, so that a failure prints none.
-    with connected(job.scheduler), tempfile.TemporaryDirectory(prefix="nucal-") as folder:
+    with connected(given["scheduler"]), tempfile.TemporaryDirectory(prefix="nucal-") as folder:
         table, path = job.read(rows), output or Path(folder, "predictions.csv")
-        findings = saved.export(table, path, probabilities=probabilities, id=encoder.id, force=job.force)
+        findings = saved.export(table, path, probabilities=probabilities, id=given["id"], force=job.force)
         if output is None:
             with path.open(encoding="utf-8-sig", newline="") as lines:
                 print_lines(lines)

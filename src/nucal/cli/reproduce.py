@@ -1,11 +1,9 @@
 """nucal reproduce: the paper's experiment, with its figures and its table."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
-
-from nucal.cli.options import Force, Jobs, Scheduler, Seed, flag
+from nucal.cli.flags import FORCE, JOBS, SCHEDULER, SEED, Several, flag, switch, takes
 from nucal.cli.terminal import print_lines, say
 from nucal.errors import InputError
 
@@ -15,24 +13,19 @@ if TYPE_CHECKING:
 _PAGE = "report.html"
 
 
-def reproduce(
-    data: Annotated[
-        Path | None, flag("--data", "DIR", "CSV files of numbers, each with two classes in a column 'label'.")
-    ] = None,
-    openml: Annotated[bool, Option("--openml", help="Download the paper's twelve sets from OpenML.")] = False,
-    only: Annotated[list[str] | None, flag("--only", "NAME", "Run just this data set. Repeatable.")] = None,
-    runs: Annotated[int, flag("--runs", "N", "Random splits of each set.")] = 100,
-    search: Annotated[
-        bool, Option("--search", help="Search for the hyperparameters even of sets that the paper lists.")
-    ] = False,
-    output: Annotated[Path, flag("--output", "DIR", "The folder for the results.", "-o")] = Path(
-        "reproduction"
-    ),
-    seed: Seed = 0,
-    jobs: Jobs = -1,
-    scheduler: Scheduler = None,
-    force: Force = False,
-) -> None:
+@takes(
+    flag("--data DIR", "CSV files of numbers, each with two classes in a column 'label'.", Path),
+    switch("--openml", "Download the paper's twelve sets from OpenML."),
+    flag("--only NAME", "Run just this data set. Repeatable.", Several),
+    flag("--runs N", "Random splits of each set.", int, 100),
+    switch("--search", "Search for the hyperparameters even of sets that the paper lists."),
+    flag("-o --output DIR", "The folder for the results.", Path, Path("reproduction")),
+    SEED,
+    JOBS,
+    SCHEDULER,
+    FORCE,
+)
+def reproduce(output: Path, jobs: int, scheduler: str | None, force: bool, **options: Any) -> None:
     """Run the experiment of the Nuclear Discrepancy paper.
 
     With neither --data nor --openml, nothing is downloaded and two generated sets are used.
@@ -44,12 +37,10 @@ def reproduce(
 
     if output.is_dir():
         check_outputs([output / name for name in (_PAGE, *reproduction.FILES)], force=force)
-    sets, source = _read(data, openml, only or [])
+    sets, source = _read(options.pop("data"), options.pop("openml"), options.pop("only") or [])
     say(source)
     with connected(scheduler, with_joblib=True):
-        outcomes = reproduction.reproduce(
-            sets, runs=runs, search=search, seed=seed, n_jobs=jobs, cache=output / "runs"
-        )
+        outcomes = reproduction.reproduce(sets, n_jobs=jobs, cache=output / "runs", **options)
 
     page = reproduction.reproduce_page(outcomes, source)
     for name, columns in reproduction.raw_tables(outcomes).items():

@@ -19,13 +19,15 @@ from starlette.types import Receive, Scope, Send
 
 from nucal.errors import InputError
 from nucal.labels.values import OWNER
-from nucal.web.links import Links
+from nucal.web.links import LOOPBACK, Links
 from nucal.web.routes import FOR_LABELLERS, Routes
 from nucal.web.session import Session
 from nucal.web.store import Store
+from nucal.wording import announce
 
 _SWITCH_SECONDS = 0.001  # A request waits this long for the interpreter, each time that the worker has it.
 _FILING_SECONDS = 0.1
+_EXPOSED = "Others on that network could read the rows and the links. Prefer an HTTPS proxy or an SSH tunnel."
 _STATIC = Path(__file__).with_name("static")
 # Stated here, since on Windows the registry's types are often wrong, and a browser then runs no module.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -53,6 +55,8 @@ def serve(session: Session, links: Links, *, port: int, browser: bool, on_ready:
     ports = [port or links.port] if links.public else [port or links.port, links.port, 0]
     with _listening(links.host, ports) as listener:
         links.keep(listener.getsockname()[1])
+        if links.host not in LOOPBACK:
+            announce([f"The page is open at {links.host} over plain HTTP, which is unencrypted. {_EXPOSED}"])
         on_ready()
         # Every round would repeat what has been said of the pool and the labels.
         logging.getLogger("nucal").setLevel(logging.WARNING)

@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
@@ -39,10 +40,13 @@ from nucal.validation import check_count, check_description, check_name, check_p
 DEFAULT_STRATEGIES = ("auto", "nuclear", "kmeans")
 _BASELINE = "random"
 _LABEL_DRIVEN, _LABEL_DRIVEN_ROUNDS = ("adaptive", "uncertainty", "version-space"), 5
+_NAMES = (*STRATEGIES, *_LABEL_DRIVEN)
 # Plain greedy: the picks for a smaller budget, or an earlier round, begin those for a larger one.
 _NESTED = ("nuclear", "discrepancy", "mmd", "variance", "coverage", "kcenter")
 _BUDGETS = (10, 20, 50, 100, 200)
 _LARGEST_EXTRA_BUDGET = 1000
+
+_Pick = Callable[..., Any]
 
 
 def compare(
@@ -121,8 +125,10 @@ def compare(
             return _Split.of(encoded, labels, pool[:pool_size], test[:test_size], task, seeds[repeat])
 
         runs = {_BASELINE: partial(_random_errors, models, random_sizes, draws)}
-        for one in _read_contenders(strategies, rounds, task, encoded.kernel):
-            runs[one.name] = partial(one.errors, models, sizes)
+        for name, what in _read_strategies(strategies).items():
+            pick = what if callable(what) else partial(_built_in, what, task, encoded.kernel)
+            count = rounds or (_LABEL_DRIVEN_ROUNDS if what in _LABEL_DRIVEN else 1)
+            runs[name] = partial(_errors, models, sizes, name, pick, None if what in _NESTED else count)
         results = run_all(runs, map(split, range(repeats)), repeats, "Comparing", n_jobs, cache)
 
     baseline, *others = (own.swapaxes(0, 1) for own in results.values())
@@ -203,12 +209,10 @@ class _Split:
     def _error(self, name: str, model: Any, rows: Indices) -> float:
         with blaming(name, len(rows), "Use larger budgets, or change the model"):
             predicted = np.asarray(self._predict(model, rows)).reshape(self.test_labels.shape)
-        if self.task == "classification":
-            return float(np.mean(predicted != self.test_labels))
-        if not np.isfinite(predicted).all():
-            raise InputError(
-                f"The model {name!r} predicts NaN or infinity from {len(rows)} labels. Use another."
-            )
+            if self.task == "classification":
+                return float(np.mean(predicted != self.test_labels))
+            if not np.isfinite(predicted).all():
+                raise ValueError("it predicts NaN or infinity")
         return float(np.mean((predicted - self.test_labels) ** 2))
 
     def _predict(self, model: Any, rows: Indices) -> Any:
@@ -231,59 +235,32 @@ def _random_errors(models: Mapping[str, Any], budgets: Array, draws: int, split:
     return np.asarray(np.mean(errors, axis=0))
 
 
-@dataclass(frozen=True, eq=False)
-class _Contender:
-    name: str
-    pick: Callable[..., Any]
-    rounds: int
-    is_nested: bool = False
+def _errors(
+    models: Mapping[str, Any], budgets: Array, name: str, pick: _Pick, rounds: int | None, split: _Split
+) -> Array:
+    """Return a strategy's (models, budgets) test errors. With no `rounds`, one order serves every budget."""
+    if rounds is None:
+        order = _spend(name, pick, split, int(budgets[-1]), 1)
+        return split.errors(models, [order[:budget] for budget in budgets])
+    return split.errors(models, [_spend(name, pick, split, n, min(rounds, n)) for n in budgets.tolist()])
 
-    def errors(self, models: Mapping[str, Any], budgets: Array, split: _Split) -> Array:
-        """Return the (models, budgets) test errors, once each of the rising `budgets` is spent."""
-        if self.is_nested:
-            order = self._reach(split, int(budgets[-1]))
-            return split.errors(models, [order[:budget] for budget in budgets])
-        return split.errors(models, [self._reach(split, int(budget)) for budget in budgets])
 
-    def _reach(self, split: _Split, budget: int) -> Indices:
-        X, y, labelled, rounds = split.pool, split.labels, np.empty(0, np.intp), min(self.rounds, budget)
-        for done in range(1, rounds + 1):
-            size = -(-budget * done // rounds) - len(labelled)
-            # Copies, since a user's strategy may write to what it is given.
-            answer = self.pick(X.copy(), size, labelled=labelled.copy(), labels=y[labelled], seed=split.seed)
-            labelled = np.concatenate([labelled, self._checked(answer, size, labelled, len(y))])
-        return labelled
-
-    def _checked(self, answer: Any, size: int, labelled: Indices, pool_size: int) -> Indices:
-        who = f"The strategy {self.name!r}"
+def _spend(name: str, pick: _Pick, split: _Split, budget: int, rounds: int) -> Indices:
+    X, y, labelled = split.pool, split.labels, np.empty(0, np.intp)
+    for done in range(1, rounds + 1):
+        size = -(-budget * done // rounds) - len(labelled)
+        # Copies, since a user's strategy may write to what it is given.
+        answer = pick(X.copy(), size, labelled=labelled.copy(), labels=y[labelled], seed=split.seed)
         try:
-            rows = check_rows("picks", getattr(answer, "indices", answer), pool_size)
+            rows = check_rows("picks", getattr(answer, "indices", answer), len(y))
+            if len(rows) != size:
+                raise InputError(f"It gave {len(rows)} rows for a budget of {size}. Make it return {size}.")
+            if (again := np.intersect1d(rows, labelled)).size:
+                raise InputError(f"It picked row {listing(again)} again. Make it return only new positions.")
         except InputError as error:
-            raise InputError(f"{who} returned picks that cannot be used: {error}") from error
-        if len(rows) != size:
-            raise InputError(
-                f"{who} returned {len(rows)} rows for a budget of {size}. Make it return {size}."
-            )
-        if (again := np.intersect1d(rows, labelled)).size:
-            raise InputError(f"{who} picked row {listing(again)} again. Make it return only new positions.")
-        return rows
-
-
-def _read_contenders(
-    given: Any, rounds: int | None, task: str, kernel: Kernel | None
-) -> Iterator[_Contender]:
-    """Yield the strategies besides the baseline, from names and callables in a list or a dict."""
-    for name, what in _named(given).items():
-        if name == _BASELINE:
-            if what != _BASELINE:
-                raise InputError(f"{name!r} is the name of the baseline. Give your strategy another name.")
-        elif callable(what):
-            _check_signature(name, what)
-            yield _Contender(name, what, rounds or 1)
-        else:
-            check_name("strategy", what, [*STRATEGIES, *_LABEL_DRIVEN])
-            count = 1 if what in _NESTED else rounds or (_LABEL_DRIVEN_ROUNDS if what in _LABEL_DRIVEN else 1)
-            yield _Contender(name, partial(_built_in, what, task, kernel), count, what in _NESTED)
+            raise InputError(f"The picks of the strategy {name!r} cannot be used. {error}") from error
+        labelled = np.append(labelled, rows)
+    return labelled
 
 
 def _built_in(name: str, task: str, kernel: Kernel | None, X: Matrix, budget: int, **given: Any) -> Any:
@@ -297,27 +274,31 @@ def _built_in(name: str, task: str, kernel: Kernel | None, X: Matrix, budget: in
     return (Uncertainty(kernel=kernel) if name == "uncertainty" else split_separators)(X, budget, **given)
 
 
-def _check_signature(name: str, pick: Callable[..., Any]) -> None:
-    try:
-        inspect.signature(pick).bind(None, 1, labelled=None, labels=None, seed=0)
-    except TypeError as error:
-        raise InputError(
-            f"The strategy {name!r} cannot be called: {error}. "
-            "Make it take (X, budget, *, labelled, labels, seed)."
-        ) from error
-    except ValueError:
-        pass  # Compiled functions may have no signature to check.
+def _read_strategies(given: Any) -> dict[str, Any]:
+    """Return the strategies besides the baseline by title, from names and callables in a list or a dict."""
+    named = {str(name): what for name, what in given.items()} if isinstance(given, Mapping) else _named(given)
+    if named.pop(_BASELINE, _BASELINE) != _BASELINE:
+        raise InputError(f"{_BASELINE!r} is the name of the baseline. Give your strategy another name.")
+    for name, what in named.items():
+        if not callable(what):
+            check_name("strategy", what, _NAMES)
+            continue
+        try:
+            with suppress(ValueError):  # Compiled functions may have no signature to check.
+                inspect.signature(what).bind(None, 1, labelled=None, labels=None, seed=0)
+        except TypeError as error:
+            cure = "Make it take (X, budget, *, labelled, labels, seed)"
+            raise InputError(f"The strategy {name!r} cannot be called: {error}. {cure}.") from error
+    return named
 
 
 def _named(given: Any) -> dict[str, Any]:
-    if isinstance(given, Mapping):
-        return {str(name): what for name, what in given.items()}
     named: dict[str, Any] = {}
     for what in [given] if isinstance(given, str) or not isinstance(given, Iterable) else given:
         function = what.func if isinstance(what, partial) else what
         name = stem = what if isinstance(what, str) else getattr(function, "__name__", type(what).__name__)
         count = 1
-        while callable(what) and (name in named or name in STRATEGIES or name in _LABEL_DRIVEN):
+        while callable(what) and (name in named or name in _NAMES):
             name = f"{stem} {(count := count + 1)}"
         named[name] = what
     return named
@@ -341,29 +322,24 @@ def _read_models(given: Any) -> dict[str, Any]:
 
 def _ready(title: str, model: Any, task: str, kernel: Kernel | None) -> tuple[str, Any]:
     """Return a model's title and an unfitted estimator, if it suits the task."""
-    ours = _our_models(task, kernel)
-    if isinstance(model, str):
-        title, model = ours[check_name("model", model, ours)]
-    if _task_of(model) not in (None, task):
-        raise InputError(f"The model {title!r} is for {_task_of(model)}, but the task is {task}. Change one.")
-    return title, ours["ridge"][1] if model is None else clone(model, safe=False)
-
-
-def _our_models(task: str, kernel: Kernel | None) -> dict[str, tuple[str, Any]]:
-    """Return the title and the estimator of each model that has a name."""
     if task == "classification":
         auto, ridge, forest = AutoClassifier(kernel), KernelRidgeClassifier(kernel), RandomForestClassifier()
         linear = "logistic regression", LogisticRegression(max_iter=1000)
     else:
         auto, ridge, forest = AutoRegressor(kernel), KernelRidge(kernel), RandomForestRegressor()
         linear = "linear ridge", RidgeCV(np.logspace(-4, 4, 17))
-    return {
+    ours = {
         "auto": ("auto", ridge if kernel and is_precomputed(kernel) else auto),
         "ridge": ("kernel ridge", ridge),
         "svm": ("SVM", SVM(kernel)),
         "linear": linear,
         "forest": ("random forest", forest),
     }
+    if isinstance(model, str):
+        title, model = ours[check_name("model", model, ours)]
+    if _task_of(model) not in (None, task):
+        raise InputError(f"The model {title!r} is for {_task_of(model)}, but the task is {task}. Change one.")
+    return title, ridge if model is None else clone(model, safe=False)
 
 
 def _task_of(model: Any) -> str | None:

@@ -15,7 +15,7 @@ from nucal.arrays import Array, Indices
 from nucal.experiments.comparison import WinTieLoss, aligned, draw_curve, mean_curve, win_tie_loss
 from nucal.experiments.datasets import PAIRS, QUERIES, DataSet
 from nucal.experiments.running import TEST_SHARE, run_all, split_rows
-from nucal.kernels import Gaussian, Kernel
+from nucal.kernels import Gaussian
 from nucal.kernels.base import gram
 from nucal.kernels.distances import median_of_pairs, squared_distances
 from nucal.kernels.standard import decay
@@ -25,7 +25,8 @@ from nucal.report.figures import COLOURS, GREY, new_figure, picture, plain
 from nucal.report.page import Picture, Section, render
 from nucal.selection.named import SEARCHES
 from nucal.selection.request import Request, gather
-from nucal.selection.search import Problem, solve
+from nucal.selection.search import solve
+from nucal.tables.writing import Columns
 from nucal.theory.quantities import contributions, coordinates
 from nucal.validation import check_count
 
@@ -40,12 +41,8 @@ TITLES = {
 }
 LEARNERS = tuple(TITLES)
 DECOMPOSED_AT = (1, 5, 10, 20, 30, 40, 50)
-EIGENVALUE_GROUPS = {
-    "1": slice(0, 1),
-    "2 to 9": slice(1, 9),
-    "10 to 49": slice(9, 49),
-    "50 on": slice(49, None),
-}
+# Each group of eigenvalues, with the place of its first.
+EIGENVALUE_GROUPS = {"1": 0, "2 to 9": 1, "10 to 49": 9, "50 on": 49}
 
 _SEARCH_LABELS = 25
 _SEARCH_DRAWS = 100
@@ -60,7 +57,7 @@ _RESULT = np.dtype(
 )
 FILES = ("errors.csv", "decomposition.csv", "win-tie-loss.csv")
 _TESTED = slice(4, None, 5)  # After 5, 10, … 50 queries.
-_MATCHED = ("mmd", "mmd-customary")
+_COMPARED = (*PAIRS, ("mmd", "mmd-customary"))
 _SHADES = ("#D55E00", "#08519C", "#6BAED6", "#C6DBEF")
 
 
@@ -104,50 +101,40 @@ def run_once(task: Task, seed: int, run: int) -> Array:
 
     No learner looks at a label, so the two settings share their picks.
     """
-    count, kernel = len(task.X), Gaussian(task.bandwidth)
-    pool, test = split_rows(count, round(TEST_SHARE * count), seed, run)
-    problem = _problem(task.X[pool], kernel)  # Its factorisation is made once, for all who need it.
+    pool, test = split_rows(len(task.X), round(TEST_SHARE * len(task.X)), seed, run)
+    # The MMD's learner squares its kernel, which divides the bandwidth by √2.
+    problem, wider = (
+        gather(Request(ArrayPool(task.X[pool]), QUERIES, np.empty(0, np.intp), given_kernel=kernel))[0]
+        for kernel in (Gaussian(task.bandwidth), Gaussian(task.bandwidth * math.sqrt(2)))
+    )
     picks = {name: solve(problem, SEARCHES[name]) for name in ("nuclear", "discrepancy", "mmd")}
-    # The learner squares its kernel, which divides the bandwidth by √2.
-    wider = _problem(task.X[pool], Gaussian(task.bandwidth * math.sqrt(2)))
     picks["mmd-customary"] = solve(wider, SEARCHES["mmd"])
     picks["random"] = np.arange(QUERIES)  # The pool is in random order.
 
     result = np.zeros((), _RESULT)
     for place, name in enumerate(LEARNERS):
-        predictions = _prefix_predictions(task, pool[picks[name]], test)
-        result["errors"][:, place] = ((predictions - task.labels[test, None]) ** 2).mean(axis=0).T
-    result["contributions"] = _decomposed(task, problem, pool, picks["random"])
+        result["errors"][:, place] = (_errors(task, pool[picks[name]], test) ** 2).mean(axis=0).T
+
+    spectrum, errors = problem.points.spectrum, _errors(task, pool[:QUERIES], pool)
+    features = spectrum.features[problem.candidates]
+    for sums, size in zip(result["contributions"], DECOMPOSED_AT, strict=True):
+        direction = coordinates(features, spectrum.variances, errors[:, size - 1, 0])
+        _, terms = contributions(spectrum.variances, features[:size], direction)
+        sums[:] = [group.sum() for group in np.split(terms, list(EIGENVALUE_GROUPS.values()))[1:]]
     return result
-
-
-def _problem(X: Array, kernel: Kernel) -> Problem:
-    return gather(Request(ArrayPool(X), QUERIES, np.empty(0, np.intp), given_kernel=kernel))[0]
 
 
 def _dual(matrix: Array, labels: Array, regularisation: float) -> Array:
     return np.linalg.solve(matrix + regularisation * len(matrix) * np.eye(len(matrix)), labels)
 
 
-def _prefix_predictions(task: Task, picks: Indices, rows: Indices) -> Array:
-    """Return (rows, queries, settings): what the model predicts after each query."""
+def _errors(task: Task, picks: Indices, rows: Indices) -> Array:
+    """Return (rows, queries, settings): by how much the model errs after each query."""
     kernel, chosen = Gaussian(task.bandwidth), task.X[picks]
     among, duals = gram(kernel, chosen), np.zeros((QUERIES, QUERIES, len(SETTINGS)))
     for size in range(1, QUERIES + 1):
         duals[:size, size - 1] = _dual(among[:size, :size], task.labels[picks[:size]], task.regularisation)
-    return np.tensordot(gram(kernel, task.X[rows], chosen), duals, axes=1)
-
-
-def _decomposed(task: Task, problem: Problem, pool: Indices, picks: Indices) -> Array:
-    spectrum = problem.points.spectrum
-    features = spectrum.features[problem.candidates]
-    errors = (_prefix_predictions(task, pool[picks], pool) - task.labels[pool, None])[:, :, 0]
-    sums = []
-    for size in DECOMPOSED_AT:
-        direction = coordinates(features, spectrum.variances, errors[:, size - 1])
-        _, terms = contributions(spectrum.variances, features[picks[:size]], direction)
-        sums.append([terms[group].sum() for group in EIGENVALUE_GROUPS.values()])
-    return np.array(sums)
+    return np.asarray(np.tensordot(gram(kernel, task.X[rows], chosen), duals, 1) - task.labels[rows, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,11 +161,8 @@ def reproduce(
 ) -> list[Outcome]:
     """Run the protocol on each set, with the σ and λ of Table 4 if it has them and `search` is false."""
     runs, seed = check_count("number of runs", runs, least=2), check_count("seed", seed)
-    searches = {
-        data.name: partial(search_hyperparameters, data.X, data.y)
-        for data in sets
-        if search or not data.published
-    }
+    unsettled = [data for data in sets if search or not data.published]
+    searches = {data.name: partial(search_hyperparameters, data.X, data.y) for data in unsettled}
     found, tasks = run_all(searches, [seed], 1, "Choosing σ and λ", n_jobs, cache), {}
     for data in sets:
         entry = None if search else data.published
@@ -192,49 +176,32 @@ def reproduce(
 
 def summary(outcomes: Sequence[Outcome]) -> str:
     """Return Table 1 and the test of the MMD's bandwidth, as text."""
-    return aligned(
-        [*(_pair_table(outcomes, setting, PAIRS) for setting in SETTINGS), _bandwidth_table(outcomes)]
-    )
+    return aligned(_count_table(outcomes, setting, _COMPARED) for setting in SETTINGS)
 
 
-def _count_table(outcomes: Sequence[Outcome], title: str, columns: dict[str, tuple[str, Any]]) -> Section:
-    """Return win/tie/loss for each column's setting and pair, with any of the paper's in brackets."""
-
-    def cell(among: Sequence[Outcome], setting: str, pair: tuple[str, str]) -> str:
+def _count_table(outcomes: Sequence[Outcome], setting: str, pairs: Sequence[tuple[str, str]]) -> Section:
+    def cell(among: Sequence[Outcome], pair: tuple[str, str]) -> str:
         sides = zip(*(outcome.counts(setting, pair) for outcome in among), strict=True)
         ours, *theirs = (WinTieLoss(*np.sum(side, axis=0)) for side in sides if None not in side)
         return f"{ours} ({theirs[0]})" if theirs else str(ours)
 
     rows = [*((outcome.data.name, [outcome]) for outcome in outcomes), ("all", outcomes)]
-    body = [[name, *(cell(among, *column) for column in columns.values())] for name, among in rows]
-    return Section(title, (), ["data set", *columns], body)
+    header = ["data set", *(f"{TITLES[first]} vs {TITLES[second]}" for first, second in pairs)]
+    body = [[name, *(cell(among, pair) for pair in pairs)] for name, among in rows]
+    return Section(f"Win/tie/loss in the {setting} setting (the paper's in brackets)", (), header, body)
 
 
-def _pair_table(outcomes: Sequence[Outcome], setting: str, pairs: Sequence[tuple[str, str]]) -> Section:
-    title = f"{setting.capitalize()} setting: win/tie/loss (the paper's in brackets)"
-    return _count_table(
-        outcomes, title, {" vs ".join(TITLES[n] for n in pair): (setting, pair) for pair in pairs}
-    )
-
-
-def _bandwidth_table(outcomes: Sequence[Outcome]) -> Section:
-    title = "MMD at the matched bandwidth vs the customary one"
-    return _count_table(outcomes, title, {setting: (setting, _MATCHED) for setting in SETTINGS})
-
-
-def raw_tables(outcomes: Sequence[Outcome]) -> dict[str, dict[str, list[Any]]]:
+def raw_tables(outcomes: Sequence[Outcome]) -> dict[str, Columns]:
     """Return the columns of each file of results, by its name."""
     errors, parts, counts = [], [], []
     for outcome in outcomes:
         name = outcome.data.name
-        for run, record in enumerate(outcome.runs):
-            curves = zip(
-                product(SETTINGS, LEARNERS), record["errors"].reshape(-1, QUERIES).tolist(), strict=True
-            )
-            errors += [[name, *which, run, *values] for which, values in curves]
-            sums = zip(DECOMPOSED_AT, record["contributions"].tolist(), strict=True)
-            parts += [[name, run, size, *values] for size, values in sums]
-        for setting, pair in product(SETTINGS, (*PAIRS, _MATCHED)):
+        for setting, learner in product(SETTINGS, LEARNERS):
+            curves = enumerate(outcome.errors_of(setting, learner).tolist())
+            errors += [[name, setting, learner, run, *curve] for run, curve in curves]
+        for run, sums in enumerate(outcome.runs["contributions"].tolist()):
+            parts += [[name, run, size, *own] for size, own in zip(DECOMPOSED_AT, sums, strict=True)]
+        for setting, pair in product(SETTINGS, _COMPARED):
             ours, theirs = outcome.counts(setting, pair)
             counts.append([name, setting, *pair, *ours, *(theirs or [None] * 3)])
     queries = [f"mse_{size}" for size in range(1, QUERIES + 1)]
@@ -248,41 +215,36 @@ def raw_tables(outcomes: Sequence[Outcome]) -> dict[str, dict[str, list[Any]]]:
     return dict(zip(FILES, tables, strict=True))
 
 
-def _columns(header: list[str], rows: list[list[Any]]) -> dict[str, list[Any]]:
+def _columns(header: list[str], rows: list[list[Any]]) -> Columns:
     return dict(zip(header, map(list, zip(*rows, strict=True)), strict=True))
 
 
 def reproduce_page(outcomes: Sequence[Outcome], source: str) -> str:
     """Return the page. `source` says where the data came from."""
-    runs, pairs = len(outcomes[0].runs), [*PAIRS, *product(("nuclear", "mmd", "discrepancy"), ["random"])]
-    caption = "What each group of eigenvalues adds to L_P − L_Q, for random picks and realizable labels."
+    runs, pairs = len(outcomes[0].runs), [*_COMPARED, *product(("nuclear", "mmd", "discrepancy"), ["random"])]
+    less = "Test MSE less that of random picks, with 95% intervals. Lower is better."
+    added = "What each group of eigenvalues adds to L_P − L_Q, for random picks and realizable labels."
     return render(
         "reproduce.html",
         title="Nuclear Discrepancy for Active Learning, reproduced",
         subtitle=f"The experiment of Viering, Krijthe and Loog: {runs} runs of {QUERIES} queries. {source}",
         runs=runs,
-        pairs={setting: _pair_table(outcomes, setting, pairs) for setting in SETTINGS},
-        curves={setting: _learning_curves(outcomes, setting) for setting in SETTINGS},
-        bandwidths=_bandwidth_table(outcomes),
-        decomposition=_panels(outcomes, _draw_decomposition, "contribution to the error", caption),
+        pairs={setting: _count_table(outcomes, setting, pairs) for setting in SETTINGS},
+        curves=[_panels(outcomes, partial(_draw_curves, own), "MSE less random's", less) for own in SETTINGS],
+        decomposition=_panels(outcomes, _draw_decomposition, "contribution to the error", added),
         sets=[_description(outcome) for outcome in outcomes],
         files=FILES,
     )
 
 
-def _learning_curves(outcomes: Sequence[Outcome], setting: str) -> Picture:
-    """Return Figures 1 and 4 for the realizable setting, and Figure 3 for the agnostic one."""
-
-    def draw(axes: Any, outcome: Outcome) -> None:
-        # As in the paper, the random learner's mean is subtracted, so each interval is the learner's own.
-        sizes, baseline = np.arange(1, QUERIES + 1), outcome.errors_of(setting, "random").mean(axis=0)
-        for learner, colour in zip(LEARNERS, (GREY, *COLOURS), strict=False):
-            curve = mean_curve(outcome.errors_of(setting, learner) - baseline)
-            dashes = "--" if learner == "mmd-customary" else "-"
-            draw_curve(axes, sizes, curve, color=colour, linestyle=dashes, label=TITLES[learner])
-
-    caption = f"Test MSE less that of random picks, {setting} labels, with 95% intervals. Lower is better."
-    return _panels(outcomes, draw, "MSE less random's", caption)
+def _draw_curves(setting: str, axes: Any, outcome: Outcome) -> None:
+    """Draw a panel of Figures 1 and 4 for the realizable setting, and of Figure 3 for the agnostic one."""
+    # As in the paper, the random learner's mean is subtracted, so each interval is the learner's own.
+    sizes, baseline = np.arange(1, QUERIES + 1), outcome.errors_of(setting, "random").mean(axis=0)
+    for learner, colour in zip(LEARNERS, (GREY, *COLOURS), strict=False):
+        curve = mean_curve(outcome.errors_of(setting, learner) - baseline)
+        dashes = "--" if learner == "mmd-customary" else "-"
+        draw_curve(axes, sizes, curve, color=colour, linestyle=dashes, label=TITLES[learner])
 
 
 def _draw_decomposition(axes: Any, outcome: Outcome) -> None:

@@ -34,6 +34,7 @@ _INCIDENTAL = {
     *("__doc__", "__loader__", "__slotnames__", "__spec__", "__warningregistry__", "__weakref__"),
     "_abc_impl",
 }
+_WRAPPERS = staticmethod, classmethod, property, cached_property, type(cache(len))
 
 Work = Callable[[Any], Array]
 
@@ -68,7 +69,9 @@ def run_all(
     with closing(parallel(calls())) as finished:
         for place, path, result in track(finished, title, count * len(works)):
             if path:  # Stored from here, since a cluster's workers may not see this folder.
-                _store(path, result)
+                buffer = io.BytesIO()
+                np.save(buffer, result, allow_pickle=False)
+                write_atomically(path, buffer.getvalue(), force=True)
             results[place] = result
     return {name: np.stack([results[name, number] for number in range(count)]) for name in works}
 
@@ -99,12 +102,6 @@ def _load(path: Path) -> Array | None:
         return None  # Missing or damaged: either way it is run again.
 
 
-def _store(path: Path, result: Array) -> None:
-    buffer = io.BytesIO()
-    np.save(buffer, result, allow_pickle=False)
-    write_atomically(path, buffer.getvalue(), force=True)
-
-
 def digest(*things: Any) -> str | None:
     """Return a hash of data, settings and code, or None if something among them cannot be looked into."""
     buffer = io.BytesIO()
@@ -133,14 +130,10 @@ class _Describer(pickle.Pickler):
             return str(thing.dtype), thing.shape, hashlib.sha256(thing.tobytes()).digest()
         if isinstance(thing, CodeType):
             return thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames
-        if isinstance(thing, staticmethod | classmethod):
-            return type(thing).__name__, thing.__func__
-        if isinstance(thing, property):
-            return "property", thing.fget, thing.fset
-        if isinstance(thing, cached_property):
-            return "property", thing.func
+        if isinstance(thing, _WRAPPERS):
+            return type(thing), [getattr(thing, key, None) for key in ("__wrapped__", "fget", "fset", "func")]
         if not isinstance(thing, FunctionType | type | ModuleType):
-            return ("wrapped", thing.__wrapped__) if hasattr(type(thing), "cache_info") else None
+            return None
         if name := _installed_name(thing):
             return name
         if id(thing) in self.seen:
@@ -165,9 +158,7 @@ def _names(code: CodeType) -> list[str]:
 
 def _installed_name(thing: FunctionType | type | ModuleType) -> str | None:
     """Return the name and version of something that a library defines once and for all."""
-    home, name = (
-        (thing.__name__, "") if isinstance(thing, ModuleType) else (thing.__module__, thing.__qualname__)
-    )
+    home, name = getattr(thing, "__module__", thing.__name__), getattr(thing, "__qualname__", "")
     module = sys.modules.get(home)
     if module is None or home == "__main__" or "<" in name:
         return None

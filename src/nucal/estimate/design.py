@@ -48,24 +48,24 @@ class Design:
             if asking.is_holdout:
                 draws[asking.round, asking.chance].append(row)
         rounds = _rounds(labels, population.size)
-        reaches: dict[bytes, tuple[Array, Round, list[int]]] = {}  # The page makes many draws of one reach.
+        reaches: dict[bytes, tuple[Array, list[int]]] = {}  # The page makes many draws of one reach.
         for (round, chance), rows in draws.items():
             if not labels.values.keys().isdisjoint(rows):
                 reached = np.zeros(population.size, bool)
                 reached[_eligible(labels, population, round, chance, rows)] = True
-                reaches.setdefault(reached.tobytes(), (reached, round, []))[2].extend(rows)
+                reaches.setdefault(reached.tobytes(), (reached, []))[1].extend(rows)
         if not reaches:
             return cls(rounds, np.zeros(len(rounds), bool), np.ones(population.size, bool))
 
         def usable(part: Array) -> Array:
-            drawn = [row for reached, _, rows in reaches.values() if reached[part].all() for row in rows]
+            drawn = [row for reached, rows in reaches.values() if reached[part].all() for row in rows]
             return np.isin(labels.known, drawn) & (part[labels.known] | ~part.any())
 
         def width(part: Array) -> float:
             return float(1 - part.mean() + part.mean() / np.sqrt(1 + usable(part).sum()))
 
-        best, round, _ = min(reaches.values(), key=lambda reach: width(reach[0]))
-        return cls(rounds, usable(best), best, _cause(best, round, population))
+        best = min((reached for reached, _ in reaches.values()), key=width)
+        return cls(rounds, usable(best), best, _cause(best, population))
 
     def notes(self, labels: Labels) -> Iterator[str]:
         if len(labels.known) == len(self.reached):
@@ -120,18 +120,13 @@ def _eligible(
     return every[:0] if round.flags is None else every
 
 
-def _cause(reached: Array, round: Round, population: Population) -> str:
+def _cause(reached: Array, population: Population) -> str:
     if not (unreached := int(np.count_nonzero(~reached))):
         return ""
-    if not reached.any() and "candidates" in round.limits:
-        return (
-            "The holdout was drawn among candidates, and without them it cannot narrow the interval. "
-            "Give the same --candidates as for the picks."
-        )
     if not reached.any():
         return (
-            "The holdout was not drawn among the rows that the pool has now, so it cannot narrow the "
-            "interval. Give the pool and any --candidates as they were, or label a new one (--holdout N)."
+            "The holdout was not drawn among the rows that are given now, so it cannot narrow the interval. "
+            "Give the same pool and the same --candidates as for the picks, or label a new one (--holdout N)."
         )
     if population.candidates is not None and unreached == len(reached) - len(set(population.candidates)):
         return (

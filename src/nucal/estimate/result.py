@@ -1,5 +1,6 @@
 """What `Campaign.estimate` returns, and how it reads in words."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -13,13 +14,11 @@ from nucal.report.figures import COLOURS, GREY, chart, new_axes, plain
 from nucal.report.origin import Origin
 from nucal.report.page import Picture, Section, cut_short, page, shortened
 from nucal.results import short_repr
-from nucal.wording import plural, worded
+from nucal.wording import first_few, plural, worded
 
 _MOST_LINES = 20
-_MOST_IN_REPR = 4
-
+_MOST_IN_BRIEF = 4
 _MOST_DRAWN = 25
-_MOST_CLASSES_BY_GROUP = 4
 _MOST_LISTED = 2000
 _HOW_TO_READ = (
     "Labelled rows count as they are. A model predicts the others, and its errors on the holdout correct it.",
@@ -61,6 +60,10 @@ class Figure(NamedTuple):
     @property
     def ranged_total(self) -> str:
         return _ranged(self.total, self.total_interval, "count" if self.is_share else "amount")
+
+    @property
+    def cells(self) -> list[str]:
+        return [*[str(self.name)] * self.is_share, self.ranged, self.ranged_total]
 
     @property
     def amounts(self) -> str:
@@ -127,20 +130,16 @@ class Estimate:
         )
 
     def __repr__(self) -> str:
-        figures = self._figures()
-        shown = [f"{figure.title} {figure.ranged}" for figure in figures[:_MOST_IN_REPR]]
-        others = [f"{len(figures) - len(shown):,} more classes"] * (len(figures) > len(shown))
         groups = [f"{len(self.groups):,} groups"] * bool(self.groups)
-        return short_repr(self, *shown, *others, *["no interval"] * (self.interval is None), *groups)
+        return short_repr(self, self._brief(), *["no interval"] * (self.interval is None), *groups)
 
     def columns(self) -> dict[str, list[Any]]:
         """Return the table: a line for each class or for the mean, within each group if there are any."""
-        measure = "share" if self._are_classes else "mean"
         lines = [
             {
                 **({"group": group} if self.groups else {}),
-                **({"class": figure.name} if self._are_classes else {}),
-                measure: figure.value,
+                **({"class": figure.name} if figure.is_share else {}),
+                "share" if figure.is_share else "mean": figure.value,
                 **dict(zip(("low", "high"), figure.interval or (None, None), strict=True)),
                 "total": figure.total,
                 **dict(zip(("total_low", "total_high"), figure.total_interval or (None, None), strict=True)),
@@ -191,12 +190,12 @@ class Estimate:
         held = f", {some} in the holdout, with 95% intervals" if self.holdout else ""
         return f"{what} {self.rows:,} rows, from {plural(self.labelled, 'label')}{held}:"
 
+    def _brief(self) -> str:
+        return first_few((f"{figure.title} {figure.ranged}" for figure in self._figures()), _MOST_IN_BRIEF)
+
     def _group_line(self, name: Any) -> str:
-        figures = self._figures()
-        shown = [f"{figure.title} {figure.ranged}" for figure in figures[:3]]
-        rest = ", …" * (len(figures) > len(shown))
         sizes = f"{self.rows:,} rows, {self.holdout:,} in the holdout"
-        return f"  {'blank' if name == '' else listing([name])} ({sizes}): {', '.join(shown)}{rest}"
+        return f"  {'blank' if name == '' else listing([name])} ({sizes}): {self._brief()}"
 
     def _remarks(self) -> Iterator[str]:
         if self._are_classes and self.holdout and 0 < (most := self.interval.unseen[1]) < 1:
@@ -273,66 +272,44 @@ class Estimates(ByName[Estimate]):
 
 def _page(title: str, source: str, parts: Mapping[str, Estimate], notes: tuple[str, ...] = ()) -> str:
     """Return the page for one estimate, under "", or for one for each property."""
-    sections = [Section("Notes", notes)]
-    tiles, pictures = [], []
+    tiles, sections = [], [Section("Notes", notes)]
     for name, part in parts.items():
-        figures, heading = part._figures(), shortened(name, 60)
-        header = ["class", "share", "rows"] if part._are_classes else ["mean", "total"]
-        sentences = [f"{part._basis()[:-1]}.", *part._remarks()]
-        sections += [Section(heading or "The whole pool", sentences, header, _lines(part)), _by(part, header)]
-        if name:
-            tiles += [_tile(figures[0].ranged, f"mean of {name}")] * (not part._are_classes)
-            pictures += [replace(own, caption=f"{heading}. {own.caption}") for own in _pictures(part)[:1]]
-        else:
-            tiles, pictures = [_tile(one.ranged, one.name) for one in figures[:4]], _pictures(part)
-            tiles += [_tile(figures[0].ranged_total, "total")] * (not part._are_classes)
-    return page(title, source, tiles, pictures, [*sections, Section("How to read this", _HOW_TO_READ)])
-
-
-def _by(result: Estimate, header: list[str]) -> Section:
-    lines = [
-        [_group(name), f"{part.rows:,}", f"{part.holdout:,}", *line]
-        for name, part in result.groups.items()
-        for line in _lines(part)
-    ]
-    cut = cut_short(_MOST_LISTED, len(lines), "lines are listed")
-    header = [str(result.by), "size", "in the holdout", *header]
-    return Section(f"By {result.by}", cut, header, lines[:_MOST_LISTED], is_minor=True)
+        for figure in part._figures()[: 1 if name else _MOST_IN_BRIEF]:
+            tiles.append(_tile(figure.ranged, f"{name}: {figure.name}" if name else figure.name))
+            tiles += [_tile(figure.ranged_total, "total")] * (not (name or figure.is_share))
+        sections += _sections(shortened(name, 60) or "The whole pool", part)
+    return page(title, source, tiles, [], [*sections, Section("How to read this", _HOW_TO_READ)])
 
 
 def _tile(ranged: str, name: Any) -> tuple[str, str]:
     value, _, interval = ranged.partition(" ")
-    return value, f"{shortened(name, 24)}\n{interval}"
+    return value, f"{shortened(name, 32)}\n{interval}"
 
 
-def _group(name: Any) -> str:
-    return "(blank)" if name == "" else str(name)
+def _sections(heading: str, whole: Estimate) -> Iterator[Section]:
+    """Yield the figures of the whole pool, and those of any groups."""
+    figures, sentences = whole._figures(), [f"{whole._basis()[:-1]}.", *whole._remarks()]
+    header = ["class", "share", "rows"] if whole._are_classes else ["mean", "total"]
+    shares = [_dots(figures)] if whole._are_classes else []
+    yield Section(heading, sentences, header, [figure.cells for figure in figures], pictures=shares)
+
+    lines, by_class = [], defaultdict(list)
+    for group, part in whole.groups.items():
+        name = "(blank)" if group == "" else group
+        for figure in part._figures():
+            lines.append([name, f"{part.rows:,}", f"{part.holdout:,}", *figure.cells])
+            by_class[figure.name].append(figure._replace(name=name))
+    pictures = [_dots(by_class[figure.name], figure) for figure in figures[:_MOST_IN_BRIEF] if lines]
+    cut = cut_short(_MOST_LISTED, len(lines), "lines are listed")
+    header = [str(whole.by), "size", "in the holdout", *header]
+    yield Section(f"By {whole.by}", cut, header, lines[:_MOST_LISTED], is_minor=True, pictures=pictures)
 
 
-def _lines(result: Estimate) -> list[list[str]]:
-    return [[*[str(one.name)] * one.is_share, one.ranged, one.ranged_total] for one in result._figures()]
-
-
-def _pictures(result: Estimate) -> list[Picture]:
-    figures, pictures = result._figures(), []
-    bars = " Bars are 95% intervals." * bool(result.holdout)
-    if result._are_classes:
-        which = "Each class's share" if len(figures) <= _MOST_DRAWN else "The largest classes' shares"
-        pictures.append(_dots(figures, "share of the pool", f"{which}.{bars}"))
-    for whole in figures[:_MOST_CLASSES_BY_GROUP] if result.groups else ():
-        own = [
-            {figure.name: figure for figure in part._figures()}[whole.name]._replace(name=_group(name))
-            for name, part in list(result.groups.items())[:_MOST_DRAWN]
-        ]
-        measure = f"share of {plain(whole.name)}" if result._are_classes else "mean"
-        which = "each group" if len(result.groups) <= _MOST_DRAWN else "the largest groups"
-        caption = f"In {which}, by {shortened(result.by, 60)}. The grey line is the whole pool's.{bars}"
-        pictures.append(_dots(own, measure, caption, whole.value))
-    return pictures
-
-
-def _dots(figures: list[Figure], measure: str, caption: str, overall: float | None = None) -> Picture:
-    figures = figures[:_MOST_DRAWN]
+def _dots(figures: list[Figure], overall: Figure | None = None) -> Picture:
+    """Draw the pool's classes, or the groups' figures for one that is `overall` in the pool."""
+    what = "classes" if overall is None else "groups, beside a grey line for the whole pool"
+    caption = f"The {'largest ' * (len(figures) > _MOST_DRAWN)}{what}. Any bars are 95% intervals."
+    figures, measure = figures[:_MOST_DRAWN], "mean"
     axes = new_axes((5.4, 1.0 + 0.28 * len(figures)))
     for place, figure in enumerate(figures):
         if figure.interval and np.isinf(figure.interval).any():
@@ -341,9 +318,10 @@ def _dots(figures: list[Figure], measure: str, caption: str, overall: float | No
             axes.hlines(place, *figure.interval, color=COLOURS[0], alpha=0.4, linewidth=4)
         axes.plot(figure.value, place, "o", color=COLOURS[0], clip_on=False)
     if overall is not None:
-        axes.axvline(overall, color=GREY, linewidth=1, zorder=0)
+        axes.axvline(overall.value, color=GREY, linewidth=1, zorder=0)
     axes.set_yticks(range(len(figures)), [plain(figure.name) for figure in figures])
     if figures[0].is_share:
+        measure = f"share of {plain(overall.name) if overall else 'the pool'}"
         axes.set_xlim(0, min(axes.get_xlim()[1], 1))
         axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     return chart(axes, caption, xlabel=measure, ylim=(len(figures) - 0.4, -0.6))

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -36,11 +38,18 @@ def thread_limit(n_jobs: Any) -> AbstractContextManager[Any]:
     return limit
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    """Find NumPy's BLAS and SciPy's. The search takes milliseconds, which is too long for each pick."""
+    import_module("scipy.linalg")
+    return ThreadpoolController().select(user_api="blas")
+
+
 @contextmanager
 def sharing_threads(pays: bool = True, most: int = _MOST_TASKS) -> Iterator[Map]:
     """Yield a `map` that, if it `pays`, runs up to `most` tasks at once on BLAS's threads."""
     if pays:
-        blas = ThreadpoolController().select(user_api="blas")
+        blas = _blas()
         threads = max((library["num_threads"] for library in blas.info()), default=1)
         if (workers := min(threads, most, _MOST_TASKS)) > 1:
             with blas.limit(limits=threads // workers), ThreadPoolExecutor(workers) as executor:

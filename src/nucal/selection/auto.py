@@ -7,21 +7,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from nucal.arrays import Array, Indices, Matrix, slices
+from nucal.arrays import Array, Indices, Matrix, fingerprints, slices
 from nucal.kernels import Gaussian
-from nucal.kernels.base import Kernel, UnitDiagonal, resolve
+from nucal.kernels.base import Kernel, UnitDiagonal
 from nucal.kernels.distances import median_distance, squared_distances
 from nucal.kernels.standard import decay
-from nucal.kernels.structure import Structure, links, structure_matrix
+from nucal.kernels.structure import Structure, links, nearest
 from nucal.parallel import in_threads
 from nucal.pools.base import row_hashes, sample_rows
 from nucal.progress import track
 from nucal.selection.baselines import first_largest
-from nucal.selection.criteria import NOISE, Coverage, Variance, estimated_curve, exact_curve
+from nucal.selection.criteria import Coverage, Variance
+from nucal.selection.objective import Term, objective
 from nucal.selection.planner import AUTO_CELLS, AUTO_ROWS, auto_sample_size, cut, is_exact, solve_cells
 from nucal.selection.request import Request, Selection, gather
 from nucal.selection.search import Blend, Criterion, Points, Problem, solve
@@ -54,72 +56,34 @@ class Multiscale(UnitDiagonal):
         return matrix
 
 
-@dataclass(frozen=True)
-class Term:
-    weight: float
-    criterion: str  # "coverage" or "variance"
-    kernel: Kernel
-    noise: float = NOISE
-
-    @property
-    def search(self) -> Criterion:
-        return Coverage if self.criterion == "coverage" else partial(Variance, noise=self.noise)
-
-    def on(self, points: Points) -> Points:
-        """Return the same rows under this term's kernel."""
-        own = replace(points, kernel=self.kernel)
-        return own.given(structure_matrix(own.rows, own.weights) if self.kernel == Structure() else own.gram)
-
-    def on_again(self, points: Points, kept: dict[str, Points]) -> Points:
-        """Return `on(points)`, from `kept` if these are the rows that it last had, as in the next round."""
-        if len(points) <= _COSTLY_POINTS:
-            return self.on(points)
-        made = kept.pop(self.criterion, None)
-        if made is None or made.kernel != self.kernel or not _are_same(made, points):
-            del made  # So that two matrices are never held at once.
-            made = self.on(points)
-        kept[self.criterion] = made
-        return made
-
-
-def _are_same(left: Points, right: Points) -> bool:
-    return (
-        np.array_equal(left.weights, right.weights)
-        and left.rows.shape == right.rows.shape
-        and not (left.rows != right.rows).sum()
-    )
-
-
-@dataclass(frozen=True)
-class Recipe:
-    terms: tuple[Term, ...]
-
-    @property
-    def name(self) -> str:
-        return "+".join(term.criterion for term in self.terms)
-
-    @property
-    def kernel(self) -> Kernel:
-        return reduce(add, (term.kernel for term in self.terms))
-
-    def solve(self, problem: Problem, sweeps: int, kept: dict[str, Points]) -> Indices:
-        """Return positions among the candidates. `kept` carries matrices over from one call to the next."""
-        pays = len(problem.points) > _COSTLY_POINTS
-        made = list(in_threads(lambda term: term.on_again(problem.points, kept), self.terms, pays))
-        terms = [(term.weight, term.search, points) for term, points in zip(self.terms, made, strict=True)]
-        problem = replace(problem, points=made[-1])
-        return reach_every_cluster(problem, solve(problem, partial(Blend, terms), sweeps))
-
-
-def recipe_for(task: str | None, kernel: Kernel | None, median: float) -> Recipe:
-    """Return the recipe for a task, on the caller's kernel if there is one."""
+def recipe_for(task: str | None, kernel: Kernel | None, median: float) -> list[Term]:
+    """Return the terms to minimise for a task, on the caller's kernel if there is one."""
     if kernel is not None:
-        return Recipe((Term(1, "coverage" if task == "classification" else "variance", kernel),))
-    classes = Term(1, "coverage", Structure())
-    trends = Term(1, "variance", Multiscale(median), noise=0.02)
+        return [Term("coverage" if task == "classification" else "variance", kernel)]
+    classes, trends = Term("coverage", Structure()), Term("variance", Multiscale(median), noise=0.02)
     if task is None:
-        return Recipe((classes, replace(trends, weight=4)))
-    return Recipe((classes if task == "classification" else trends,))
+        return [classes, replace(trends, weight=4)]
+    return [classes if task == "classification" else trends]
+
+
+def _solve(recipe: list[Term], sweeps: int, kept: dict[str, Any], problem: Problem) -> Indices:
+    """Return positions among the candidates. `kept` carries large matrices over to the next round."""
+    points, is_large = problem.points, len(problem.points) > _COSTLY_POINTS
+    kept = kept if is_large else {}
+
+    def prepare(term: Term) -> tuple[float, Criterion, Points]:
+        key = term.kernel, points.weights.tobytes(), fingerprints(points.rows).tobytes()
+        last, own = kept.pop(term.criterion, (None, None))
+        if last != key:
+            del own  # So that two matrices are never held at once.
+            own = term.on(points)
+        kept[term.criterion] = key, own
+        search: Criterion = Coverage if term.criterion == "coverage" else partial(Variance, noise=term.noise)
+        return term.weight, search, own.given(own.gram)  # Made here, on this thread.
+
+    terms = list(in_threads(prepare, recipe, is_large))
+    problem = replace(problem, points=terms[-1][2])
+    return reach_every_cluster(problem, solve(problem, partial(Blend, terms), sweeps))
 
 
 def strays(X: Matrix, weights: Array, radius: float, pick_share: float) -> Array:
@@ -140,13 +104,12 @@ def reach_every_cluster(problem: Problem, picks: Indices) -> Indices:
 
     A cluster is a strongly connected part of the neighbour graph, which does not depend on how dense it is.
     """
-    points, picks = problem.points, picks.copy()
-    count, cluster_of = connected_components(links(points.neighbours), connection="strong")
+    points, picks, lengths = problem.points, picks.copy(), problem.points.gram.diagonal()
+    neighbours = nearest(lambda rows: lengths[rows, None] + lengths - 2 * points.gram[rows], len(points))
+    count, cluster_of = connected_components(links(neighbours), connection="strong")
     masses = np.bincount(cluster_of, points.weights).round(12)
-    held = np.bincount(
-        cluster_of[np.concatenate([problem.labelled, problem.candidates[picks]])], minlength=count
-    )
-    wanting = np.flatnonzero((held == 0) & (masses * (len(problem.labelled) + len(picks)) >= 1))
+    held = np.bincount(cluster_of[problem.members(picks)], minlength=count)
+    wanting = np.flatnonzero((held == 0) & (masses * problem.size >= 1))
     for cluster in wanting[np.argsort(-masses[wanting], kind="stable")]:
         inside = np.flatnonzero(cluster_of[problem.candidates] == cluster)
         homes = cluster_of[problem.candidates[picks]]
@@ -167,9 +130,10 @@ def run_auto(request: Request, fetch: Gather = gather) -> Selection:
         request = replace(request, own_kernel=Gaussian(rough / 2))
     median = 2 * (request.kernel.bandwidth or 0) if isinstance(request.kernel, Gaussian) else 0
     recipe = recipe_for(request.task, None if is_open else request.kernel, median)
-    kernel = recipe.kernel if is_open else request.bound.reported
+    name = "+".join(term.criterion for term in recipe)
+    kernel = reduce(add, (term.kernel for term in recipe)) if is_open else request.bound.reported
     if not request.budget:
-        return Selection(np.empty(0, np.intp), recipe.name, kernel, "exact", False, partial(np.empty, 0))
+        return Selection(np.empty(0, np.intp), name, kernel, "exact", False, partial(np.empty, 0))
 
     exact = is_exact(request, "variance", AUTO_ROWS)
     size = None if exact else auto_sample_size(request)
@@ -177,32 +141,20 @@ def run_auto(request: Request, fetch: Gather = gather) -> Selection:
     if size and len(_first_copies(problem)) < 2 * request.budget and len(rows) < request.remaining:
         problem, rows = fetch(request, size, _distinct_free_rows(request, size))
 
-    costs = None if request.costs is None else request.costs[rows]
-    if costs is not None:  # Cheapest first, since ties and copies go to the first.
-        order = np.argsort(costs, kind="stable")
-        problem, rows, costs = problem.among(order), rows[order], costs[order]
+    problem = replace(problem, labelled=np.unique(problem.labelled))
+    if request.costs is not None:  # Cheapest first, since ties and copies go to the first.
+        order = np.argsort(request.costs[rows], kind="stable")
+        problem, rows = replace(problem, costs=request.costs[rows]).among(order), rows[order]
     fresh = _first_copies(problem)
-    distinct = Problem(
-        problem.points,
-        np.unique(problem.labelled),
-        problem.candidates[fresh],
-        min(request.budget, len(fresh)),
-        None if costs is None else costs[fresh],
-    )
+    distinct = replace(problem.among(fresh), budget=min(request.budget, len(fresh)))
     cells = [np.arange(len(problem.points))] if exact else cut(distinct, AUTO_CELLS)
     if is_open:
         cells = _set_strays_apart(distinct, cells, _STRAY_RADIUS * median)
-    solve = partial(recipe.solve, sweeps=sweeps, kept=request.features.kept("default strategy", dict))
-    picks = fresh[solve_cells(distinct, cells, solve)]
-    copies = np.setdiff1d(np.arange(len(rows)), picks)[: request.budget - len(picks)]
-    picks = np.concatenate([picks, copies])
-
-    curve: Callable[[], Array] = partial(_estimated_objective, recipe, request, rows[picks])
-    if exact:
-        members = np.concatenate([distinct.labelled, problem.candidates[picks]])
-        curve = partial(_exact_objective, recipe, replace(problem.points), members, len(distinct.labelled))
-    solver = "exact" if exact else "approximate"
-    return Selection(rows[picks], recipe.name, kernel, solver, bool(sweeps), curve)
+    kept: dict[str, Any] = request.features.kept("default strategy", dict)
+    picks = fresh[solve_cells(distinct, cells, partial(_solve, recipe, sweeps, kept))]
+    picks = np.concatenate([picks, np.setdiff1d(np.arange(len(rows)), picks)])[: request.budget]
+    curve = objective(recipe, request, problem, rows, picks, exact)
+    return Selection(rows[picks], name, kernel, "exact" if exact else "approximate", bool(sweeps), curve)
 
 
 def _first_copies(problem: Problem) -> Indices:
@@ -222,23 +174,10 @@ def _distinct_free_rows(request: Request, most: int) -> Indices:
 
 def _set_strays_apart(problem: Problem, cells: list[Indices], radius: float) -> list[Indices]:
     """Move strays to cells of their own, so that they get no more than their share."""
-    points, share = problem.points, 1 / max(len(problem.labelled) + problem.budget, 1)
+    points, share = problem.points, 1 / max(problem.size, 1)
     marks = [strays(points.rows[cell], points.weights[cell], radius, share) for cell in cells]
     apart = np.sort(np.concatenate([cell[mark] for cell, mark in zip(cells, marks, strict=True)]))
     if not len(apart):
         return cells
     kept = [cell[~mark] for cell, mark in zip(cells, marks, strict=True) if not mark.all()]
     return kept + cut(problem, AUTO_CELLS, among=apart)
-
-
-def _exact_objective(recipe: Recipe, points: Points, members: Indices, labelled: int) -> Array:
-    curves = (exact_curve(t.criterion, t.on(points), members, labelled, t.noise) for t in recipe.terms)
-    return np.asarray(sum(term.weight * curve for term, curve in zip(recipe.terms, curves, strict=True)))
-
-
-def _estimated_objective(recipe: Recipe, request: Request, picks: Indices) -> Array:
-    total = np.zeros(len(picks))
-    for term in recipe.terms:
-        kernel = resolve(term.kernel, request.population)
-        total += term.weight * estimated_curve(term.criterion, request, kernel, picks, term.noise)
-    return total

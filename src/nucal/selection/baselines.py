@@ -63,7 +63,7 @@ def nearest_to_centres(problem: Problem, seed: int) -> Indices:
 
     space, weights = coordinates(problem.points).astype(np.float64), problem.points.weights
     space = used_columns(space)  # Unused columns would widen the centres.
-    count = min(len(problem.labelled) + problem.budget, int(np.count_nonzero(weights)))
+    count = min(problem.size, int(np.count_nonzero(weights)))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = KMeans(count, n_init=1, random_state=seed % 2**32)
         model.fit(for_sklearn(space), sample_weight=weights)

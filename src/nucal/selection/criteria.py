@@ -1,23 +1,13 @@
-"""The criteria that need no eigenvalues (MMD, coverage and variance), and any criterion's curve."""
+"""The criteria that need no eigenvalues: the MMD, coverage and variance."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.linalg.blas import dsymv
 
 from nucal.arrays import Array, Indices, slices
-from nucal.kernels.base import Kernel, diagonal, gram
-from nucal.pools import sample_rows
-from nucal.selection.request import Request
 from nucal.selection.search import TIE, Points, Search
-from nucal.theory.covariance import CRITERIA, EXACT_ROWS, Embedding, embed
-from nucal.theory.quantities import quadratic_form
 
-_KEPT_MATRIX_POINTS = 2000
 NOISE = 0.1
 _PRODUCT_POINTS = 25  # For each member.
-
-_ESTIMATED_SIZES = 60
-_ESTIMATE_ROWS = 8000
 
 
 class MMD(Search):
@@ -28,25 +18,17 @@ class MMD(Search):
 
     def __init__(self, points: Points, options: Indices, size: int) -> None:
         super().__init__(points, options, size)
-        blocks = slices(len(points), (2**16 if len(points) <= _KEPT_MATRIX_POINTS else 2**22) // len(points))
-        self.pool_means = np.concatenate([self._squares(rows) @ points.weights for rows in blocks])[options]
+        blocks = (points.against(rows) ** 2 for rows in slices(len(points), 2**22 // len(points)))
+        self.pool_means = np.concatenate([block @ points.weights for block in blocks])[options]
         self.member_sums = points.diagonal[options] ** 2 / 2  # An option meets itself once, others twice.
         self.tolerance = 0.05 * TIE * self.scale**2
 
-    def _squares(self, rows: slice) -> Array:
-        points = self.points
-        kept = len(points) <= _KEPT_MATRIX_POINTS
-        return np.square(points.gram[rows] if kept else gram(points.kernel, points.rows[rows], points.rows))
-
     def _squares_with(self, option: int) -> Array:
-        point = self.options[option]
-        return np.asarray(self._squares(slice(point, point + 1))[0][self.options])
+        return np.asarray(self.points.against(self.options[[option]])[0, self.options] ** 2)
 
     def scores(self, allowed: Array, without: int | None = None) -> Array:
-        if without is None:
-            return np.asarray(self.member_sums / (len(self.members) + 1) - self.pool_means)
-        others = self.member_sums - self._squares_with(self.members[without])
-        return np.asarray(others / len(self.members) - self.pool_means)
+        sums = self.member_sums - (0 if without is None else self._squares_with(self.members[without]))
+        return np.asarray(sums / (len(self.members) + (without is None)) - self.pool_means)
 
     def put(self, slot: int, option: int) -> None:
         leaving = self._squares_with(self.members[slot]) if slot < len(self.members) else 0
@@ -165,59 +147,3 @@ class Variance(Search):
         through = image - self.inverse[:used, :used] @ at_members @ self.columns[:used]  # C W a
         spread = self.spread + direction * (2 * sign * through + direction * (mixture @ at_members))
         return spread, self.doubt + sign * direction**2
-
-
-def exact_curve(
-    criterion: str, points: Points, members: Indices, labelled: int, noise: float = NOISE
-) -> Array:
-    """Return the criterion of members[:size] for each size above `labelled`."""
-    if criterion in CRITERIA and (criterion != "mmd" or len(points) <= EXACT_ROWS):
-        embedding = Embedding(points.spectrum.features[members], points.spectrum.variances)
-        return embedding.curve(criterion, np.arange(len(members)), range(labelled + 1, len(members) + 1))
-    if criterion == "mmd":
-        return _mmd_curve(points, members)[labelled:]
-    cross = points.gram[members]
-    values = _other_curve(criterion, cross, cross[:, members], points.weights, points.diagonal, noise)
-    return values[labelled:]
-
-
-def estimated_curve(
-    criterion: str, request: Request, kernel: Kernel, picks: Indices, noise: float = NOISE
-) -> Array:
-    """Estimate the criterion after each pick, on a sample other than the one that gave the picks."""
-    members, labelled = np.concatenate([request.labelled, picks]), len(request.labelled)
-    if criterion not in CRITERIA:
-        population, chosen = request.population, request.pool.take(members)
-        X = population.take(sample_rows(len(population), _ESTIMATE_ROWS, request.rng(1)))
-        cross, block = gram(kernel, chosen, X), gram(kernel, chosen)
-        weights = np.full(X.shape[0], 1 / X.shape[0])
-        return _other_curve(criterion, cross, block, weights, diagonal(kernel, X), noise)[labelled:]
-    embedding = embed(
-        request.pool, kernel, members, target=request.target, solver="approximate", seed=request.seed
-    )
-    sizes = np.arange(labelled + 1, len(members) + 1)
-    knots = sizes
-    if len(sizes) > _ESTIMATED_SIZES:
-        knots = np.unique(np.geomspace(sizes[0], sizes[-1], _ESTIMATED_SIZES).round().astype(np.intp))
-    values = embedding.curve(criterion, np.arange(len(members)), knots)
-    return np.asarray(np.interp(np.log(sizes), np.log(knots), values))
-
-
-def _other_curve(
-    criterion: str, cross: Array, block: Array, weights: Array, lengths: Array, noise: float
-) -> Array:
-    """Return the coverage's or the variance's, from K(set, pool), K(set, set) and the pool's k(x, x)."""
-    scale = float(weights @ lengths)
-    if criterion == "coverage":
-        return np.asarray(scale - np.maximum.accumulate(cross, axis=0) @ weights)
-    factor = np.linalg.cholesky(block + noise * (scale or 1.0) * np.eye(len(block)))
-    return np.asarray(scale - np.cumsum(solve_triangular(factor, cross, lower=True) ** 2 @ weights))
-
-
-def _mmd_curve(points: Points, members: Indices) -> Array:
-    """Equation 17, which needs no n x n matrix."""
-    weights, squares = points.weights, gram(points.kernel, points.rows[members], points.rows) ** 2
-    pool_term = quadratic_form(points.kernel * points.kernel, points.rows, weights[:, None]).item()
-    sizes = np.arange(1, len(members) + 1)
-    own = squares[:, members].cumsum(axis=0).cumsum(axis=1).diagonal() / sizes**2
-    return np.asarray(np.sqrt(np.maximum(pool_term - 2 * np.cumsum(squares @ weights) / sizes + own, 0)))

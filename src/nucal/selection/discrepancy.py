@@ -7,6 +7,7 @@ from nucal.selection.search import TIE, Points, Search, Spectrum
 
 _FIRST_STEP = 3e-4
 _KRYLOV_STEPS = 4
+_NEAR = 0.1  # Of the shift.
 _SLACK = 1e-9  # For rounding, which the division by a small ‖φ⊥‖² magnifies.
 
 
@@ -26,90 +27,49 @@ class Discrepancy(Search):
         bounds = self.bounds(members, share)
         if 2 * len(members) > len(spectrum.variances):
             spectrum, members = spectrum.less(members, share), []
-        tests = _Tests(spectrum, members, share, bounds)
+
+        def within(limit: float, options: Indices) -> Indices:
+            options = options[bounds[options] <= limit]
+            for shift, wanted in ((-limit, 0), (limit, len(spectrum.variances))):
+                if len(options) and shift < spectrum.variances.max():  # No eigenvalue is above that.
+                    options = options[_count_below(spectrum, members, share, shift, options) == wanted]
+            return options
+
         alive = np.flatnonzero(allowed)
-        known = np.zeros((2, len(alive)), bool)  # The ends of the spectrum that pass from `low` up.
         low, high = max(float(bounds[alive].min()), 0.0), np.inf
         step = _FIRST_STEP * low + self.precision
         while len(alive) > 1 and high - low > self.precision + TIE * low:
             # Gallop up from the lowest bound, which is close, until the best is bracketed.
             guess = low + step if high == np.inf else (low + high) / 2
             step *= 4
-            passed = tests.run(guess, alive, known)
-            if (both := passed.all(axis=0)).any():
-                high, alive, known = guess, alive[both], known[:, both]
+            if len(passed := within(guess, alive)):
+                high, alive = guess, passed
             else:
-                low, known = guess, passed
+                low = guess
         if len(alive) > 1:  # Ties that the last cut happened to fall between are ties all the same.
-            alive = np.flatnonzero(allowed)
-            known = np.zeros((2, len(alive)), bool)
-            alive = alive[tests.run(high + self.precision, alive, known).all(axis=0)]
-        scores = np.full(len(allowed), np.inf)
-        scores[alive] = 0
-        return scores
+            alive = within(high + self.precision, np.flatnonzero(allowed))
+        return self.only(alive, 0)
 
 
-class _Tests:
-    """Whether -τ ≤ λ(M) and whether λ(M) ≤ τ, for many candidates, through matrices the size of the set."""
+def _count_below(
+    spectrum: Spectrum, members: list[int], share: float, shift: float, options: Indices
+) -> Indices:
+    """Count the eigenvalues of M below `shift` for each option, through a matrix about the size of the set.
 
-    def __init__(self, spectrum: Spectrum, members: list[int], share: float, bounds: Array) -> None:
-        self.spectrum, self.features, self.variances = spectrum, spectrum.features, spectrum.variances
-        self.chosen = spectrum.features[members]
-        self.count, self.bounds = 1 / share, bounds
-
-    def run(self, limit: float, options: Indices, known: Array) -> Array:
-        """Return the ends that each option is shown to pass. One that fails the first skips the second."""
-        passed, possible = known.copy(), self.bounds[options] <= limit
-        for end, test in enumerate((self._none_below, self._none_above)):
-            if (unknown := possible & ~known[end] & passed[:end].all(axis=0)).any():
-                passed[end, unknown] = test(limit, options[unknown])
-        return passed
-
-    def _none_below(self, limit: float, options: Indices) -> Array | bool:
-        """M + τ is positive definite just when I/c - Φ (μ + τ)⁻¹ Φᵀ is, with the candidate last in Φ."""
-        shifted = self.variances + limit
-        if shifted.min() <= 0 or (whitened := self._whiten(-1 / shifted)) is None:
-            return False
-        return np.asarray(self._pivots(options, -1 / shifted, whitened)[0] > 0)
-
-    def _none_above(self, limit: float, options: Indices) -> Array | bool:
-        """Eliminate the directions with μ < τ/2 from τ - M, far from any pole, and test what is left."""
-        head = self.variances > limit / 2
-        if np.count_nonzero(self.variances > limit) > len(self.chosen) + 1:
-            return False
-        if self.variances.max() <= limit:
-            return True
-        inverse = np.divide(1, limit - self.variances, out=np.zeros(len(head)), where=~head)
-        whitened = self._whiten(inverse)
-        assert whitened is not None
-        top = whitened[:, head]
-        values, vectors = np.linalg.eigh(np.diag(limit - self.variances[head]) + top.T @ top)
-        if values[0] >= 0 or (len(values) > 1 and values[1] <= 0):
-            return bool(values[0] >= 0)  # A rank-one term lifts at most one eigenvalue past zero.
-        pivots, overlaps = self._pivots(options, inverse, whitened)
-        lift = (self.features[np.ix_(options, head)] - overlaps @ top) @ vectors
-        return np.asarray(pivots + lift**2 @ (1 / values) <= 0)
-
-    def _whiten(self, inverse: Array) -> Array | None:
-        """Return L⁻¹Φ, where L Lᵀ = I/c + Φ diag(inverse) Φᵀ, or None if there is no such L."""
-        if not len(self.chosen):
-            return self.chosen
-        block = (self.chosen * inverse) @ self.chosen.T
-        block.flat[:: len(block) + 1] += self.count
-        try:  # SciPy has a BLAS of its own, whose threads would fight NumPy's in this loop.
-            return np.asarray(np.linalg.inv(np.linalg.cholesky(block)) @ self.chosen)
-        except np.linalg.LinAlgError:
-            return None
-
-    def _pivots(self, options: Indices, inverse: Array, whitened: Array) -> tuple[Array, Array]:
-        """Return the next pivot of that Cholesky factorisation for each candidate, and its row of L."""
-        # With most options asked for, it is cheaper to answer for all than to copy their features.
-        taken, kept = (
-            (slice(None), options) if 2 * len(options) > len(self.features) else (options, slice(None))
-        )
-        overlaps = (self.features[taken] @ (whitened * inverse).T)[kept]
-        own = (self.spectrum.squares[taken] @ inverse)[kept]
-        return self.count + own - np.einsum("ij,ij->i", overlaps, overlaps), overlaps
+    M - shift has as many negative eigenvalues as [[μ - shift, Φᵀ], [Φ, I/c]]. Directions whose μ is far from
+    the shift are eliminated from that matrix, and the option's row of Φ then adds one last pivot.
+    """
+    gaps, chosen = spectrum.variances - shift, spectrum.features[members]
+    near = np.abs(gaps) < _NEAR * abs(shift)
+    inverse = np.divide(1, gaps, out=np.zeros(len(gaps)), where=~near)
+    # A near direction gets a row of its own, scaled so that it is of the others' size.
+    scale, weighted = np.sqrt(1 / share / abs(shift)), chosen * inverse
+    links, block = scale * chosen[:, near], np.eye(len(chosen)) / share - weighted @ chosen.T
+    values, vectors = np.linalg.eigh(np.block([[np.diag(scale**2 * gaps[near]), links.T], [links, block]]))
+    rows = spectrum.features[options]
+    borders = np.hstack([scale * rows[:, near], -rows @ weighted.T]) @ vectors
+    pivots = 1 / share - rows**2 @ inverse - borders**2 @ (1 / np.where(values, values, TIE))
+    return np.asarray(np.count_nonzero(inverse < 0) + np.count_nonzero(values < 0) + (pivots < 0))
 
 
 class RitzBounds:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import count
 
 import numpy as np
 
@@ -40,99 +39,53 @@ def pick_within(limits: Limits, pick: Callable[[Request], Selection], request: R
     """
     if limits.costs is None and limits.groups is None:
         return pick(request)
-    account, first = _Account(limits, request), None
-    for tries in count(1):
-        open_rows = account.open_rows()
-        wanted = account.expected(open_rows)
-        if first is not None and not wanted:
-            break
-        asked = min(wanted * 2 ** max(tries - _PATIENCE, 0), len(open_rows))
-        selection = pick(_continued(request, account.picks, open_rows, asked, limits.costs))
-        first = first or selection
-        for row in selection.indices.tolist():
-            account.offer(row)
-    assert first is not None
-    picks = np.array(account.picks, np.intp)
-    return replace(
-        first,
-        indices=picks,
-        spent=None if limits.costs is None else float(limits.cost_of(picks)),
-        _curve=first._curve if np.array_equal(picks, first.indices) else None,
-    )
+    # With no costs each row costs one, and with no groups all rows are in one that has room for them.
+    size, rows = len(request.features), request.free
+    costs = np.ones(size) if limits.costs is None else limits.costs
+    funds = Decimal(request.budget) if limits.costs is None else limits.funds
+    groups, places = np.zeros(size, np.intp), np.array([size])
+    if limits.groups is not None:
+        groups, held = limits.groups, limits.groups[request.labelled]
+        places = (limits.per_group - np.bincount(held, minlength=groups.max() + 1)).clip(0)
 
-
-class _Account:
-    """The picks so far, and what they leave of the funds and of each group's cap."""
-
-    def __init__(self, limits: Limits, request: Request) -> None:
-        self.limits, self.budget, self.funds = limits, request.budget, limits.funds
-        self.picks: list[int] = []
-        self.rows = request.free
-        self.places = np.empty(0, np.intp)  # How many more picks each group may have.
-        if (groups := limits.groups) is not None:
-            held = np.bincount(groups[request.labelled], minlength=groups.max() + 1)
-            self.places = (limits.per_group - held).clip(0)
-        if limits.costs is None and self.budget > (most := self._most(self.rows)):
+    picks: list[int] = []
+    selections: list[Selection] = []
+    while True:
+        ceiling = float(funds) if as_written(float(funds)) <= funds else np.nextafter(float(funds), 0)
+        rows = rows[~np.isin(rows, picks) & (places[groups[rows]] > 0) & (costs[rows] <= ceiling)]
+        room = int(np.minimum(np.bincount(groups[rows], minlength=len(places)), places).sum())
+        if limits.costs is None and room < funds:
             raise InputError(
-                f"Cannot pick {self.budget:,} rows with at most {limits.per_group:,} from each group: only "
-                f"{most:,} more fit, counting earlier picks. Lower --budget, or raise --per-group."
+                f"Cannot pick {request.budget:,} rows with at most {limits.per_group:,} from each group: "
+                f"only {room:,} more fit, counting earlier picks. Lower --budget, or raise --per-group."
             )
-
-    def open_rows(self) -> Indices:
-        """Return the rows that would still fit."""
-        rows = self.rows[~np.isin(self.rows, self.picks)]
-        if self.limits.groups is not None:
-            rows = rows[self.places[self.limits.groups[rows]] > 0]
-        if self.limits.costs is not None:
-            ceiling = float(self.funds)
-            ceiling = ceiling if as_written(ceiling) <= self.funds else np.nextafter(ceiling, 0)
-            rows = rows[self.limits.costs[rows] <= ceiling]
-        self.rows = rows
-        return rows
-
-    def expected(self, rows: Indices) -> int:
-        """Return how many more of `rows` will be picked: with costs, a guess that errs a little high."""
-        if self.limits.costs is None:
-            return self.budget - len(self.picks)
-        if not len(rows):
-            return 0
-        costs, funds = np.sort(self.limits.costs[rows]), float(self.funds)
-        affordable = np.searchsorted(costs.cumsum(), funds * (1 + 1e-9), "right")
-        usual = costs[0] / np.mean(costs[0] / costs)  # The harmonic mean, as cheap rows are favoured.
-        usual = min(usual, self.limits.costs[self.picks].mean()) if self.picks else usual
-        return int(min(funds / usual + 2, affordable, self._most(rows)))
-
-    def offer(self, row: int) -> None:
-        """Take the row if it fits."""
-        groups, cost = self.limits.groups, self.limits.cost_of(np.array([row]))
-        is_done = self.limits.costs is None and len(self.picks) == self.budget
-        if is_done or cost > self.funds or (groups is not None and not self.places[groups[row]]):
-            return
-        self.picks.append(row)
-        self.funds -= cost
-        if groups is not None:
-            self.places[groups[row]] -= 1
-
-    def _most(self, rows: Indices) -> int:
-        if self.limits.groups is None:
-            return len(rows)
-        sizes = np.bincount(self.limits.groups[rows], minlength=len(self.places))
-        return int(np.minimum(sizes, self.places).sum())
+        wanted = room and min(room, _affordable(costs[rows], costs[picks], float(funds)))
+        if selections and not wanted:
+            break
+        asked = min(wanted * 2 ** max(len(selections) + 1 - _PATIENCE, 0), len(rows))
+        selections.append(pick(_continued(request, picks, rows, asked, costs)))
+        for row in selections[-1].indices.tolist():
+            if as_written(costs[row]) <= funds and places[groups[row]]:
+                picks.append(row)
+                funds -= as_written(costs[row])
+                places[groups[row]] -= 1
+    curve = selections[0]._curve if picks == selections[0].indices.tolist() else None
+    return replace(selections[0], indices=np.array(picks, np.intp), _curve=curve)
 
 
-def _continued(
-    request: Request, picks: list[int], rows: Indices, budget: int, costs: Array | None
-) -> Request:
+def _affordable(costs: Array, paid: Array, funds: float) -> int:
+    """Guess how many rows with these `costs` the funds will buy, erring a little high."""
+    costs = np.sort(costs)
+    usual = costs[0] / np.mean(costs[0] / costs)  # The harmonic mean, as cheap rows are favoured.
+    usual = min(usual, paid.mean()) if len(paid) else usual
+    return int(min(funds / usual + 2, np.searchsorted(costs.cumsum(), funds * (1 + 1e-9), "right")))
+
+
+def _continued(request: Request, picks: list[int], rows: Indices, budget: int, costs: Array) -> Request:
     """Return the request for `budget` more of `rows`, once `picks` are pending."""
     labels = request.labels
     if picks and labels is not None:
         labels = [*label_list(labels, len(request.labelled)), *[None] * len(picks)]
-    is_even = costs is None or not len(rows) or np.ptp(costs[rows]) == 0
-    return replace(
-        request,
-        budget=budget,
-        labelled=np.concatenate([request.labelled, np.array(picks, np.intp)]),
-        labels=labels,
-        candidates=rows,
-        costs=None if is_even else costs,
-    )
+    labelled = np.concatenate([request.labelled, np.array(picks, np.intp)])
+    uneven = costs if len(rows) and np.ptp(costs[rows]) else None
+    return replace(request, budget=budget, labelled=labelled, labels=labels, candidates=rows, costs=uneven)

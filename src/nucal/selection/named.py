@@ -1,6 +1,5 @@
 """The strategies by name, and running one on a request."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -8,9 +7,10 @@ import numpy as np
 
 from nucal.arrays import Indices
 from nucal.selection.baselines import kennard_stone, nearest_to_centres
-from nucal.selection.criteria import MMD, Coverage, Variance, estimated_curve, exact_curve
+from nucal.selection.criteria import MMD, Coverage, Variance
 from nucal.selection.discrepancy import Discrepancy
 from nucal.selection.nuclear import Nuclear, RoughNuclear, refine_nuclear
+from nucal.selection.objective import Term, objective
 from nucal.selection.planner import cell_limits, cut, is_exact, sample_size, solve_cells
 from nucal.selection.request import Request, Selection, gather
 from nucal.selection.search import Problem, Search, solve
@@ -22,10 +22,7 @@ SEARCHES: dict[str, type[Search]] = {
     "variance": Variance,
     "coverage": Coverage,
 }
-BASELINES: dict[str, Callable[[Problem, int], Indices]] = {
-    "kmeans": nearest_to_centres,
-    "kcenter": kennard_stone,
-}
+BASELINES = {"kmeans": nearest_to_centres, "kcenter": kennard_stone}
 STRATEGIES = ("auto", *SEARCHES, "random", *BASELINES)
 
 MOST_SWEEPS = 100
@@ -52,17 +49,12 @@ def run_named(strategy: str, request: Request) -> Selection:
     solve_part = partial(_solve, strategy, exact, sweeps, request.seed)
     if exact:
         picks = solve_part(problem)
-        members = np.concatenate([problem.labelled, problem.candidates[picks]])
-        # A copy of the points leaves their matrices behind, so that the result stays small.
-        curve = partial(exact_curve, strategy, replace(problem.points), members, len(problem.labelled))
     else:
-        limits = cell_limits(strategy, problem.points, len(problem.labelled) + problem.budget, bool(sweeps))
+        limits = cell_limits(strategy, problem.points, problem.size, bool(sweeps))
         problem = replace(problem, points=replace(problem.points, rank=limits.rank))
         picks = solve_cells(problem, cut(problem, limits), solve_part)
-        curve = partial(estimated_curve, strategy, request, request.kernel, rows[picks])
-    solver = "exact" if exact else "approximate"
-    if strategy in BASELINES:
-        return Selection(rows[picks], strategy, reported, solver, bool(sweeps) and not exact)
+    terms, solver = [Term(strategy, request.kernel)], "exact" if exact else "approximate"
+    curve = objective(terms, request, problem, rows, picks, exact) if strategy in SEARCHES else None
     return Selection(rows[picks], strategy, reported, solver, bool(sweeps), curve)
 
 
@@ -70,7 +62,5 @@ def _solve(strategy: str, exact: bool, sweeps: int, seed: int, problem: Problem)
     if strategy in BASELINES:
         return BASELINES[strategy](problem, seed)
     if strategy == "nuclear" and sweeps:
-        return (
-            refine_nuclear(problem, sweeps) if exact else solve(problem, RoughNuclear, sweeps, order_by=MMD)
-        )
+        return refine_nuclear(problem, sweeps) if exact else solve(problem, RoughNuclear, sweeps, MMD)
     return solve(problem, SEARCHES[strategy], sweeps)

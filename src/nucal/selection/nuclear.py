@@ -4,7 +4,6 @@ A coarse quadrature rule scores every candidate. Each rule comes with a bound on
 are beyond it can be dropped, and finer rules settle the rest. Most picks need only the first two.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -65,73 +64,64 @@ class Nuclear(Search):
         count, alive = len(self.members) + 1, np.flatnonzero(allowed)
         # The narrower the spectrum, the fewer nodes a rule needs.
         if (reach := self._reach(count)) > self.reach or count > self.horizon:
-            self._set_rules(min(2 * count + 8, self.size), min(1.2 * reach, self.largest))
+            horizon = self.size
+            while horizon // 4 >= count + 8:  # New rules mean new tables, so the last change comes early.
+                horizon //= 4
+            self._set_rules(horizon, min(1.2 * reach, self.largest))
         if len(alive) <= 2 * count or not self._woodbury_pays(len(alive)):
             return self._settle(alive, first_level=0, without=None)
         if self.screen is None:
             self.screen = Screen(Resolvent(self.spectrum.rough, self._rule(0), self.horizon))
         # The products are too small for BLAS to share out well, but the nodes are independent.
         with sharing_threads(self.spectrum.features.size > _COSTLY_VALUES) as each:
-            changes, errors = self.screen.changes(self.members, each)
-            errors += self._errors(self._rule(0), count)
-            return self._settle(alive[self._contenders(changes[alive], errors[alive])], 1, None, each)
+            self.screen.follow(self.members, each)
+            errors = self._errors(0, count)
+            alive = self._contenders(alive, *self.screen.changes(errors))
+            self.screen.refresh(alive, errors[alive], each)
+            return self._settle(self._contenders(alive, *self.screen.changes(errors)), 1, None, each)
 
     def _reach(self, count: int) -> float:
         """Bound |λ(M)| with any candidate or none, through the Frobenius norm."""
-        variances, residuals = self.spectrum.variances, self.spectrum.residuals
+        variances = self.spectrum.variances
         square = variances @ variances - 2 * self.overlaps[0] / count + self.overlaps[1] / count**2
         reach = np.sqrt(max(square, 0)) + self.spectrum.lengths.max() / count + 1e-7 * self.largest
-        return self.largest if residuals is not None else min(float(reach), self.largest)
+        return self.largest if self.spectrum.residuals.any() else min(float(reach), self.largest)
 
     def _scores_in_place_of(self, slot: int, allowed: Array) -> Array:
         if self.exchange is None:
             self._set_rules(self.size, self.largest)
             self.exchange = Exchange(self._resolvent(_SWAP_LEVEL), self.members)
-        changes = np.where(allowed, self.exchange.changes(slot), np.inf)
-        contenders = self._contenders(changes, self._errors(self.exchange.resolvent.rule, self.size))
-        if not contenders[self.members[slot]]:
+        changes, errors = self.exchange.changes(slot), self._errors(_SWAP_LEVEL, self.size)
+        alive = self._contenders(np.flatnonzero(allowed), changes, errors)
+        if self.members[slot] not in alive:
             return changes  # A swap surely helps, so it need not be the very best one.
-        return self._settle(np.flatnonzero(contenders), _SWAP_LEVEL + 1, without=slot)
+        return self._settle(alive, _SWAP_LEVEL + 1, without=slot)
 
     def _settle(self, alive: Indices, first_level: int, without: int | None, each: Map = map) -> Array:
         """Narrow `alive` down with ever finer rules."""
-        scores = np.full(len(self.options), np.inf)
-        changes = np.zeros(len(alive))
-        if len(alive) > 1:
-            count = len(self.members) + (without is None)
-            changes_at = self._scorer(len(alive), count, without, each)
-            for level in range(first_level, len(ACCURACIES)):
-                changes = changes_at(level, alive)
-                contenders = self._contenders(changes, self._errors(self._rule(level), count)[alive])
-                alive, changes = alive[contenders], changes[contenders]
-                if len(alive) == 1:
-                    break
-        scores[alive] = changes
-        return scores
+        count, changes = len(self.members) + (without is None), np.zeros(len(self.options))
+        is_direct = len(alive) > 1 and not self._woodbury_pays(len(alive))
+        turned = self.spectrum.less(self.others(without), 1 / count) if is_direct else None
+        for level in range(first_level, len(ACCURACIES)):
+            if len(alive) == 1:
+                break
+            if turned is None:
+                changes[alive] = self._resolvent(level).changes(self.members, alive, count, without, each)
+            else:
+                resolvent = Resolvent(turned.of(alive), self._rule(level), 0)
+                changes[alive] = resolvent.total(resolvent.own, count)
+            alive = self._contenders(alive, changes, self._errors(level, count))
+        return self.only(alive, changes[alive])
 
-    def _contenders(self, changes: Array, errors: Array) -> Array:
-        return np.asarray(changes - errors <= (changes + errors).min() + self.tolerance)
+    def _contenders(self, alive: Indices, changes: Array, errors: Array) -> Indices:
+        """Return those of `alive` that may be best, from all options' changes and bounds on their errors."""
+        return alive.compress((changes - errors)[alive] <= (changes + errors)[alive].min() + self.tolerance)
 
     def _woodbury_pays(self, asking: int) -> bool:
         """Tell whether Woodbury's identity is cheaper than diagonalising M, as it is for a small set."""
         (options, rank), size = self.spectrum.features.shape, len(self.members)
         woodbury = 40 * size**2 * (asking + 6 * size)
-        return self.spectrum.residuals is not None or woodbury < 8 * rank**3 + 2 * options * rank**2
-
-    def _scorer(
-        self, asking: int, count: int, without: int | None, each: Map
-    ) -> Callable[[int, Indices], Array]:
-        if self._woodbury_pays(asking):
-            return lambda level, alive: self._resolvent(level).changes(
-                self.members, alive, count, without, each
-            )
-        spectrum = self.spectrum.less(self.others(without), 1 / count)
-
-        def changes(level: int, alive: Indices) -> Array:
-            resolvent = Resolvent(spectrum.of(alive), self._rule(level), 0)
-            return resolvent.total(resolvent.own, count)
-
-        return changes
+        return bool(self.spectrum.residuals.any()) or woodbury < 8 * rank**3 + 2 * options * rank**2
 
     def _rule(self, level: int) -> Rule:
         return rule(ACCURACIES[level], self.scale / self.horizon, self.reach)
@@ -141,7 +131,8 @@ class Nuclear(Search):
             self.resolvents[level] = Resolvent(self.spectrum, self._rule(level), self.horizon)
         return self.resolvents[level]
 
-    def _errors(self, used: Rule, count: int) -> Array:
+    def _errors(self, level: int, count: int) -> Array:
+        used = self._rule(level)
         return np.asarray(used.relative / count * self.spectrum.lengths + used.absolute)
 
 
@@ -180,27 +171,13 @@ def refine_nuclear(problem: Problem, sweeps: int) -> Indices:
     """Return picks that no swap improves, most useful first, as `solve(problem, Nuclear, sweeps)` does."""
     if len(problem.candidates) * problem.budget**3 < _COSTLY or sweeps < 3:
         return solve(problem, Nuclear, sweeps)
-    exact = Picking(problem, Nuclear, _rough_picks(problem, sweeps))
-    exact.swap(sweeps)
-    picks = np.sort(exact.picks)
-    return picks[_order(problem.among(picks))]
-
-
-def _order(problem: Problem) -> Indices:
-    """Put the candidates in greedy order. Late places matter least and cost most, so the MMD fills those."""
-    early = solve(replace(problem, budget=min(problem.budget, _ORDERED_EXACTLY)), Nuclear)
-    late = Picking(problem, MMD, early.tolist())
-    late.grow()
-    return np.array(late.picks, np.intp)
-
-
-def _rough_picks(problem: Problem, sweeps: int) -> list[int]:
-    picking = Picking(problem, RoughNuclear)
-    search = picking.search
-    assert isinstance(search, RoughNuclear)
-    picking.grow()
-    search.handicap = _HANDICAP
-    picking.swap(1)
-    search.handicap = 0.0
-    picking.swap(sweeps)
-    return picking.picks
+    rough = Picking(problem, RoughNuclear).grow()
+    assert isinstance(rough.search, RoughNuclear)
+    rough.search.handicap = _HANDICAP
+    rough.swap(1)
+    rough.search.handicap = 0.0
+    picks = np.sort(Picking(problem, Nuclear, rough.swap(sweeps).picks).swap(sweeps).picks)
+    # Put them in greedy order. Late places matter least and cost most, so the MMD fills those.
+    chosen = problem.among(picks)
+    early = solve(replace(chosen, budget=min(problem.budget, _ORDERED_EXACTLY)), Nuclear)
+    return picks[Picking(chosen, MMD, early.tolist()).grow().picks]

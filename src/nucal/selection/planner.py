@@ -34,15 +34,22 @@ _GUIDES = 2000
 
 def is_exact(request: Request, strategy: str, most_rows: int = EXACT_ROWS) -> bool:
     """Decide between the solvers, refusing an exact one that cannot fit in memory."""
-    rows, members, solver = request.rows, len(request.labelled) + request.budget, request.solver
-    needed = _exact_bytes(strategy, rows, members) + _row_bytes(request) * rows
-    if solver == "exact":
-        require_exact_memory(needed, rows)
-    if solver != "auto":
-        return solver == "exact"
+    rows, members = request.rows, len(request.labelled) + request.budget
+    sizes = np.arange(len(request.labelled), members, dtype=float)
+    needed, work = 3 * 8 * rows * (rows + members), 0 * sizes  # Bytes, and each pick's operations.
     if strategy in _MATRIX_FREE:
-        return rows <= _MATRIX_FREE_ROWS and fits(needed)
-    return rows <= most_rows and _operations(strategy, rows, request) <= _EXACT_OPERATIONS and fits(needed)
+        needed, most_rows = 2**26, _MATRIX_FREE_ROWS
+    elif strategy == "nuclear":
+        needed, work = exact_bytes(rows) + 16 * 40 * members * (rows + members), 60 * rows * sizes**2
+    elif strategy == "discrepancy":
+        needed, work = exact_bytes(rows), 20 * rows * sizes * (rows + sizes)
+    width = request.pool.shape[1]  # Very wide rows may be sparse.
+    needed += 3 * 8 * rows * (width if width <= 10_000 else request.pool.take(np.zeros(1, np.intp)).size)
+    if request.solver == "exact":
+        require_exact_memory(needed, rows)
+    if request.solver != "auto":
+        return request.solver == "exact"
+    return rows <= most_rows and np.minimum(work, 10.0 * rows**3).sum() <= _EXACT_OPERATIONS and fits(needed)
 
 
 def sample_size(request: Request, least: int = SAMPLE_ROWS) -> int:
@@ -87,32 +94,10 @@ def _falls_fast(points: Points) -> bool:
     return bool(np.square(pivoted_cholesky(matrix, 1e-4)[0][:, :RANK]).sum() >= 0.95 * matrix.trace())
 
 
-def _row_bytes(request: Request) -> int:
-    row = request.pool.take(np.zeros(1, np.intp)) if request.pool.shape[1] > 10_000 else None
-    return 3 * 8 * int(request.pool.shape[1] if row is None else row.size)
-
-
-def _exact_bytes(strategy: str, rows: int, members: int) -> float:
-    if strategy in _MATRIX_FREE:
-        return 2**26
-    if strategy == "nuclear":
-        return exact_bytes(rows) + 16 * 40 * members * (rows + members)
-    return exact_bytes(rows) if strategy == "discrepancy" else 3 * 8 * rows * (rows + members)
-
-
-def _operations(strategy: str, rows: int, request: Request) -> float:
-    if strategy not in ("nuclear", "discrepancy"):
-        return 0
-    sizes = np.arange(request.budget, dtype=float) + len(request.labelled)
-    woodbury = 60 * rows * sizes**2 if strategy == "nuclear" else 20 * rows * sizes * (rows + sizes)
-    return float(np.minimum(woodbury, 10.0 * rows**3).sum())
-
-
 def cut(problem: Problem, limits: CellLimits, among: Indices | None = None) -> list[Indices]:
-    """Return cells of points, or of those `among`, each within the limits."""
-    points, members = problem.points, len(problem.labelled) + problem.budget
+    """Return cells of points, or of those `among`, each rising and within the limits."""
+    points, loads = problem.points, problem.points.weights * problem.size / limits.members
     among = np.arange(len(points)) if among is None else among
-    loads = points.weights * members / limits.members
     if len(among) <= limits.rows + len(problem.labelled) // 4 and loads[among].sum() <= 1 + 1e-9:
         return [among]
     space = coordinates(points, _LANDMARKS)
@@ -131,18 +116,13 @@ def cut(problem: Problem, limits: CellLimits, among: Indices | None = None) -> l
 
 def solve_cells(problem: Problem, cells: list[Indices], solve: Callable[[Problem], Indices]) -> Indices:
     """Share the budget out by mass, solve each cell alone, and merge the picks, most useful first."""
-    points = problem.points
-    cell_of, place = np.empty((2, len(points)), np.intp)
-    for number, cell in enumerate(cells):
-        cell_of[cell], place[cell] = number, np.arange(len(cell))
-    labelled = _grouped(cell_of[problem.labelled], len(cells))
-    candidates = _grouped(cell_of[problem.candidates], len(cells))
-    masses = np.bincount(cell_of, points.weights)
-    claims, costs = masses, problem.costs
+    points, costs = problem.points, problem.costs
+    labelled = [problem.labelled[np.isin(problem.labelled, cell)] for cell in cells]
+    candidates = [np.flatnonzero(np.isin(problem.candidates, cell)) for cell in cells]
+    claims = masses = np.array([points.weights[cell].sum() for cell in cells])
     if costs is not None:  # A cell's next pick gains about mass / picks, and will be among its cheaper rows.
-        claims = masses * [
-            costs.min() / np.quantile(costs[own], 0.25) if len(own) else 0 for own in candidates
-        ]
+        rates = [costs.min() / np.quantile(costs[own], 0.25) if len(own) else 0 for own in candidates]
+        claims = masses * rates
     turns = apportion(claims, list(map(len, labelled)), list(map(len, candidates)), problem.budget)
 
     def solve_cell(number: int) -> Indices:
@@ -150,8 +130,8 @@ def solve_cells(problem: Problem, cells: list[Indices], solve: Callable[[Problem
         weights = points.weights[cell] if masses[number] else np.ones(len(cell))
         part = Problem(
             replace(points, rows=points.rows[cell], weights=weights / weights.sum()),
-            place[problem.labelled[labelled[number]]],
-            place[problem.candidates[own]],
+            np.searchsorted(cell, labelled[number]),
+            np.searchsorted(cell, problem.candidates[own]),
             int(np.count_nonzero(turns == number)),
             None if costs is None else costs[own],
         )
@@ -177,21 +157,13 @@ def apportion(masses: Array, held: list[int], capacity: list[int], budget: int) 
     return cells[np.argsort(-np.concatenate(claims), kind="stable")[:budget]]
 
 
-def _grouped(groups: Indices, count: int) -> list[Indices]:
-    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups, minlength=count))[:-1])
-
-
-def _halve(space: Matrix, among: Indices, loads: Array, most_rows: int) -> list[Indices]:
+def _halve(space: Matrix, rows: Indices, loads: Array, most_rows: int) -> list[Indices]:
     """Halve the rows until each part has at most `most_rows` and a load of at most one."""
-    cells, pending = [], [among]
-    while pending:
-        rows = pending.pop()
-        if len(rows) <= most_rows and (loads[rows].sum() <= 1 or len(rows) < 8):
-            cells.append(np.sort(rows))
-        else:
-            order, middle = two_means(space[rows])
-            pending += [rows[order[:middle]], rows[order[middle:]]]
-    return cells
+    if len(rows) <= most_rows and (loads[rows].sum() <= 1 or len(rows) < 8):
+        return [np.sort(rows)]
+    order, middle = two_means(space[rows])
+    first, second = np.split(rows[order], [middle])
+    return _halve(space, second, loads, most_rows) + _halve(space, first, loads, most_rows)
 
 
 def two_means(X: Matrix) -> tuple[Indices, int]:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.kernels.base import diagonal, gram
 from nucal.kernels.factors import diagonalise, low_rank_features, rotate
-from nucal.kernels.structure import nearest
 from nucal.progress import track
 from nucal.theory.covariance import single
 
 _SINGLE_RANGE = 1e5
+_KEPT_POINTS = 2000
 _EXTREME = 1e100  # The criteria multiply up to three kernel values.
 
 # Scores closer than this share of their scale differ by rounding alone.
@@ -32,21 +33,21 @@ class Spectrum:
 
     features: Array  # (points, rank)
     variances: Array  # (rank,)
-    residuals: Array | None = None  # (points,) the squared length along a point's own direction
-    residual_variances: Array | None = None  # (points,) the pool's variance along it
+    residuals: Array  # (points,) the squared length along a point's own direction
+    residual_variances: Array  # (points,) the pool's variance along it
 
     def of(self, points: Indices) -> "Spectrum":
         """Keep only some points; the covariance stays the whole pool's."""
         if len(points) == len(self.features):
             return self
-        own = [None if part is None else part[points] for part in (self.residuals, self.residual_variances)]
+        own = self.residuals[points], self.residual_variances[points]
         return Spectrum(self.features[points], self.variances, *own)
 
     def less(self, members: list[int], share: float) -> "Spectrum":
         """Diagonalise diag(variances) - share * Σ φφᵀ over `members`, at full rank. O(points * rank²)."""
         chosen = self.features[members]
         values, vectors = np.linalg.eigh(np.diag(self.variances) - share * (chosen.T @ chosen))
-        return Spectrum(self.features @ vectors, values)
+        return replace(self, features=self.features @ vectors, variances=values)
 
     @cached_property
     def rough(self) -> "Spectrum":
@@ -62,8 +63,7 @@ class Spectrum:
     @cached_property
     def lengths(self) -> Array:
         """k(x, x) for each point."""
-        lengths = np.einsum("ij,ij->i", self.features, self.features)
-        return np.asarray(lengths if self.residuals is None else lengths + self.residuals)
+        return np.asarray(self.squares.sum(axis=1) + self.residuals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +84,11 @@ class Points:
         points.__dict__.update(gram=matrix, diagonal=matrix.diagonal())
         return points
 
+    def against(self, some: Indices | slice) -> Array:
+        """Return some rows of the Gram matrix, without forming a large one."""
+        is_kept = "gram" in self.__dict__ or len(self) <= _KEPT_POINTS
+        return self.gram[some] if is_kept else gram(self.kernel, self.rows[some], self.rows)
+
     @cached_property
     def gram(self) -> Array:
         return gram(self.kernel, self.rows)
@@ -91,12 +96,6 @@ class Points:
     @cached_property
     def diagonal(self) -> Array:
         return diagonal(self.kernel, self.rows)
-
-    @cached_property
-    def neighbours(self) -> Indices:
-        """Each point's nearest, by the kernel's distance."""
-        lengths = self.gram.diagonal()
-        return nearest(lambda rows: lengths[rows, None] + lengths - 2 * self.gram[rows], len(self))
 
     @cached_property
     def scale(self) -> float:
@@ -114,7 +113,7 @@ class Points:
         if self.rank is None or len(self) <= self.rank:
             # A matrix that is made only for this is not kept.
             matrix = self.gram if "gram" in self.__dict__ else gram(self.kernel, self.rows)
-            return Spectrum(*diagonalise(matrix, self.weights))
+            return Spectrum(*diagonalise(matrix, self.weights), *np.zeros((2, len(self))))
         features, residuals = low_rank_features(self.kernel, self.rows, self.rank)
         return Spectrum(*rotate(features, self.weights), residuals, self.weights * residuals)
 
@@ -129,10 +128,7 @@ class Search(ABC):
     tolerance: float
 
     def __init__(self, points: Points, options: Indices, size: int) -> None:
-        self.points = points
-        self.scale = points.scale
-        self.options = options
-        self.size = size
+        self.points, self.scale, self.options, self.size = points, points.scale, options, size
         self.members: list[int] = []
 
     @abstractmethod
@@ -149,6 +145,12 @@ class Search(ABC):
     def others(self, without: int | None) -> list[int]:
         return [member for slot, member in enumerate(self.members) if slot != without]
 
+    def only(self, winners: Indices, scores: Array | float) -> Array:
+        """Return scores for all options, which are infinite but for the `winners`."""
+        everyone = np.full(len(self.options), np.inf)
+        everyone[winners] = scores
+        return everyone
+
 
 Criterion = Callable[[Points, Indices, int], Search]
 
@@ -163,6 +165,15 @@ class Problem:
     budget: int
     costs: Array | None = None  # Of each candidate. Only for a criterion whose scores are its gains, negated.
 
+    @property
+    def size(self) -> int:
+        """How many members there will be, the labelled rows included."""
+        return len(self.labelled) + self.budget
+
+    def members(self, picks: Indices | Sequence[int]) -> Indices:
+        """Return the points of the labelled rows, and then those of `picks` among the candidates."""
+        return np.concatenate([self.labelled, self.candidates[picks]])
+
     def among(self, places: Indices) -> "Problem":
         """Return the problem with only some of its candidates."""
         costs = None if self.costs is None else self.costs[places]
@@ -170,79 +181,63 @@ class Problem:
 
 
 class Picking:
-    """A search, with the account of which candidates are taken. Picks are positions among the candidates."""
+    """A search, and the candidates that it has picked, as positions among them."""
 
     def __init__(self, problem: Problem, criterion: Criterion, first_picks: Sequence[int] = ()) -> None:
-        options, option_of = np.unique(
-            np.concatenate([problem.labelled, problem.candidates]), return_inverse=True
-        )
-        labelled, self.option_of = np.split(option_of, [len(problem.labelled)])
-        self.search = criterion(problem.points, options, len(labelled) + problem.budget)
-        for option in labelled:
-            self.search.add(int(option))
-        self.problem = problem
-        self.picks: list[int] = []
-        self.barred = np.zeros(len(self.option_of))  # Infinite for the candidates that are taken.
-        self.copies_left = np.bincount(self.option_of, minlength=len(options))
-        for pick in first_picks:
-            self.take(pick)
+        options = np.union1d(problem.labelled, problem.candidates)
+        self.problem, self.picks = problem, list(first_picks)
+        self.option_of = np.searchsorted(options, problem.candidates)
+        self.search = criterion(problem.points, options, problem.size)
+        for option in np.searchsorted(options, problem.members(self.picks)).tolist():
+            self.search.add(option)
 
-    def take(self, pick: int) -> None:
-        self._mark(pick, taken=True)
-        self.picks.append(pick)
-        self.search.add(int(self.option_of[pick]))
-
-    def grow(self) -> None:
+    def grow(self) -> Self:
         """Add the best candidate, or the best for its cost, again and again, until the budget is spent."""
         costs = self.problem.costs
         rates = 1.0 if costs is None else costs.min() / costs
         for _ in track(range(self.problem.budget - len(self.picks)), "Picking"):
-            self.take(self._best(self.search.scores(self.copies_left > 0)[self.option_of] * rates)[0])
+            self.picks.append(self._best(self._offers(self.picks) * rates))
+            self.search.add(int(self.option_of[self.picks[-1]]))
+        return self
 
-    def swap(self, sweeps: int) -> None:
+    def swap(self, sweeps: int) -> Self:
         """Offer each pick's place to every candidate that is no dearer, until no swap helps or sweeps end."""
-        count, unchanged = len(self.picks), 0
-        for turn in track(range(sweeps * count), "Refining"):
-            unchanged = 1 if self._improve(turn % count) else unchanged + 1
-            if unchanged == count:
-                return
+        picks, costs, unchanged = self.picks, self.problem.costs, 0
+        for turn in track(range(sweeps * len(picks)), "Refining"):
+            place = turn % len(picks)
+            old, slot = picks[place], len(self.problem.labelled) + place
+            offers = self._offers(picks[:place] + picks[place + 1 :], without=slot)
+            if costs is not None:
+                offers[costs > costs[old]] = np.inf
+            if offers[old] > offers.min() + 2 * self.search.tolerance:
+                picks[place], unchanged = self._best(offers), 0
+                self.search.put(slot, int(self.option_of[picks[place]]))
+            if (unchanged := unchanged + 1) == len(picks):
+                break
+        return self
 
-    def _improve(self, place: int) -> bool:
-        old, slot = self.picks[place], len(self.problem.labelled) + place
-        self._mark(old, taken=False)
-        scores = self.search.scores(self.copies_left > 0, without=slot)
-        offers, costs = scores[self.option_of], self.problem.costs
-        new, limit = self._best(offers if costs is None else np.where(costs <= costs[old], offers, np.inf))
-        helps = bool(scores[self.option_of[old]] > limit + self.search.tolerance)
-        if helps:
-            self.picks[place] = new
-            self.search.put(slot, int(self.option_of[new]))
-        self._mark(self.picks[place], taken=True)
-        return helps
-
-    def _best(self, scores: Array) -> tuple[int, float]:
-        """Return the first free candidate that ties for the best score, and the worst score that ties."""
-        free = scores + self.barred
-        limit = free.min() + self.search.tolerance
-        if not np.isfinite(limit):
+    def _offers(self, taken: list[int], without: int | None = None) -> Array:
+        """Score each candidate, with infinity for those that are taken."""
+        is_free = np.bincount(taken, minlength=len(self.option_of)) == 0
+        allowed = np.bincount(self.option_of[is_free], minlength=len(self.search.options)) > 0
+        offers = np.where(is_free, self.search.scores(allowed, without)[self.option_of], np.inf)
+        if not np.isfinite(offers.min()):
             raise FloatingPointError(f"{type(self.search).__name__} gave no finite score.")
-        return int((free <= limit).argmax()), limit
+        return offers
 
-    def _mark(self, pick: int, *, taken: bool) -> None:
-        self.barred[pick] = np.inf if taken else 0
-        self.copies_left[self.option_of[pick]] += -1 if taken else 1
+    def _best(self, offers: Array) -> int:
+        """Return the first candidate that ties for the best score."""
+        return int((offers <= offers.min() + self.search.tolerance).argmax())
 
 
 def solve(
     problem: Problem, criterion: Criterion, sweeps: int = 0, order_by: Criterion | None = None
 ) -> Indices:
     """Return positions among the candidates, most useful first: the greedy's, after `sweeps` of swaps."""
-    picking = Picking(problem, criterion)
-    picking.grow()
+    picks = np.array(Picking(problem, criterion).grow().swap(sweeps).picks, np.intp)
     if not sweeps:
-        return np.array(picking.picks, np.intp)
-    picking.swap(sweeps)
-    picks = np.sort(np.array(picking.picks, np.intp))
+        return picks
+    picks.sort()
     return picks[solve(problem.among(picks), order_by or criterion)]
 
 

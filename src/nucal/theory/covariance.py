@@ -5,7 +5,6 @@ Discrepancy is Σ|λ(M)|, the MMD is √Σλ², and the Discrepancy is max|λ|, 
 A large pool's covariance is estimated from a sample that is projected on a few rows' span.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,13 +66,12 @@ class Embedding:
         """Return all three divergences, by criterion."""
         return {criterion: self.divergence(criterion, members) for criterion in CRITERIA}
 
-    def curve(self, criterion: str, order: Indices, sizes: Sequence[int] | Indices) -> Array:
-        """Return the divergence of order[:size] for each size."""
-        counts = [int(size) for size in sizes]
-        if criterion == "nuclear" and counts and self._determinants_pay(counts):
-            features = self.features[np.asarray(order)[: max(counts)]]
-            return self._nuclear_norms(features, counts, [1 / count for count in counts])
-        return np.array([self.divergence(criterion, order[:count]) for count in counts])
+    def curve(self, criterion: str, sizes: Indices) -> Array:
+        """Return the divergence of the first so many rows, for each of `sizes`."""
+        counts = sizes.tolist()
+        if criterion == "nuclear" and self._determinants_pay(counts):
+            return self._nuclear_norms(self.features[: max(counts)], counts, [1 / count for count in counts])
+        return np.array([self.divergence(criterion, np.arange(count)) for count in counts])
 
     def _scaled(self, members: Indices, weights: Array | None) -> Array:
         shares = np.full(len(members), 1 / len(members)) if weights is None else weights

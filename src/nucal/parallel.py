@@ -4,7 +4,7 @@ import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
@@ -21,21 +21,17 @@ _MOST_TASKS = 4  # Each holds matrices of its own; further threads go to BLAS.
 
 
 def check_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is None:
-        return None
-    if not isinstance(n_jobs, numbers.Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
+    is_count = isinstance(n_jobs, numbers.Integral) and not isinstance(n_jobs, bool) and n_jobs != 0
+    if not (is_count or n_jobs is None):
         raise InputError(f"The number of jobs (n_jobs) is {n_jobs!r}. Use 1 or more, or -1 for every core.")
-    return int(n_jobs)
+    return int(n_jobs) if is_count else None
 
 
-def thread_limit(n_jobs: Any) -> AbstractContextManager[Any]:
+def thread_limit(n_jobs: Any) -> Any:
     """Limit BLAS and `in_threads` to `n_jobs` threads. -1 is every core, -2 all but one, None as it is."""
-    jobs = check_jobs(n_jobs)
-    if jobs is None:
+    if (jobs := check_jobs(n_jobs)) is None:
         return nullcontext()
-    threads = jobs if jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + jobs)
-    limit: AbstractContextManager[Any] = ThreadpoolController().limit(limits=threads)
-    return limit
+    return ThreadpoolController().limit(limits=jobs if jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + jobs))
 
 
 @cache

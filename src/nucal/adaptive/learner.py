@@ -4,13 +4,12 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from nucal.arrays import Array, Indices, Matrix
+from nucal.arrays import Indices
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded, encode
 from nucal.kernels.binding import require_square
@@ -129,9 +128,8 @@ class Uncertainty(Strategy):
         if self.kernel is not None:
             raise InputError("`kernel` is for the default SVM. Leave it out, or give it to your model.")
         model = fresh_copy(self.model, 0)
-        if not (
-            is_classifier(model) and any(hasattr(model, m) for m in ("predict_proba", "decision_function"))
-        ):
+        has_scores = hasattr(model, "predict_proba") or hasattr(model, "decision_function")
+        if not (is_classifier(model) and has_scores):
             raise InputError(
                 f"{type(model).__name__} gives no scores for classes. "
                 "Use a classifier with predict_proba or decision_function."
@@ -154,12 +152,8 @@ class Uncertainty(Strategy):
         columns = rows if is_pairwise(model) else None
         with blaming(type(model).__name__, len(rows), "Label more rows first, or change the model"):
             fit_to_classes(model, narrowed(pool.take(rows), columns), labels)
-            gaps = np.concatenate(list(pool.map(partial(_leads_of_block, model, columns))))[free]
+            gaps = np.concatenate(list(pool.map(lambda X, _: leads(model, narrowed(X, columns)))))[free]
         return free[np.argsort(gaps.round(10), kind="stable")[: request.budget]]  # Ties go to the lowest row.
-
-
-def _leads_of_block(model: Any, columns: Indices | None, block: Matrix, _start: int) -> Array:
-    return leads(model, narrowed(block, columns))
 
 
 class Learner:
@@ -178,18 +172,12 @@ class Learner:
         self, pool: Any, strategy: Strategy | None = None, *, candidates: Any = None, seed: int = 0
     ) -> None:
         if not isinstance(strategy, Strategy | None):
-            raise InputError(
-                f"The strategy is {strategy!r}. Use Rounds(), Uncertainty() or VersionSpace(...)."
-            )
+            raise InputError(f"The strategy is {strategy!r}. Use Rounds(), Uncertainty() or a VersionSpace.")
         self.strategy = Rounds() if strategy is None else strategy
         self._encoded = self.strategy._encode(pool)
-        count = len(self._encoded.pool)
-        self._candidates = (
-            None
-            if candidates is None
-            else np.unique(check_rows("candidates", candidates, count, allow_repeats=True))
-        )
-        self._seed = check_count("seed", seed)
+        if candidates is not None:
+            candidates = check_rows("candidates", candidates, len(self._encoded.pool), allow_repeats=True)
+        self._options = {"candidates": candidates, "seed": check_count("seed", seed)}
         self._labels = Labels()
         self.strategy._check(self._request(self._labels))
 
@@ -255,6 +243,4 @@ class Learner:
 
     def _request(self, labels: Labels, budget: int = 0) -> Request:
         rows = np.array(list(labels.asked), np.intp)
-        return self._encoded.request(
-            budget, rows, labels.of(rows), candidates=self._candidates, seed=self._seed
-        )
+        return self._encoded.request(budget, rows, labels.of(rows), **self._options)

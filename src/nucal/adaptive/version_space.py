@@ -92,26 +92,21 @@ class VersionSpace(Strategy):
         return not self._open_rows(request).size
 
     def _open_rows(self, request: Request) -> Indices:
-        free = request.free
-        return free[~self.infer(request.labelled, request.labels).implied[free]]
+        return np.flatnonzero(request.is_free & ~self.infer(request.labelled, request.labels).implied)
 
     def _pick(self, request: Request) -> Indices:
         live, mass = self._posterior(request.labelled, request.labels)
         rows = self._open_rows(request)
+        pending = request.labelled[np.array(list(map(is_blank, request.labels)), bool)]
         picks: list[int] = []
         cells = np.zeros(len(live), np.intp)  # Hypotheses share a cell if they agree on every pending row.
-        for row, label in zip(request.labelled, request.labels, strict=True):
-            if is_blank(label):
-                cells = self._split(cells, live, row)
         while len(picks) < request.budget and rows.size:
+            for row in picks[-1:] or pending:
+                cells = np.unique(cells * len(self._classes) + self._codes[live, row], return_inverse=True)[1]
             ties = self._chances_of_agreeing(live, mass, cells, rows)
-            best = int(np.argmax(ties <= ties.min() * (1 + 1e-12)))
-            picks.append(rows[best])
-            cells, rows = self._split(cells, live, rows[best]), np.delete(rows, best)
+            picks.append(rows[np.argmax(ties <= ties.min() * (1 + 1e-12))])
+            rows = rows[rows != picks[-1]]
         return np.array(picks, np.intp)
-
-    def _split(self, cells: Indices, live: Indices, row: int) -> Indices:
-        return np.unique(cells * len(self._classes) + self._codes[live, row], return_inverse=True)[1]
 
     def _chances_of_agreeing(self, live: Indices, mass: Array, cells: Indices, rows: Indices) -> Array:
         """Return, for each row, the chance that two drawn hypotheses share a cell and its label."""
@@ -227,9 +222,8 @@ def separators(X: Any, count: int = 2000, *, classes: Any = (0, 1), seed: int = 
 
 def split_separators(X: Any, budget: int, *, labelled: Any, labels: Any, seed: int) -> Indices:
     """Version-space learning on any table, for `compare`: noisy separators through the rows' mean."""
-    targets = read_targets(
-        [None] * len(labelled) if labels is None else labels, len(labelled), "classification"
-    )
+    labels = [None] * len(labelled) if labels is None else labels
+    targets = read_targets(labels, len(labelled), "classification")
     X, classes = check_matrix("array X", X), range(max(2, targets.values.max(initial=0) + 1))
     centred = X - X.mean(axis=0) if isinstance(X, np.ndarray) else X
     strategy = VersionSpace(separators(centred, 1000, classes=classes, seed=seed), noise=0.2)

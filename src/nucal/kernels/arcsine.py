@@ -29,8 +29,6 @@ class Arcsine(UnitDiagonal):
 
     kernel: Kernel = field(default_factory=Gaussian)
 
-    _inner = ("kernel",)
-
     def __post_init__(self) -> None:
         object.__setattr__(self, "kernel", as_kernel(self.kernel))
 

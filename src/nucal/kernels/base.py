@@ -29,9 +29,7 @@ class Kernel(ABC):
         left = check_matrix("array X", X)
         right = left if Y is None or Y is X else check_matrix("array Y", Y)
         if left.shape[1] != right.shape[1] and not is_precomputed(self):
-            raise InputError(
-                f"X has {left.shape[1]} columns and Y has {right.shape[1]}. Give both the same columns."
-            )
+            raise InputError(f"X has {left.shape[1]} columns and Y has {right.shape[1]}. Give both the same.")
         return gram(resolve(self, right), left, right)
 
     def diag(self, X: Any) -> Array:
@@ -67,7 +65,6 @@ class Kernel(ABC):
     # Whether the kernel's input is its own matrix; and whether it is positive semi-definite by construction.
     _is_precomputed = False
     _is_trusted = True
-    _inner: ClassVar[tuple[str, ...]] = ()  # The fields that hold the kernels that this one is made of.
 
 
 class UnitDiagonal(Kernel):
@@ -81,31 +78,26 @@ class UnitDiagonal(Kernel):
 class _Pair(Kernel):
     left: Kernel
     right: Kernel
+    _combine: ClassVar[Callable[..., Array]]
 
-    _inner = ("left", "right")
+    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        values = self.left._matrix(X, Y)
+        others = values if self.left == self.right else self.right._matrix(X, Y)
+        return self._combine(values, others, out=values)
+
+    def _diagonal(self, X: Matrix) -> Array:
+        return self._combine(self.left._diagonal(X), self.right._diagonal(X))
 
 
 class Sum(_Pair):
-    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
-        values = self.left._matrix(X, Y)
-        values += self.right._matrix(X, Y)
-        return values
-
-    def _diagonal(self, X: Matrix) -> Array:
-        return np.asarray(self.left._diagonal(X) + self.right._diagonal(X))
+    _combine = np.add
 
     def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
 
 
 class Product(_Pair):
-    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
-        values = self.left._matrix(X, Y)
-        values *= values if self.left == self.right else self.right._matrix(X, Y)
-        return values
-
-    def _diagonal(self, X: Matrix) -> Array:
-        return np.asarray(self.left._diagonal(X) * self.right._diagonal(X))
+    _combine = np.multiply
 
     def __repr__(self) -> str:
         return f"{_as_factor(self.left)} * {_as_factor(self.right)}"
@@ -115,8 +107,6 @@ class Product(_Pair):
 class Multiple(Kernel):
     factor: float
     kernel: Kernel
-
-    _inner = ("kernel",)
 
     def _matrix(self, X: Matrix, Y: Matrix) -> Array:
         return self.factor * self.kernel._matrix(X, Y)
@@ -132,14 +122,18 @@ def _as_factor(kernel: Kernel) -> str:
     return f"({kernel!r})" if isinstance(kernel, Sum) else repr(kernel)
 
 
+def _inner(kernel: Kernel) -> dict[str, Kernel]:
+    return {name: field for name, field in vars(kernel).items() if isinstance(field, Kernel)}
+
+
 def parts(kernel: Kernel) -> list[Kernel]:
     """Return the basic kernels that a sum, product or multiple is made of."""
-    return [part for name in kernel._inner for part in parts(getattr(kernel, name))] or [kernel]
+    return [part for inner in _inner(kernel).values() for part in parts(inner)] or [kernel]
 
 
 def replace_parts(kernel: Kernel, change: Callable[[Kernel], Kernel]) -> Kernel:
     """Return the same expression with `change` applied to each basic kernel."""
-    inner = {name: replace_parts(getattr(kernel, name), change) for name in kernel._inner}
+    inner = {name: replace_parts(own, change) for name, own in _inner(kernel).items()}
     return replace(kernel, **inner) if inner else change(kernel)  # type: ignore[type-var]
 
 

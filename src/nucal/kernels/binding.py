@@ -8,30 +8,14 @@ from scipy.linalg import lapack
 
 from nucal.arrays import Array, distinct_rows
 from nucal.errors import InputError
+from nucal.kernels import standard
 from nucal.kernels.base import Kernel, gram, is_precomputed, is_trusted, parts, replace_parts, resolve
-from nucal.kernels.standard import (
-    Cosine,
-    Custom,
-    Gaussian,
-    Laplacian,
-    Linear,
-    Lookup,
-    Polynomial,
-    Precomputed,
-    Tanimoto,
-)
+from nucal.kernels.standard import Cosine, Custom, Gaussian, Lookup, Precomputed, Tanimoto
 from nucal.pools import ArrayPool, Pool, sample_rows
 from nucal.validation import check_name
 
-KERNELS: dict[str, type[Kernel]] = {
-    "gaussian": Gaussian,
-    "laplacian": Laplacian,
-    "linear": Linear,
-    "polynomial": Polynomial,
-    "cosine": Cosine,
-    "tanimoto": Tanimoto,
-    "precomputed": Precomputed,
-}
+_NAMED = Gaussian, standard.Laplacian, standard.Linear, standard.Polynomial, Cosine, Tanimoto, Precomputed
+KERNELS: dict[str, type[Kernel]] = {kind.__name__.lower(): kind for kind in _NAMED}
 
 # A larger Gram matrix, or a user's function on a larger pool, is checked on a sample of rows.
 _CHECKED_MATRIX_ROWS = 6000
@@ -75,27 +59,20 @@ def bind(kernel: Any, pool: Pool) -> Bound:
         default = pool.kept("default kernel", lambda: resolve(Gaussian(), pool))
         return Bound(pool, default, default)
     kernel = as_kernel(kernel)
-    if is_precomputed(kernel):
-        return _bind_matrix(kernel, pool)
-    kernel = resolve(kernel, pool)
-    if not is_trusted(kernel):
-        rows = sample_rows(len(pool), _CHECKED_FUNCTION_ROWS, np.random.default_rng(0))
-        require_gram(gram(kernel, pool.take(rows)), rows)
-    return Bound(pool, kernel, kernel)
-
-
-def _bind_matrix(kernel: Kernel, pool: Pool) -> Bound:
+    if not is_precomputed(kernel):
+        kernel = resolve(kernel, pool)
+        if not is_trusted(kernel):
+            _require_kernel(kernel, pool, _CHECKED_FUNCTION_ROWS)
+        return Bound(pool, kernel, kernel)
     if not all(isinstance(part, Precomputed) for part in parts(kernel)):
         raise InputError(
             f"{kernel!r} needs the pool to be both a Gram matrix and features. "
             "Combine the matrices yourself, and pass the result with Precomputed()."
         )
     require_square(pool.shape)
-    matrix = pool.take(np.arange(len(pool)))
-    lookup = Lookup(matrix)
-    rows = sample_rows(len(pool), _CHECKED_MATRIX_ROWS, np.random.default_rng(0))
-    require_gram(gram(lookup, rows[:, None]), rows)
-    first, group = distinct_rows(matrix)  # Equal rows get one number, so that they are seen to be copies.
+    lookup = Lookup(pool.take(np.arange(len(pool))))
+    _require_kernel(lookup, ArrayPool(np.arange(len(pool))[:, None]), _CHECKED_MATRIX_ROWS)
+    first, group = distinct_rows(lookup.matrix)  # Equal rows get one number, so that they are seen as copies.
     numbers = ArrayPool(first[group, None].astype(np.float64))
     return Bound(numbers, replace_parts(kernel, lambda _: lookup), kernel)
 
@@ -120,14 +97,9 @@ def check(kernel: Any, X: Any) -> KernelCheck:
     """
     matrix = (kernel if isinstance(kernel, Kernel) else Custom(kernel))(X)
     require_square(matrix.shape)
-    asymmetry = float(np.abs(matrix - matrix.T).max())
-    smallest = _smallest_eigenvalue(matrix)
-    return KernelCheck(
-        symmetric=bool(asymmetry <= _TOLERANCE * np.abs(matrix).max()),
-        positive_semidefinite=smallest >= -_slack(matrix),
-        asymmetry=asymmetry,
-        smallest_eigenvalue=smallest,
-    )
+    asymmetry, smallest = float(np.abs(matrix - matrix.T).max()), _smallest_eigenvalue(matrix)
+    is_symmetric = bool(asymmetry <= _TOLERANCE * np.abs(matrix).max())
+    return KernelCheck(is_symmetric, smallest >= -_slack(matrix), asymmetry, smallest)
 
 
 def require_square(shape: tuple[int, ...]) -> None:
@@ -138,16 +110,16 @@ def require_square(shape: tuple[int, ...]) -> None:
         )
 
 
-def require_gram(matrix: Array, rows: Array | None = None) -> None:
-    """Refuse a matrix that is not square, symmetric and positive semi-definite. `rows` names its rows."""
-    require_square(matrix.shape)
+def _require_kernel(kernel: Kernel, pool: Pool, most: int) -> None:
+    """Refuse a kernel that is not symmetric and positive semi-definite on a sample of `most` rows."""
+    rows = sample_rows(len(pool), most, np.random.default_rng(0))
+    matrix = gram(kernel, pool.take(rows))
     gaps = np.abs(matrix - matrix.T)
     if gaps.max() > _TOLERANCE * np.abs(matrix).max():
         i, j = divmod(int(gaps.argmax()), len(matrix))
-        row, column = (i, j) if rows is None else (rows[i], rows[j])
         raise InputError(
-            f"The Gram matrix is not symmetric: entry ({row}, {column}) is {matrix[i, j]:.6g} but "
-            f"({column}, {row}) is {matrix[j, i]:.6g}. Use a symmetric kernel, such as (K + K.T) / 2."
+            f"The Gram matrix is not symmetric: entry ({rows[i]}, {rows[j]}) is {matrix[i, j]:.6g} but "
+            f"({rows[j]}, {rows[i]}) is {matrix[j, i]:.6g}. Use a symmetric kernel, such as (K + K.T) / 2."
         )
     shifted = matrix.copy()
     shifted.flat[:: len(matrix) + 1] += _slack(matrix)

@@ -1,8 +1,5 @@
 """Distances between rows, and the bandwidth that they suggest."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 from scipy import sparse
 
@@ -60,13 +57,9 @@ def nearest_rows(X: Matrix, Y: Matrix) -> Indices:
 
 def manhattan_distances(X: Matrix, Y: Matrix) -> Array:
     """Return Σ|xᵢ - yᵢ| in float64."""
-    if not (sparse.issparse(X) or sparse.issparse(Y)):
-        from scipy.spatial.distance import cdist
-
-        return np.asarray(cdist(X, Y, "cityblock"))
     from sklearn.metrics import pairwise
 
-    left, right = (for_sklearn(sparse.csr_array(rows, dtype=np.float64)) for rows in (X, Y))
+    left, right = (for_sklearn(rows.astype(np.float64, copy=False)) for rows in (X, Y))
     return np.asarray(pairwise.manhattan_distances(left, right))
 
 
@@ -78,14 +71,15 @@ def median_distance(pool: Pool, *, manhattan: bool = False, most: int = BANDWIDT
     X = pool.take(sample_rows(len(pool), most, np.random.default_rng(0)))
     first, group = distinct_rows(X)
     if len(first) == 1 and len(pool) > most:
-        X = stack([X, stack(list(pool.map(partial(_rows_unlike, X[:1]))))[:BANDWIDTH_ROWS]])
+        row = X[:1]
+        unlike = pool.map(lambda rows, _: rows[np.flatnonzero(squared_distances(rows, row))[:BANDWIDTH_ROWS]])
+        X = stack([X, stack(list(unlike))[:BANDWIDTH_ROWS]])
         first, group = distinct_rows(X)
     if len(first) == 1:
         return 1.0
     points = X[first]
-    measure: Callable[[Matrix, Matrix], Array] = manhattan_distances if manhattan else squared_distances
     with np.errstate(over="ignore", invalid="ignore"):
-        distances = measure(points, points)
+        distances = (manhattan_distances if manhattan else squared_distances)(points, points)
     if len(first) < len(group):
         distances = distances[np.ix_(group, group)]
     return median_of_pairs(distances, squared=not manhattan)
@@ -106,7 +100,3 @@ def median_of_pairs(distances: Array, *, squared: bool = True) -> float:
             "Scale the features to lie between 1e-100 and 1e100."
         )
     return median
-
-
-def _rows_unlike(row: Matrix, block: Matrix, _first_row: int) -> Matrix:
-    return block[np.flatnonzero(squared_distances(block, row))[:BANDWIDTH_ROWS]]

@@ -25,6 +25,9 @@ class Radial(UnitDiagonal):
         if self.bandwidth is not None:
             object.__setattr__(self, "bandwidth", check_positive("bandwidth", self.bandwidth))
 
+    def _fitted(self, pool: Pool) -> Kernel:
+        return type(self)(self.bandwidth or median_distance(pool, manhattan=isinstance(self, Laplacian)) / 2)
+
 
 def decay(distances: Array, scale: float) -> Array:
     """Turn distances into exp(-distance / scale), in place."""
@@ -40,9 +43,6 @@ class Gaussian(Radial):
         assert self.bandwidth is not None
         return decay(squared_distances(X, Y), 2 * self.bandwidth * self.bandwidth)
 
-    def _fitted(self, pool: Pool) -> Kernel:
-        return self if self.bandwidth else Gaussian(median_distance(pool) / 2)
-
 
 class Laplacian(Radial):
     """k(x, y) = exp(-‖x - y‖₁ / σ). σ is `bandwidth`; by default half the median non-zero ‖x - y‖₁."""
@@ -50,9 +50,6 @@ class Laplacian(Radial):
     def _matrix(self, X: Matrix, Y: Matrix) -> Array:
         assert self.bandwidth is not None
         return decay(manhattan_distances(X, Y), self.bandwidth)
-
-    def _fitted(self, pool: Pool) -> Kernel:
-        return self if self.bandwidth else Laplacian(median_distance(pool, manhattan=True) / 2)
 
 
 @dataclass(frozen=True)

@@ -105,16 +105,8 @@ def nearest(distances: Callable[[slice], Array], size: int) -> Indices:
     """Return each row's ten nearest, itself among them, given rows of the distance matrix on demand."""
     count = min(NEIGHBOURS, size)
     tilt = 1 + 1e-7 * np.arange(size) / size  # Far above rounding, so that BLAS cannot decide a tie.
-    blocks = (distances(rows) * tilt for rows in slices(size, 2**17 // size))
-    return np.concatenate([_smallest(block, count) for block in blocks])
-
-
-def _smallest(block: Array, count: int) -> Indices:
-    """Return the columns of each row's smallest values. It is twice as fast as argpartition."""
-    found = np.flatnonzero(block <= np.partition(block, count - 1, axis=1)[:, count - 1 : count])
-    if len(found) > count * len(block):
-        return np.argsort(block, axis=1, kind="stable")[:, :count]
-    return np.asarray(found.reshape(-1, count) % block.shape[1])
+    blocks = (distances(rows) * tilt + 1e-290 * tilt for rows in slices(size, 2**17 // size))  # Zeros too.
+    return np.sort(np.concatenate([block.argpartition(count - 1)[:, :count].copy() for block in blocks]))
 
 
 def links(neighbours: Indices) -> sparse.csr_array:

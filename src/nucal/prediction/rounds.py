@@ -27,7 +27,6 @@ from nucal.models.committee.survey import Seen, Survey, column_variances
 from nucal.models.fitting import blaming, fit_auto, fit_to_classes, fresh_copy, names_for_fitting, narrowed
 from nucal.models.ridge import KernelRidgeClassifier
 from nucal.models.targets import Targets, is_blank, read_targets
-from nucal.pools import sample_rows
 from nucal.prediction.fit import fit_default
 from nucal.prediction.informed import Informed
 from nucal.selection.auto import run_auto
@@ -215,7 +214,7 @@ def _of_unseen_classes(request: Request, encoded: Encoded, model: Informed) -> I
     unseen = request.rng(7).permutation(np.flatnonzero(~np.isin(classes, labels)))[: request.budget // 4]
     if len(labels) < len(classes) or not len(unseen):
         return np.empty(0, np.intp)
-    rows = request.free_rows(sample_rows(request.remaining, _MOST_SCORED // 4, request.rng(8)))
+    rows = request.sample(_MOST_SCORED // 4, request.rng(8))
     chances = np.asarray(model(encoded.pool.take(rows), model.reader.read(encoded.table, rows)).probabilities)
     return np.unique(rows[chances[:, unseen].argmax(axis=0)])
 

@@ -10,7 +10,6 @@ from scipy import sparse
 from nucal.arrays import Array, Indices, used_columns
 from nucal.errors import InputError
 from nucal.kernels.factors import leading_axes
-from nucal.pools import sample_rows
 from nucal.selection.baselines import coordinates
 from nucal.selection.planner import two_means
 from nucal.selection.request import Request
@@ -43,7 +42,7 @@ def draw_holdout(request: Request, count: int) -> Indices:
     used = len(request.labelled) + len(request.excluded)
     rng = np.random.default_rng([request.seed, _STREAM, used])
     size = min(request.remaining // count, _CELL_ROWS, max(_SAMPLED_ROWS // count, 2))
-    rows = request.free_rows(sample_rows(request.remaining, count * size, rng))
+    rows = request.sample(count * size, rng)
     cells = rows.reshape(count, size)
     if count > 1 and size > 1:
         cells = rows[equal_cells(_placed(request, rows, rng), size, rng)]

@@ -37,7 +37,7 @@ def run_named(strategy: str, request: Request) -> Selection:
     if strategy == "random" or not request.budget:
         ranks = request.rng().choice(request.remaining, request.budget, replace=False)
         empty = partial(np.empty, 0) if strategy in SEARCHES else None
-        return Selection(request.free_rows(ranks), strategy, reported, "exact", False, empty)
+        return Selection(request.free[ranks], strategy, reported, "exact", False, empty)
     if request.costs is not None and strategy not in _WITH_GAINS:
         # With no gain to divide by a cost, the strategy picks among rows that are good value for variance.
         wider = replace(request, budget=min(_SHORTLIST * request.budget, request.remaining), sweeps=0)

@@ -34,8 +34,9 @@ _GUIDES = 2000
 
 def is_exact(request: Request, strategy: str, most_rows: int = EXACT_ROWS) -> bool:
     """Decide between the solvers, refusing an exact one that cannot fit in memory."""
-    rows, members = request.rows, len(request.labelled) + request.budget
-    sizes = np.arange(len(request.labelled), members, dtype=float)
+    held, members = len(request.labelled), len(request.labelled) + request.budget
+    rows = len(request.pool) if request.target is None else len(request.target) + held + request.remaining
+    sizes = np.arange(held, members, dtype=float)
     needed, work = 3 * 8 * rows * (rows + members), 0 * sizes  # Bytes, and each pick's operations.
     if strategy in _MATRIX_FREE:
         needed, most_rows = 2**26, _MATRIX_FREE_ROWS

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nucal.arrays import Array, Indices, Matrix, distinct_rows, stack
+from nucal.arrays import Array, Indices, distinct_rows, stack
 from nucal.kernels import Kernel
 from nucal.kernels.binding import Bound, bind
 from nucal.kernels.distances import nearest_rows
@@ -65,39 +65,27 @@ class Request:
     def population(self) -> Pool:
         return self.pool if self.target is None else self.target
 
-    @property
-    def rows(self) -> int:
-        """How many rows an exact solver holds."""
-        return (
-            len(self.pool) if self.target is None else len(self.target) + len(self.labelled) + self.remaining
-        )
-
     @cached_property
-    def _barred(self) -> Indices:
-        return np.union1d(self.labelled, self.excluded)
-
-    @cached_property
-    def _listed(self) -> Indices | None:
-        return None if self.candidates is None else np.setdiff1d(self.candidates, self._barred)
-
-    @property
-    def remaining(self) -> int:
-        """How many rows may be picked."""
-        return len(self.features) - len(self._barred) if self._listed is None else len(self._listed)
+    def is_free(self) -> Array:
+        """Whether each row may be picked."""
+        is_free = np.full(len(self.features), self.candidates is None)
+        if self.candidates is not None:
+            is_free[self.candidates] = True
+        is_free[np.append(self.labelled, self.excluded).astype(np.intp)] = False
+        return is_free
 
     @property
     def free(self) -> Indices:
         """The rows that may be picked, rising."""
-        return self.free_rows(np.arange(self.remaining))
+        return np.flatnonzero(self.is_free)
 
-    def free_rows(self, ranks: Indices) -> Indices:
-        """Return the rows that may be picked, by their rank among such rows, without listing them all."""
-        if self._listed is not None:
-            return self._listed[ranks]
-        return ranks + np.searchsorted(self._barred - np.arange(len(self._barred)), ranks, "right")
+    @property
+    def remaining(self) -> int:
+        return int(np.count_nonzero(self.is_free))
 
-    def is_free(self, rows: Indices) -> Array:
-        return ~np.isin(rows, self._barred) if self._listed is None else np.isin(rows, self._listed)
+    def sample(self, most: int, rng: np.random.Generator) -> Indices:
+        """Return at most so many random rows that may be picked, rising."""
+        return self.free[sample_rows(self.remaining, most, rng)]
 
     def rng(self, stream: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream])
@@ -112,13 +100,17 @@ def gather(
     """
     rng, pool, target = request.rng(), request.pool, request.target
     drawn = sample_rows(len(request.population), size or len(request.population), rng)
-    free = drawn[request.is_free(drawn)] if target is None else np.empty(0, np.intp)
+    free = drawn[request.is_free[drawn]] if target is None else np.empty(0, np.intp)
     if len(free) < (wanted := min(request.remaining, size // 2 if size else request.remaining)):
-        free = np.union1d(free, request.free_rows(sample_rows(request.remaining, size or wanted, rng)))
+        free = np.union1d(free, request.sample(size or wanted, rng))
     if target is not None and size and len(free) < request.remaining:
-        free = np.union1d(free, _nearest_free_rows(request, target.take(drawn[:: size // _SOUGHT + 1])))
+        # A target may resemble only a sliver of the pool, so look for its like in a far larger sample.
+        sought, searched = drawn[:: size // _SOUGHT + 1], request.sample(_SEARCHED, request.rng(3))
+        free = np.union1d(free, searched[nearest_rows(target.take(sought), pool.take(searched))])
     if request.costs is not None and size and len(free) < request.remaining:
-        free = np.union1d(free, _cheap_free_rows(request, request.costs, size // 4))
+        # Bargains may be too rare for a uniform sample, so draw more, with chances inverse to their costs.
+        waits = request.rng(5).exponential(request.costs[request.free])
+        free = np.union1d(free, request.free[waits <= np.quantile(waits, min(size // 4 / len(waits), 1))])
     if extra is not None:
         free = np.union1d(free, extra)
 
@@ -132,19 +124,6 @@ def gather(
     points = Points(X if len(first) == X.shape[0] else X[first], request.kernel, weights)
     labelled, candidates = (point_of[np.searchsorted(fetched, rows)] for rows in (request.labelled, free))
     return Problem(points, labelled, candidates, request.budget), free
-
-
-def _cheap_free_rows(request: Request, costs: Array, count: int) -> Indices:
-    """Bargains may be too rare for a uniform sample, so draw more, with chances inverse to their costs."""
-    free = request.free
-    waits = request.rng(5).exponential(costs[free])
-    return free[waits <= np.quantile(waits, min(count / len(free), 1))]
-
-
-def _nearest_free_rows(request: Request, sought: Matrix) -> Indices:
-    """A target may resemble only a sliver of the pool, so look for its like in a far larger sample."""
-    searched = request.free_rows(sample_rows(request.remaining, _SEARCHED, request.rng(3)))
-    return searched[nearest_rows(sought, request.pool.take(searched))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,8 +167,7 @@ class Selection:
 
         It is None for a baseline, and when costs or caps made the picks take several searches.
         """
-        curve = self._curve
-        values = None if curve is None else curve()
+        values = None if self._curve is None else self._curve()
         object.__setattr__(self, "_curve", None)  # It holds on to rows of the pool.
         return values
 

@@ -38,16 +38,10 @@ def spectrum(X: Any, rows: Any, *, kernel: Any = None, weights: Any = None) -> A
     This is Equation 5 for any kernel. There are as many as the Gram matrix has rank; all others are zero.
     `weights`, one for each of `rows`, make the second mean a weighted one. Takes O(n³) time.
     """
-    bound = read_pool(X, kernel)
-    rows = read_rows(rows, len(bound.pool))
+    bound, rows = _read(X, rows, kernel, is_cubic=True)
     shares = read_shares(weights, len(rows))
-    require_exact_size(len(bound.pool))
     values = embed(bound.pool, bound.kernel, rows, solver="exact").eigenvalues(np.arange(len(rows)), shares)
-    return values[largest_first(values)]
-
-
-def largest_first(eigenvalues: Array) -> Indices:
-    return np.argsort(-np.abs(eigenvalues), kind="stable")
+    return values[np.argsort(-np.abs(values), kind="stable")]
 
 
 def mmd(X: Any, rows: Any, *, kernel: Any, weights: Any = None) -> float:
@@ -56,16 +50,11 @@ def mmd(X: Any, rows: Any, *, kernel: Any, weights: Any = None) -> float:
     `kernel` is the MMD's own, K′, and is not squared. With `matched_kernel(k)` the result is
     `nucal.divergence(..., criterion="mmd", kernel=k)` (Theorem 4). Takes O(n²) time, a block at a time.
     """
-    bound = read_pool(X, kernel)
-    rows = read_rows(rows, len(bound.pool))
-    return mean_distance(bound, rows, read_shares(weights, len(rows)))
-
-
-def mean_distance(bound: Bound, rows: Indices, shares: Array) -> float:
+    bound, rows = _read(X, rows, kernel)
     count = len(bound.pool)
-    X = bound.pool.take(np.arange(count))
-    signed = 1 / count - np.bincount(rows, shares, count)
-    return math.sqrt(max(quadratic_form(bound.kernel, X, signed[:, None]).item(), 0))
+    signed = 1 / count - np.bincount(rows, read_shares(weights, len(rows)), count)
+    square = quadratic_form(bound.kernel, bound.pool.take(np.arange(count)), signed[:, None])
+    return math.sqrt(max(square.item(), 0))
 
 
 def quadratic_form(kernel: Kernel, X: Matrix, weights: Array) -> Array:
@@ -111,8 +100,8 @@ def zero_one_gap(pool: Any, rows: Any, *, kernel: Any = None) -> float:
     >>> round(zero_one_gap([[1, 0], [0, 1]], [0], kernel="linear"), 4)
     0.3536
     """
-    bound = read_pool(pool, kernel)
-    return sampled_gap(bound, read_rows(rows, len(bound.pool)), None, len(bound.pool), seed=0)
+    bound, rows = _read(pool, rows, kernel)
+    return sampled_gap(bound, rows, None, len(bound.pool), seed=0)
 
 
 def sampled_gap(bound: Bound, rows: Indices, target: Pool | None, most: int, seed: int) -> float:
@@ -121,16 +110,11 @@ def sampled_gap(bound: Bound, rows: Indices, target: Pool | None, most: int, see
     With w the pool's weights less the rows', L_P - L_Q = -½ Σ w h f. Its mean square is
     ¼ Σᵢⱼ wᵢ wⱼ ρ(xᵢ, xⱼ)², where ρ = Arcsine(k).
     """
-    rng = np.random.default_rng([seed, 8])
     rows, counts = np.unique(rows, return_counts=True)
-    if target is None:
-        total, others = len(bound.pool), len(bound.pool) - len(rows)
-        ranks = sample_rows(others, most, rng)
-        X = bound.pool.take(np.r_[rows, ranks + np.searchsorted(rows - np.arange(len(rows)), ranks, "right")])
-    else:
-        total = others = len(target)
-        X = stack([bound.pool.take(rows), target.take(sample_rows(others, most, rng))])
-    drawn = X.shape[0] - len(rows)
+    population, own = (bound.pool, rows) if target is None else (target, rows[:0])
+    total, others = len(population), len(population) - len(own)
+    sample = np.delete(np.arange(total), own)[sample_rows(others, most, np.random.default_rng([seed, 8]))]
+    X, drawn = stack([bound.pool.take(rows), population.take(sample)]), len(sample)
     weights = np.zeros((X.shape[0], 2))  # The rows', and those of the sample that stands for the rest.
     weights[: len(rows), 0] = (target is None) / total - counts / counts.sum()
     weights[len(rows) :, 1] = others / total / max(drawn, 1)
@@ -159,11 +143,10 @@ def decompose(X: Any, rows: Any, predictions: Any, labels: Any, *, kernel: Any =
     `KernelRidge(kernel, fit_intercept=False)` gives. Their values suffice, since M sees only the part of
     h - f that lies in the span of X. Takes O(n³) time.
     """
-    bound = read_pool(X, kernel)
+    bound, rows = _read(X, rows, kernel, is_cubic=True)
     count = len(bound.pool)
-    rows, labels = read_rows(rows, count), read_values("labels", labels, count)
+    labels = read_values("labels", labels, count)
     errors = read_values("predictions", predictions, count) - labels
-    require_exact_size(count)
     embedding = embed(bound.pool, bound.kernel, np.arange(count), solver="exact")
     features, variances = embedding.features, embedding.variances
     direction = coordinates(features, variances, errors)
@@ -188,30 +171,27 @@ def coordinates(features: Array, variances: Array, values: Array) -> Array:
 def contributions(variances: Array, labelled: Array, direction: Array) -> tuple[Array, Array]:
     """Return λᵢ and ūᵢ² λᵢ, from the labelled rows' features and u, in the eigenbasis of the covariance."""
     values, vectors = np.linalg.eigh(np.diag(variances) - labelled.T @ labelled / len(labelled))
-    order = largest_first(values)
+    order = np.argsort(-np.abs(values), kind="stable")
     return values[order], ((direction @ vectors) ** 2 * values)[order]
 
 
-def read_pool(X: Any, kernel: Any) -> Bound:
+def _read(X: Any, rows: Any, kernel: Any, *, is_cubic: bool = False) -> tuple[Bound, Indices]:
+    """Check the arguments. Work that `is_cubic` has no estimate to fall back on, so it must fit."""
     if hasattr(X, "columns") or isinstance(X, str) or hasattr(X, "__fspath__"):
         raise InputError(
             "nucal.theory takes arrays, not tables or files. Pass nucal.Encoder().fit_transform(frame) "
             "for the features that `select` uses, or numpy.asarray(frame) for the numbers as they are."
         )
-    return bind(kernel, ArrayPool(X))
-
-
-def require_exact_size(count: int) -> None:
-    """Refuse a pool that is too large for a function that has no estimate to fall back on."""
-    require_memory(exact_bytes(count), "This", count, "Use a sample of a few thousand rows")
+    bound = bind(kernel, pool := ArrayPool(X))
+    if is_cubic:
+        require_memory(exact_bytes(len(pool)), "This", len(pool), "Use a sample of a few thousand rows")
+    return bound, read_rows(rows, len(pool))
 
 
 def read_rows(rows: Any, pool_size: int) -> Indices:
     positions = check_rows("rows", rows, pool_size, allow_repeats=True)
     if not len(positions):
-        raise InputError(
-            "`rows` is empty, so there is nothing to compare with the pool. Give at least one row."
-        )
+        raise InputError("`rows` is empty, so nothing can be compared with the pool. Give at least one row.")
     return positions
 
 
@@ -320,29 +300,36 @@ def bounds(
     solver, seed : as for `nucal.divergence`.
     """
     check_name("solver", solver, SOLVERS)
-    bound = read_pool(X, kernel)
-    count = len(bound.pool)
-    rows, second = read_rows(rows, count), _second_kernel(X, mmd_kernel, bound, pool_labels)
+    bound, rows = _read(X, rows, kernel, is_cubic=pool_labels is not None)
+    if labels is not None and pool_labels is not None:
+        raise InputError("Both `labels` and `pool_labels` are given. Give only one of them.")
+    if mmd_kernel is not None and pool_labels is None:
+        raise InputError(
+            "The bound for your own `mmd_kernel` depends on every label. Give `pool_labels`, "
+            "or use nucal.theory.mmd for the divergence alone."
+        )
+    if mmd_kernel is not None and is_precomputed(as_kernel(mmd_kernel)) != is_precomputed(bound.reported):
+        raise InputError("X cannot be both a Gram matrix and features. Precompute both kernels, or neither.")
     if pool_labels is not None:
-        if labels is not None:
-            raise InputError("Both `labels` and `pool_labels` are given. Give only one of them.")
-        require_exact_size(count)
-        pool_labels = read_values("pool_labels", pool_labels, count)
+        pool_labels = read_values("pool_labels", pool_labels, len(bound.pool))
         labels = pool_labels[rows]
     elif labels is not None:
         labels = read_values("labels", labels, len(rows))
-    labelled = bound.pool.take(rows)
-    fit = _Fit.to(bound.kernel, labelled, labels, regularisation, pool_labels)
+
     embedding = embed(bound.pool, bound.kernel, rows, solver=solver, seed=check_count("seed", seed))
-    divergences = embedding.divergences(np.arange(len(rows)))
+    divergences, labelled = embedding.divergences(np.arange(len(rows))), bound.pool.take(rows)
+    if mmd_kernel is not None:
+        divergences["mmd"] = mmd(X, rows, kernel=mmd_kernel)
+    found = bounds_from(divergences, bound.kernel, labelled, labels, regularisation, pool_labels)
     if pool_labels is not None:
-        result = _with_every_label(fit, divergences, bound, second, rows, pool_labels)
-    else:
-        result = fit.state(divergences, {})
-        if labels is not None:  # What the labelled rows cannot fit, the whole pool cannot either.
-            least = misfit(gram(bound.kernel, labelled), labels, fit.radius)[0]
-            result = replace(result, misfit=(least, math.inf))
-    return replace(result, is_estimate=embedding.is_estimate)
+        everyone = bound.pool.take(np.arange(len(pool_labels)))
+        errors = _ridge(bound.kernel, labelled, labels, found.regularisation).predict(everyone) - pool_labels
+        second = None if mmd_kernel is None else as_kernel(mmd_kernel)(X)
+        found = _outright(found, gram(bound.kernel, everyone), second, pool_labels, errors**2)
+    elif labels is not None:  # What the labelled rows cannot fit, the whole pool cannot either.
+        least = misfit(gram(bound.kernel, labelled), labels, found.radius)[0]
+        found = replace(found, misfit=(least, math.inf))
+    return replace(found, is_estimate=embedding.is_estimate)
 
 
 def bounds_from(
@@ -351,88 +338,49 @@ def bounds_from(
     rows: Matrix,
     labels: Array | None,
     regularisation: float | None = None,
+    pool_labels: Array | None = None,
 ) -> Bounds:
     """Return the realizable bounds from divergences at hand. Several outputs have their mean loss."""
-    return _Fit.to(kernel, rows, labels, regularisation).state(divergences, {})
+    penalty, loss = _REGULARISATION_WITHOUT_LABELS if regularisation is None else regularisation, None
+    known = np.array([-1, 1])
+    if labels is not None:
+        model = _ridge(kernel, rows, labels, regularisation)
+        penalty, loss = model.regularisation_, float(np.mean((model.predict(rows) - labels) ** 2))
+        known = labels if pool_labels is None else pool_labels
+    radius = hypothesis_radius(penalty, float(np.abs(known).max()))
+    trivial = float(np.mean(np.ptp(known, axis=0) ** 2) / 4)
+
+    def bound(name: str, theorem: int, divergence: float) -> LossBound:
+        term = matched_radius(radius) * float(divergence)
+        return LossBound(name, theorem, (loss or 0) + term, term, None, (loss or 0) + term >= trivial)
+
+    worst_cases = bound("Discrepancy", 3, divergences["discrepancy"]), bound("MMD", 1, divergences["mmd"])
+    nuclear = bound("Nuclear Discrepancy", 7, divergences["nuclear"])
+    average = bound("Average case", 6, divergences["nuclear"] / 3)
+    return Bounds(*worst_cases, nuclear, average, radius, penalty, loss, trivial)
 
 
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    model: Any
-    regularisation: float
-    radius: float
-    training_loss: float | None
-    trivial_loss: float
+def _ridge(kernel: Kernel, rows: Matrix, labels: Array, penalty: float | None) -> Any:
+    from nucal.models.ridge import KernelRidge  # Selection imports this package, and needs no scikit-learn.
 
-    @classmethod
-    def to(
-        cls,
-        kernel: Kernel,
-        rows: Matrix,
-        labels: Array | None,
-        penalty: float | None,
-        every: Array | None = None,
-    ) -> "_Fit":
-        # Selection imports this package, and needs no scikit-learn.
-        from nucal.models.ridge import KernelRidge
-
-        if labels is None:
-            penalty = _REGULARISATION_WITHOUT_LABELS if penalty is None else penalty
-            return cls(None, penalty, hypothesis_radius(penalty), None, 1.0)
-        model = KernelRidge(kernel, regularisation=penalty, fit_intercept=False).fit(rows, labels)
-        known = labels if every is None else every
-        radius = hypothesis_radius(model.regularisation_, float(np.abs(known).max()))
-        loss = float(np.mean((model.predict(rows) - labels) ** 2))
-        return cls(model, model.regularisation_, radius, loss, float(np.mean(np.ptp(known, axis=0) ** 2) / 4))
-
-    def state(self, divergences: Mapping[str, float], etas: Mapping[str, float]) -> Bounds:
-        def bound(name: str, theorem: int, divergence: float, eta: float | None) -> LossBound:
-            term = matched_radius(self.radius) * float(divergence)
-            value = (self.training_loss or 0) + term + (eta or 0)
-            return LossBound(name, theorem, value, term, eta, value >= self.trivial_loss)
-
-        return Bounds(
-            bound("Discrepancy", 3, divergences["discrepancy"], etas.get("discrepancy")),
-            bound("MMD", 1, divergences["mmd"], etas.get("mmd")),
-            bound("Nuclear Discrepancy", 7, divergences["nuclear"], etas.get("nuclear")),
-            bound("Average case", 6, divergences["nuclear"] / 3, None),
-            self.radius,
-            self.regularisation,
-            self.training_loss,
-            self.trivial_loss,
-        )
+    return KernelRidge(kernel, regularisation=penalty, fit_intercept=False).fit(rows, labels)
 
 
-def _with_every_label(
-    fit: _Fit, divergences: dict[str, float], bound: Bound, second: Bound | None, rows: Indices, labels: Array
-) -> Bounds:
-    everything = np.arange(len(labels))
-    X = bound.pool.take(everything)
-    losses = (fit.model.predict(X) - labels) ** 2
-    matrix = gram(bound.kernel, X)
-    low, high = misfit(matrix, labels, fit.radius)
+def _outright(found: Bounds, matrix: Array, mmd_matrix: Array | None, labels: Array, losses: Array) -> Bounds:
+    """Add η to the bounds, from the whole pool's Gram matrices, labels and losses."""
+    low, high = misfit(matrix, labels, found.radius)
     # No hypothesis is further than √C from a label. Swapping f for one within ε ≤ √C of it lowers L_P by at
     # most 2√C ε - ε², and raises L_Q by at most 2√C ε + ε². The paper's 4Cε covers that only for C ≥ 1.
-    reach = fit.radius * math.sqrt(matrix.diagonal().max()) + float(np.abs(labels).max())
+    reach = found.radius * math.sqrt(matrix.diagonal().max()) + float(np.abs(labels).max())
     etas = dict.fromkeys(CRITERIA, 4 * reach * high)
-    if second is not None:
-        divergences = divergences | {"mmd": mean_distance(second, rows, read_shares(None, len(rows)))}
-        matrix = gram(second.kernel, second.pool.take(everything))
-        etas["mmd"] = 2 * misfit(matrix, losses, matched_radius(fit.radius))[1]
-    return replace(fit.state(divergences, etas), pool_loss=float(losses.mean()), misfit=(low, high))
-
-
-def _second_kernel(X: Any, kernel: Any, first: Bound, pool_labels: Any) -> Bound | None:
-    if kernel is None:
-        return None
-    if pool_labels is None:
-        raise InputError(
-            "The bound for your own `mmd_kernel` depends on every label. Give `pool_labels`, "
-            "or use nucal.theory.mmd for the divergence alone."
-        )
-    if is_precomputed(as_kernel(kernel)) != is_precomputed(first.reported):
-        raise InputError("X cannot be both a Gram matrix and features. Precompute both kernels, or neither.")
-    return read_pool(X, kernel)
+    if mmd_matrix is not None:
+        etas["mmd"] = 2 * misfit(mmd_matrix, losses, matched_radius(found.radius))[1]
+    for criterion, eta in etas.items():
+        bound = getattr(found, criterion)
+        value = bound.value + eta
+        bound = replace(bound, value=value, misspecification=eta, is_vacuous=value >= found.trivial_loss)
+        found = replace(found, **{criterion: bound})
+    return replace(found, pool_loss=float(losses.mean()), misfit=(low, high))
 
 
 def rademacher_term(
@@ -450,7 +398,7 @@ def rademacher_term(
     if check_positive("confidence", confidence) >= 1:
         raise InputError(f"The confidence is {confidence}. Use a number between 0 and 1, such as 0.95.")
     radius = hypothesis_radius(regularisation, largest_label)
-    bound = read_pool(X, kernel)
+    bound, _ = _read(X, [0], kernel)
     lengths = np.concatenate(list(bound.pool.map(lambda block, _: diagonal(bound.kernel, block))))
     reach, count = radius * math.sqrt(lengths.max()) + largest_label, len(lengths)
     complexity = 4 * reach * radius * math.sqrt(lengths.sum()) / count

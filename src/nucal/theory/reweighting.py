@@ -8,7 +8,6 @@ Any Z of dual norm at most one proves that no weights get below tr(ZD) - maxⱼ 
 suggests such a Z, so the answer comes with a lower bound however early the search stops.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,10 +40,6 @@ class Smoothed:
     couplings: Array
     downdate: Array
 
-    def gradient_after(self, change: Array) -> Array:
-        moved = (self.profiles @ self.couplings @ self.profiles.T) * change
-        return np.asarray(moved + np.diag(self.slopes - self.downdate * (self.downdate @ change.diagonal())))
-
 
 def _smoothed_sum(values: Array, mu: float) -> Smoothed:
     """Close eigenvalues share one curvature, which makes Newton's matrix cheap and only slightly wrong."""
@@ -68,16 +63,8 @@ def _smoothed_largest(values: Array, mu: float) -> Smoothed:
     return Smoothed(value, shares @ [1, -1], shares, np.eye(2) / mu, downdate)
 
 
-@dataclass(frozen=True)
-class Norm:
-    """A norm of the eigenvalues, by its order for `numpy.linalg.norm`."""
-
-    order: float
-    dual_order: float
-    smoothed: Callable[[Array, float], Smoothed]
-
-
-NORMS = {"nuclear": Norm(1, np.inf, _smoothed_sum), "discrepancy": Norm(np.inf, 1, _smoothed_largest)}
+# Each norm's order for `numpy.linalg.norm`, that of its dual, and its smooth stand-in.
+_NORMS = {"nuclear": (1, np.inf, _smoothed_sum), "discrepancy": (np.inf, 1, _smoothed_largest)}
 
 
 def best_weights(embedding: Embedding, criterion: str) -> tuple[Array, float]:
@@ -92,11 +79,8 @@ def best_weights(embedding: Embedding, criterion: str) -> tuple[Array, float]:
         weights, lower = _least_mmd(features, variances)
         return weights, float(np.hypot(lower * size, embedding.remainder_norm))
 
-    norm = NORMS[criterion]
     fewer, their_variances = _in_smaller_basis(features, variances)
-    start = Embedding(fewer, their_variances).divergence(criterion, np.arange(count))
-    tolerance = max(start * (1e-7 if len(their_variances) <= _SMALL_RANK else 1e-4), 1e-12)
-    weights, lower = minimise(norm, fewer, their_variances, tolerance)
+    weights, lower = _minimise(criterion, fewer, their_variances)
     if criterion == "nuclear":  # Outside the basis, M is the pool's covariance, whatever the weights.
         lower += variances.sum() - their_variances.sum() + embedding.remainder / size
     return weights, lower * size
@@ -131,87 +115,72 @@ def _in_smaller_basis(features: Array, variances: Array) -> tuple[Array, Array]:
     return np.hstack([features[:, :_LEADING], projected]), np.append(variances[:_LEADING], values[::-1])
 
 
-@dataclass(frozen=True, eq=False)
 class _Point:
-    """Weights, with M's eigenvalues and the features in M's eigenbasis."""
+    """Weights, with M's eigenvalues, the features in M's eigenbasis, and the norm."""
 
-    weights: Array
-    values: Array
-    features: Array
-
-    @classmethod
-    def at(cls, weights: Array, features: Array, variances: Array) -> "_Point":
+    def __init__(self, criterion: str, weights: Array, features: Array, variances: Array) -> None:
+        order, self.dual_order, self.smoothed = _NORMS[criterion]
         scaled = features * np.sqrt(weights)[:, None]
-        values, vectors = np.linalg.eigh(np.diag(variances) - scaled.T @ scaled)
-        return cls(weights, values, features @ vectors)
+        self.values, vectors = np.linalg.eigh(np.diag(variances) - scaled.T @ scaled)
+        self.weights, self.features = weights, features @ vectors
+        self.norm = float(np.linalg.norm(self.values, order))
 
-    def merit(self, norm: Norm, mu: float) -> float:
-        return norm.smoothed(self.values, mu).value - mu * float(np.log(self.weights).sum())
+    def merit(self, mu: float) -> float:
+        return self.smoothed(self.values, mu).value - mu * float(np.log(self.weights).sum())
 
-    def gradient(self, norm: Norm, mu: float) -> Array:
-        return np.asarray(-(self.features**2 @ norm.smoothed(self.values, mu).slopes) - mu / self.weights)
+    def gradient(self, mu: float) -> Array:
+        return np.asarray(-(self.features**2 @ self.smoothed(self.values, mu).slopes) - mu / self.weights)
+
+    def newton_steps(self, mu: float) -> Array:
+        """Return Newton's step, and how the best weights move as μ shrinks. Both keep the weights' sum."""
+        smoothed, weights, count = self.smoothed(self.values, mu), self.weights, len(self.weights)
+        downdate = self.features**2 @ smoothed.downdate
+        hessian = -np.outer(downdate, downdate)
+        groups = [(self.features[:, p != 0], p[p != 0]) for p in smoothed.profiles.T]
+        for rows in slices(count, 2**22 // (count * len(groups))):
+            products = np.array([(part[rows] * profile) @ part.T for part, profile in groups])
+            hessian[rows] += np.einsum("kij,kij->ij", products, np.tensordot(smoothed.couplings, products, 1))
+        scaled = hessian * weights * weights[:, None] + mu * np.eye(count)
+        system = np.block([[scaled, weights[:, None]], [weights, 0]])
+        gradients = np.array([self.gradient(mu), (self.gradient(0.999 * mu) - self.gradient(mu)) / 0.001])
+        goals = np.vstack([-(gradients * weights).T, [0, 0]])
+        return np.asarray(np.linalg.solve(system, goals)[:-1].T * weights)
+
+    def lower_bound(self, mu: float, step: Array) -> float:
+        """Return the bound from the Z that `step` suggests, which is the gradient after it."""
+        smoothed, features = self.smoothed(self.values, mu), self.features
+        change, downdate = -(features.T * step) @ features, smoothed.downdate
+        dual = (smoothed.profiles @ smoothed.couplings @ smoothed.profiles.T) * change
+        dual += np.diag(smoothed.slopes - downdate * (downdate @ change.diagonal()))
+        pulls = np.einsum("ij,ij->i", features @ dual, features)
+        bound = dual.diagonal() @ self.values + self.weights @ pulls - pulls.max()  # As D = M + Σ wⱼ fⱼfⱼᵀ.
+        return float(bound / max(np.linalg.norm(np.linalg.eigvalsh(dual), self.dual_order), 1e-300))
 
 
-def minimise(norm: Norm, features: Array, variances: Array, tolerance: float) -> tuple[Array, float]:
-    """Return the best weights found and a lower bound, `tolerance` apart if rounding allows."""
-    count = len(features)
-    point = _Point.at(np.full(count, 1 / count), features, variances)
-    best, upper, lower = point.weights, float(np.linalg.norm(point.values, norm.order)), 0.0
-    terms = count + 2 * len(variances)  # On the central path, the gap is at most this many times μ.
-    mu = upper / terms
+def _minimise(criterion: str, features: Array, variances: Array) -> tuple[Array, float]:
+    """Return the best weights found and a lower bound, which are close if rounding allows."""
+    count, rank = features.shape
+    best = point = _Point(criterion, np.full(count, 1 / count), features, variances)
+    tolerance = max(point.norm * (1e-7 if rank <= _SMALL_RANK else 1e-4), 1e-12)
+    terms = count + 2 * rank  # On the central path, the gap is at most this many times μ.
+    mu, lower = point.norm / terms, 0.0
     for _ in track(range(_MOST_STEPS), "Reweighting"):
-        if upper - lower <= tolerance or mu * terms < tolerance / 100:
+        if best.norm - lower <= tolerance or mu * terms < tolerance / 100:
             break
-        smoothed, gradient = norm.smoothed(point.values, mu), point.gradient(norm, mu)
-        # The second direction is the path's tangent: how the best weights move as μ shrinks.
-        drift = (point.gradient(norm, 0.999 * mu) - gradient) / 0.001
         try:
-            step, tangent = _newton_steps(point, smoothed, mu, np.column_stack([gradient, drift])).T
+            step, tangent = point.newton_steps(mu)
         except np.linalg.LinAlgError:  # Rows are so alike that μ is lost in rounding.
             break
-        if centred := -(gradient @ step) < 2 * mu:
-            lower = max(lower, _lower_bound(norm, point, smoothed, step))
+        if is_centred := -(point.gradient(mu) @ step) < 2 * mu:
+            lower = max(lower, point.lower_bound(mu, step))
             step, mu = step + (1 - _SHRINK) * tangent, _SHRINK * mu
-        if upper - lower <= tolerance:
+        # Go as much of the step as lowers the merit, which may be none.
+        step /= max(1.0, -(step / point.weights).min() / 0.7)
+        moves = (point.weights + step / 2**halvings for halvings in range(10))
+        trials = (_Point(criterion, weights / weights.sum(), features, variances) for weights in moves)
+        better = next((trial for trial in trials if trial.merit(mu) < point.merit(mu)), None)
+        if better is None and not is_centred:  # Rounding hides any further progress.
             break
-        before, point = point, _descend(norm, mu, point, step, features, variances)
-        if point is before and not centred:  # Rounding hides any further progress.
-            break
-        if (value := float(np.linalg.norm(point.values, norm.order))) < upper:
-            best, upper = point.weights, value
-    return best, lower
-
-
-def _newton_steps(point: _Point, smoothed: Smoothed, mu: float, gradients: Array) -> Array:
-    """Return a step that keeps the weights' sum for each column of `gradients`."""
-    features, weights, count = point.features, point.weights, len(point.weights)
-    downdate = features**2 @ smoothed.downdate
-    hessian = -np.outer(downdate, downdate)
-    groups = [(features[:, p != 0], p[p != 0]) for p in smoothed.profiles.T]
-    for rows in slices(count, 2**22 // (count * len(groups))):
-        products = np.array([(part[rows] * profile) @ part.T for part, profile in groups])
-        hessian[rows] += np.einsum("kij,kij->ij", products, np.tensordot(smoothed.couplings, products, 1))
-    scaled = hessian * weights * weights[:, None] + mu * np.eye(count)
-    system = np.block([[scaled, weights[:, None]], [weights, 0]])
-    goals = np.vstack([-gradients * weights[:, None], np.zeros(gradients.shape[1])])
-    return np.asarray(np.linalg.solve(system, goals)[:-1] * weights[:, None])
-
-
-def _descend(norm: Norm, mu: float, point: _Point, step: Array, features: Array, variances: Array) -> _Point:
-    """Go as much of `step` as lowers the merit, which may be none."""
-    length, merit = 1 / max(1.0, -(step / point.weights).min() / 0.7), point.merit(norm, mu)
-    for _ in range(10):
-        weights = point.weights + length * step
-        trial = _Point.at(weights / weights.sum(), features, variances)
-        if trial.merit(norm, mu) < merit:
-            return trial
-        length /= 2
-    return point
-
-
-def _lower_bound(norm: Norm, point: _Point, smoothed: Smoothed, step: Array) -> float:
-    features = point.features
-    dual = smoothed.gradient_after(-(features.T * step) @ features)
-    pulls = np.einsum("ij,ij->i", features @ dual, features)
-    bound = dual.diagonal() @ point.values + point.weights @ pulls - pulls.max()  # As D = M + Σ wⱼ fⱼfⱼᵀ.
-    return float(bound / max(np.linalg.norm(np.linalg.eigvalsh(dual), norm.dual_order), 1e-300))
+        point = better or point
+        best = point if point.norm < best.norm else best
+    return best.weights, lower

@@ -48,7 +48,7 @@ class Picking:
             return {}
         rng = request.rng()
         covered = request.labelled[sample_rows(len(request.labelled), _QUICK_SAMPLE // 2, rng)]
-        rows = np.append(covered, request.free_rows(sample_rows(request.remaining, size, rng)))
+        rows = np.append(covered, request.sample(size, rng))
         picks = select(
             encoded.pool.take(rows),
             count,

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -15,6 +16,8 @@ X = RNG.normal(size=(100, 3))
 Y = np.sin(X[:, 0]) + X[:, 1]
 CLASSES = np.where(Y > 0, "yes", "no")
 QUICK = {"budgets": [4, 9], "repeats": 2, "random_draws": 1, "extra_budgets": (), "strategies": ["mmd"]}
+
+NAN_FROM_ANY = {"func": np.asarray, "inverse_func": lambda y: y * np.nan, "check_inverse": False}
 
 
 def run(rows=X, labels=Y, **options):
@@ -212,6 +215,8 @@ def test_what_cannot_be_hashed_is_not_cached(tmp_path):
         ({"model": Ridge}, r"Ridge\(\)"),
         ({"model": 3}, "lacks fit or predict"),
         ({"model": Ridge(), "task": "classification"}, "is for regression"),
+        ({"model": {"a": Ridge(), "b": LogisticRegression()}}, "is for classification"),
+        ({"model": TransformedTargetRegressor(**NAN_FROM_ANY)}, "predicts NaN"),
         ({"model": KNeighborsRegressor(5)}, "failed on 4 labels"),
         ({"kernel": Precomputed()}, "must be square"),
     ],

@@ -274,16 +274,19 @@ def _page(title: str, source: str, parts: Mapping[str, Estimate], notes: tuple[s
     """Return the page for one estimate, under "", or for one for each property."""
     tiles, sections = [], [Section("Notes", notes)]
     for name, part in parts.items():
-        for figure in part._figures()[: 1 if name else _MOST_IN_BRIEF]:
-            tiles.append(_tile(figure.ranged, f"{name}: {figure.name}" if name else figure.name))
-            tiles += [_tile(figure.ranged_total, "total")] * (not (name or figure.is_share))
+        figures = part._figures()
+        if not name:
+            tiles = [_tile(figure.ranged, figure.name) for figure in figures[:_MOST_IN_BRIEF]]
+            tiles += [_tile(figures[0].ranged_total, "total")] * (not part._are_classes)
+        elif not part._are_classes:
+            tiles.append(_tile(figures[0].ranged, f"mean of {name}"))
         sections += _sections(shortened(name, 60) or "The whole pool", part)
     return page(title, source, tiles, [], [*sections, Section("How to read this", _HOW_TO_READ)])
 
 
 def _tile(ranged: str, name: Any) -> tuple[str, str]:
     value, _, interval = ranged.partition(" ")
-    return value, f"{shortened(name, 32)}\n{interval}"
+    return value, f"{shortened(name, 24)}\n{interval}"
 
 
 def _sections(heading: str, whole: Estimate) -> Iterator[Section]:

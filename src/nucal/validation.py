@@ -76,35 +76,24 @@ def check_budget(budget: Any, remaining: int) -> int:
 
 def check_rows(what: str, rows: Any, pool_size: int, *, allow_repeats: bool = False) -> Indices:
     """Return positions in the pool as a new array, in the order given. None means no rows."""
-    if rows is None:
-        return np.empty(0, np.intp)
-    if isinstance(rows, set | frozenset):
-        rows = sorted(rows)
-    wanted = f"Give `{what}` as a flat list of row positions, from 0 to {pool_size - 1}"
-    try:
-        values = np.asarray(rows)
-    except ValueError as error:
-        raise InputError(f"`{what}` is nested unevenly. {wanted}.") from error
+    if rows is None or isinstance(rows, set | frozenset):
+        rows = sorted(rows or ())
+    values = as_array(what, rows)
+    values = as_array(what, values.tolist()) if values.dtype == object else values
+    wanted = f"Give `{what}` as a flat list of row positions, whole numbers from 0 to {pool_size - 1}"
     if values.ndim != 1:
         raise InputError(f"`{what}` has the shape {values.shape}. {wanted}.")
-    if values.dtype.kind == "b":
+    if values.dtype == bool:
         raise InputError(f"`{what}` holds True and False. {wanted}: numpy.flatnonzero(mask) gives them.")
-    if values.size and values.dtype.kind not in "iuf":
-        values = np.asarray(values.tolist())
-        if values.dtype.kind not in "iuf":
-            raise InputError(f"`{what}` holds {listing(values.tolist(), 3)}. {wanted}.")
-    if not values.size:
-        return np.empty(0, np.intp)
-    if (fractional := values[values != np.floor(values)]).size:
-        raise InputError(f"`{what}` holds {listing(fractional)}, not whole numbers. {wanted}.")
-    if (outside := values[(values < 0) | (values >= pool_size)]).size:
-        raise InputError(f"`{what}` holds {listing(outside)}, but the pool has {pool_size} rows. {wanted}.")
-    positions = values.astype(np.intp)
-    if not allow_repeats:
-        seen, counts = np.unique(positions, return_counts=True)
-        if (repeated := seen[counts > 1]).size:
-            raise InputError(f"`{what}` names row {listing(repeated)} more than once. List each row once.")
-    return positions
+    strays = values
+    if values.dtype.kind in "iuf":
+        strays = values[(values != np.floor(values)) | (values < 0) | (values >= pool_size)]
+    if strays.size:
+        raise InputError(f"`{what}` holds {listing(strays)}, but the pool has {pool_size} rows. {wanted}.")
+    seen, counts = np.unique(values, return_counts=True)
+    if (repeated := seen[counts > 1].astype(np.intp)).size and not allow_repeats:
+        raise InputError(f"`{what}` names row {listing(repeated)} more than once. List each row once.")
+    return values.astype(np.intp)
 
 
 def as_array(what: str, data: Any) -> Array:
@@ -184,15 +173,11 @@ def as_floats(matrix: Matrix) -> Matrix:
 
 def check_finite(what: str, block: Matrix, first_row: int = 0) -> None:
     """Refuse NaN and infinity, naming the first; `block` starts at `first_row` of the whole."""
-    finite = np.isfinite(block.data if sparse.issparse(block) else block)
-    if finite.all():
+    if np.isfinite(block.data if sparse.issparse(block) else block).all():
         return
-    place = int(finite.argmin())
-    if sparse.issparse(block):
-        row, column = int(np.searchsorted(block.indptr, place, "right")) - 1, int(block.indices[place])
-    else:
-        row, column = divmod(place, block.shape[1])
-    value = block[row, column]
+    cells = sparse.coo_array(as_floats(block))
+    place = np.isfinite(cells.data).argmin()
+    row, column, value = int(cells.row[place]), cells.col[place], cells.data[place]
     found = "NaN" if np.isnan(value) else "infinity" if value > 0 else "-infinity"
     raise InputError(
         f"The {what} has {found} at row {first_row + row}, column {column} (counting from 0). "

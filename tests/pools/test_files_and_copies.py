@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nucal import InputError
 from nucal.pools import ArrayPool
-from nucal.pools.base import forced_repeats, row_hashes
+from nucal.pools.base import forced_repeats
 from nucal.tables.formats import arrays
 from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions
@@ -52,9 +52,9 @@ def test_a_npy_file_that_is_rewritten_in_use_is_named():
 @pytest.mark.parametrize("seed", range(5))
 def test_rows_have_equal_hashes_if_they_are_equal(seed):
     rows = np.random.default_rng(seed).choice([0.0, -0.0, 1, -1, 2, 1e300], (400, 3))
-    hashes = row_hashes(rows)
-    assert np.array_equal(hashes[:, None] == hashes, (rows[:, None] == rows).all(axis=2))
-    assert np.array_equal(hashes, row_hashes(sparse.csr_array(rows)))
+    for form in (rows, sparse.csr_array(rows)):
+        hashes = ArrayPool(form).fingerprints()
+        assert np.array_equal(hashes[:, None] == hashes, (rows[:, None] == rows).all(axis=2))
 
 
 def test_repeats_are_named_only_if_they_are_forced():

@@ -1,5 +1,6 @@
 """Rows kept in parts, in memory, on disk or on Dask, and the one piece of code that sweeps them."""
 
+import io
 import shutil
 import tempfile
 import warnings
@@ -8,13 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Array, Indices, Matrix, slices, stack
+from nucal.arrays import Indices, Matrix, slices, stack
 from nucal.errors import InputError, optional_module
 from nucal.pools import cluster
 from nucal.pools.base import BLOCK_VALUES, ArrayPool, Pool
@@ -25,6 +27,11 @@ T = TypeVar("T")
 
 # Calling a part yields its blocks: Arrow tables or matrices. Dask's `Delayed` of a part serves too.
 Part: TypeAlias = Callable[[], Iterable[Any]]
+Job: TypeAlias = Callable[[Part, Any], Iterable[T]]
+
+IN_MEMORY_BYTES = 2**27
+TASK_ROWS = 2**20
+_MOST_ROWS = 2**16
 
 
 @dataclass(frozen=True)
@@ -50,55 +57,31 @@ def later(function: Callable[..., Any], *arguments: Any) -> Any:
     return _dask().delayed(function, pure=False)(*arguments)
 
 
-class _Opaque:
-    """Keeps Dask from searching a value for tasks, and from sending it more than once."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _call(job: _Opaque, part: Any, argument: _Opaque) -> Any:
-    return job.value(part.value if isinstance(part, _Opaque) else part, argument.value)
+def _tasks(job: Job[Any], parts: Sequence[Any], arguments: Iterable[Any]) -> list[Any]:
+    """Return list(job(part, argument)) for each part, as Dask tasks."""
+    as_it_is = partial(_dask().delayed, pure=False, traverse=False)  # Our values hold no tasks.
+    shared = as_it_is(job)  # So that it travels once.
+    pairs = zip(map(as_it_is, parts), map(as_it_is, arguments), strict=True)
+    return [later(lambda job, part, argument: list(job(part, argument)), shared, *pair) for pair in pairs]
 
 
-def tasks(job: Callable[[Part, Any], Any], parts: Sequence[Any], arguments: Iterable[Any]) -> list[Any]:
-    """Return job(part, argument) for each part, as Dask tasks."""
-    shared = _dask().delayed(_Opaque(job), pure=False)
-    return [
-        later(_call, shared, part if is_dask(part) else _Opaque(part), _Opaque(argument))
-        for part, argument in zip(parts, arguments, strict=True)
-    ]
-
-
-def _listed(job: Callable[[Part, Any], Iterable[T]], part: Part, argument: Any) -> list[T]:
-    return list(job(part, argument))
-
-
-def runs_on_dask(parts: Sequence[Any], portable: bool) -> bool:
+def _runs_on_dask(parts: Sequence[Any], portable: bool) -> bool:
     return any(map(is_dask, parts[:1])) or (portable and cluster.is_connected())
 
 
-def run(
-    job: Callable[[Part, Any], Iterable[T]], parts: Sequence[Any], arguments: Sequence[Any], portable: bool
-) -> Iterator[T]:
+def run(job: Job[T], parts: Sequence[Any], arguments: Sequence[Any], portable: bool) -> Iterator[T]:
     """Yield all that job(part, argument) yields, part after part, wherever the parts belong."""
-    if not runs_on_dask(parts, portable):
+    if not _runs_on_dask(parts, portable):
         results: Iterable[Iterable[T]] = map(job, parts, arguments)
     elif client := cluster.current_client():
         with warnings.catch_warnings():
             # A job may carry some megabytes of picks or landmarks. They travel once, as they must.
             warnings.filterwarnings("ignore", "Sending large graph")
-            results = _as_they_finish(client.compute(tasks(partial(_listed, job), parts, arguments)))
+            futures = deque(client.compute(_tasks(job, parts, arguments)))
+        results = (futures.popleft().result() for _ in parts)  # The workers let go of each in turn.
     else:
-        results = _dask().compute(*tasks(partial(_listed, job), parts, arguments))
-    return (item for result in results for item in result)
-
-
-def _as_they_finish(futures: list[Any]) -> Iterator[Any]:
-    """Yield the results in order, letting go of each."""
-    futures.reverse()
-    while futures:
-        yield futures.pop().result()
+        results = _dask().compute(*_tasks(job, parts, arguments))
+    return chain.from_iterable(results)
 
 
 def sweep(work: Callable[[Any, int], T], step: int, part: Part, rows: tuple[range, range]) -> Iterator[T]:
@@ -138,12 +121,8 @@ def _pick(take: Callable[[Any, Indices], T], part: Part, rows: Indices) -> Itera
     raise _unsteady()
 
 
-def _count(part: Part, _: None) -> Iterator[int]:
-    yield sum(block.shape[0] for block in part())
-
-
 def count_rows(parts: Sequence[Any]) -> list[int]:
-    return list(run(_count, parts, [None] * len(parts), portable=True))
+    return list(run(lambda part, _: [sum(b.shape[0] for b in part())], parts, [None] * len(parts), True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +145,7 @@ class Blocks:
         """Yield work(block, first_row) for consecutive blocks of at most `step` rows."""
         step = max(step, 1)
         # A task's results come back all at once, so several tasks share a huge part.
-        most = TASK_ROWS if runs_on_dask(self.parts, self.portable) else len(self) + 1
+        most = TASK_ROWS if _runs_on_dask(self.parts, self.portable) else len(self) + 1
         shares = [
             (part, (span, span[start : start + most]))
             for part, span in zip(self.parts, self.spans, strict=True)
@@ -189,48 +168,34 @@ class Blocks:
         return list(run(partial(_pick, take), [self.parts[i] for i in used], within, self.portable)), order
 
 
-IN_MEMORY_BYTES = 2**27
-TASK_ROWS = 2**20
-_MOST_ROWS = 2**16
-
-
 class BlockPool(Pool):
-    """Blocks of checked rows. `row_values` is about how many numbers a row stores."""
+    """Blocks of checked rows. `row_values` is about how many numbers a row stores.
 
-    def __init__(self, blocks: Blocks, width: int, row_values: int | None = None) -> None:
+    The workers of a `keeper`, which is a Dask client, hold the blocks, and make them again if one dies.
+    """
+
+    def __init__(self, blocks: Blocks, width: int, row_values: int, keeper: Any = None) -> None:
         self.shape = (len(blocks), width)
-        self._source = self._kept = blocks
-        self._keeper: Any = None
-        self._step = min(BLOCK_VALUES // (row_values or width), _MOST_ROWS)
-
-    def keep_on(self, client: Any) -> None:
-        """Have the workers hold the blocks. They make them again if one of them dies."""
-        self._kept, self._keeper = replace(self._source, parts=client.persist(self._source.parts)), client
+        self._source, self._keeper = blocks, keeper
+        self._kept = replace(blocks, parts=keeper.persist(blocks.parts)) if keeper else blocks
+        self._step = min(BLOCK_VALUES // row_values, _MOST_ROWS)
 
     @property
     def _blocks(self) -> Blocks:
         return self._kept if self._keeper is cluster.current_client() else self._source
 
     def take(self, rows: Indices) -> Matrix:
-        pieces, order = self._blocks.pick(np.asarray(rows, np.intp), _rows_of)
+        pieces, order = self._blocks.pick(np.asarray(rows, np.intp), lambda block, own: as_floats(block[own]))
         stacked = stack(pieces)
         return stacked if np.array_equal(order, np.arange(stacked.shape[0])) else stacked[order]
 
     def map(self, work: Callable[[Matrix, int], T]) -> Iterator[T]:
-        return self._blocks.map(partial(_on_floats, work), self._step)
-
-
-def _rows_of(block: Matrix, rows: Indices) -> Matrix:
-    return as_floats(block[rows])
-
-
-def _on_floats(work: Callable[[Matrix, int], T], block: Matrix, first_row: int) -> T:
-    return work(as_floats(block), first_row)
+        return self._blocks.map(lambda block, first_row: work(as_floats(block), first_row), self._step)
 
 
 def checked_pool(blocks: Blocks, width: int, what: str) -> Pool:
     check_table_shape(what, (len(blocks), width))
-    pool = BlockPool(blocks, width)
+    pool = BlockPool(blocks, width, width)
     deque(pool.map(partial(check_finite, what)), maxlen=0)
     return pool
 
@@ -256,33 +221,36 @@ def derived_pool(
     source: Blocks, make: Callable[[Any, int], Matrix], step: int, width: int, row_values: int
 ) -> Pool:
     """Return the pool of make(block, first_row), made once and kept in memory, on disk or on workers."""
-    if runs_on_dask(source.parts, source.portable):
-        parts = tasks(partial(_made_part, make, step), source.parts, source.spans)
-        pool = BlockPool(Blocks(parts, source.sizes), width, row_values)
-        if client := cluster.current_client():
-            pool.keep_on(client)
-        return pool
+    if _runs_on_dask(source.parts, source.portable):
+        lists = _tasks(partial(sweep, make, step), source.parts, [(span, span) for span in source.spans])
+        blocks = Blocks([later(Held, own) for own in lists], source.sizes)
+        return BlockPool(blocks, width, row_values, cluster.current_client())
     made = source.map(make, step, "Encoding rows")
     held: deque[Matrix] = deque()
     size = 0
     for block in made:
         held.append(block)
-        size += sum(array.nbytes for array in _arrays_of(block))
+        size += block.data.nbytes + (block.indices.nbytes if sparse.issparse(block) else 0)
         if size > IN_MEMORY_BYTES:
-            scratch = Scratch()
-            stored = [_store(scratch, held.popleft()) for _ in range(len(held))]
-            stored += [_store(scratch, block) for block in made]
-            blocks = Blocks(stored, [part.shape[0] for part in stored], portable=False)
-            return BlockPool(blocks, width, row_values)
+            every = chain((held.popleft() for _ in range(len(held))), made)
+            return BlockPool(_on_disk(every), width, row_values)
     return ArrayPool(stack(list(held)))
 
 
-def _made_part(make: Callable[[Any, int], Matrix], step: int, part: Part, span: range) -> Part:
-    return Held(list(sweep(make, step, part, (span, span))))
+def _on_disk(blocks: Iterable[Matrix]) -> Blocks:
+    """Store each block in a file, which is mapped only while in use, so that its pages do not pile up."""
+    import joblib
 
+    def mapped(name: str) -> list[Matrix]:
+        block = joblib.load(scratch.path.with_name(name), mmap_mode="c")
+        return [block if sparse.issparse(block) else np.asarray(block)]
 
-def _arrays_of(block: Matrix) -> list[Array]:
-    return [block.data, block.indices, block.indptr] if sparse.issparse(block) else [block]
+    scratch, sizes = Scratch(), {}
+    for number, block in enumerate(blocks):
+        joblib.dump(block, content := io.BytesIO())
+        scratch.append(content.getbuffer(), str(number))
+        sizes[str(number)] = block.shape[0]
+    return Blocks([partial(mapped, name) for name in sizes], list(sizes.values()), portable=False)
 
 
 class Scratch:
@@ -294,41 +262,13 @@ class Scratch:
         self.path.touch()
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
 
-    def append(self, data: bytes | memoryview) -> int:
-        """Add `data` at the end, and return where it starts."""
+    def append(self, data: bytes | memoryview, name: str = "data") -> None:
+        """Add `data` at the end of that file, or of another in its folder."""
         try:
-            with self.path.open("ab") as file:
-                start = file.tell()
+            with self.path.with_name(name).open("ab") as file:
                 file.write(data)
         except OSError as error:
             raise InputError(
                 f"Cannot write a temporary file in {tempfile.gettempdir()!r}: {error.strerror}. "
                 "Make room there, or set TMPDIR to another folder."
             ) from error
-        return start
-
-
-@dataclass(frozen=True)
-class _Stored:
-    """A part on disk. It is mapped only while in use, so that its pages do not pile up."""
-
-    scratch: Scratch
-    shape: tuple[int, int]
-    places: list[tuple[int, Any, tuple[int, ...]]]  # The offset, type and shape of each array.
-
-    def __call__(self) -> list[Matrix]:
-        arrays = [
-            np.asarray(np.memmap(self.scratch.path, dtype, "c", offset, shape))
-            if all(shape)
-            else np.empty(shape, dtype)
-            for offset, dtype, shape in self.places
-        ]
-        return arrays if len(arrays) == 1 else [sparse.csr_array(tuple(arrays), shape=self.shape)]
-
-
-def _store(scratch: Scratch, block: Matrix) -> _Stored:
-    places = []
-    for array in _arrays_of(block):
-        places.append((scratch.append(np.ascontiguousarray(array).data), array.dtype, array.shape))
-        scratch.append(bytes(-array.nbytes % 64))  # Keeps the next array aligned.
-    return _Stored(scratch, block.shape, places)

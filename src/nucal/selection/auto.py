@@ -19,8 +19,7 @@ from nucal.kernels.distances import median_distance, squared_distances
 from nucal.kernels.standard import decay
 from nucal.kernels.structure import Structure, links, nearest
 from nucal.parallel import in_threads
-from nucal.pools.base import row_hashes, sample_rows
-from nucal.progress import track
+from nucal.pools import sample_rows
 from nucal.selection.baselines import first_largest
 from nucal.selection.criteria import Coverage, Variance
 from nucal.selection.objective import Term, objective
@@ -165,7 +164,7 @@ def _first_copies(problem: Problem) -> Indices:
 
 def _distinct_free_rows(request: Request, most: int) -> Indices:
     """Sweep the pool for distinct rows that may be picked, when a sample is nearly all copies."""
-    digests = np.concatenate(list(track(request.pool.map(row_hashes), "Finding distinct rows")))
+    digests = request.pool.fingerprints()
     free = request.free
     free = free[~np.isin(digests[free], digests[request.labelled])]
     first = np.sort(free[np.unique(digests[free], return_index=True)[1]])

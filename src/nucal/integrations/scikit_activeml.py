@@ -1,5 +1,6 @@
 """A query strategy for scikit-activeml."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ _base = optional_module("skactiveml.base", needed_for="SkactivemlStrategy", extr
 _utils = optional_module("skactiveml.utils", needed_for="SkactivemlStrategy", extra="skactiveml")
 
 
+@dataclass(eq=False, repr=False)
 class SkactivemlStrategy(_base.SingleAnnotatorPoolQueryStrategy):  # type: ignore[misc, name-defined]
     """Query the rows that `nucal.select` picks. It needs no classifier, and works from zero labels.
 
@@ -19,23 +21,17 @@ class SkactivemlStrategy(_base.SingleAnnotatorPoolQueryStrategy):  # type: ignor
     guide the picks. `missing_label` and `random_state` are scikit-activeml's; None is the seed 0.
     """
 
-    def __init__(
-        self,
-        strategy: str = "auto",
-        *,
-        task: str | None = None,
-        kernel: Any = None,
-        refine: bool | int | None = None,
-        adaptive: bool = False,
-        missing_label: Any = np.nan,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(missing_label=missing_label, random_state=random_state)
-        self.strategy = strategy
-        self.task = task
-        self.kernel = kernel
-        self.refine = refine
-        self.adaptive = adaptive
+    strategy: str = "auto"
+    _: KW_ONLY
+    task: str | None = None
+    kernel: Any = None
+    refine: bool | int | None = None
+    adaptive: bool = False
+    missing_label: Any = np.nan
+    random_state: Any = None
+
+    def __post_init__(self) -> None:
+        super().__init__(missing_label=self.missing_label, random_state=self.random_state)
 
     def query(
         self, X: Any, y: Any, candidates: Any = None, batch_size: int = 1, return_utilities: bool = False
@@ -54,24 +50,12 @@ class SkactivemlStrategy(_base.SingleAnnotatorPoolQueryStrategy):  # type: ignor
             kept = known | ~np.isin(fingerprints(X.astype(float)), fingerprints(rows.astype(float)))
             X, places, width = np.concatenate([rows, X[kept]]), np.arange(len(rows)), len(rows)
             labelled = width + np.flatnonzero(known[kept])
-        picks = select(
-            X,
-            batch_size,
-            strategy=self.strategy,
-            task=self.task,
-            kernel=self.kernel,
-            refine=self.refine,
-            labelled=labelled,
-            labels=y[known] if self.adaptive and known.any() else None,
-            candidates=places,
-            seed=self._seed(),
-        ).indices
+        options = {name: getattr(self, name) for name in ("strategy", "task", "kernel", "refine")}
+        is_drawn = isinstance(self.random_state, np.random.RandomState)
+        options["seed"] = int(self.random_state_.randint(2**31) if is_drawn else self.random_state or 0)
+        labels = y[known] if self.adaptive and known.any() else None
+        picks = select(X, batch_size, labelled=labelled, labels=labels, candidates=places, **options).indices
         return (picks, _utilities(picks, places, width)) if return_utilities else picks
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, np.random.RandomState):
-            return int(self.random_state_.randint(2**31))
-        return int(self.random_state or 0)
 
 
 def _utilities(picks: Indices, candidates: Indices, width: int) -> Array:

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from nucal.features.encoded import encode
 from nucal.picking.select import select
 
 
+@dataclass(eq=False, repr=False)
 class SelectionSplit(BaseCrossValidator):  # type: ignore[misc]
     """One split: train on the rows that `nucal.select` picks, and test on the rest. It never looks at y.
 
@@ -23,22 +25,13 @@ class SelectionSplit(BaseCrossValidator):  # type: ignore[misc]
     [2, 6]
     """
 
-    def __init__(
-        self,
-        train_size: float = 0.75,
-        *,
-        strategy: str = "auto",
-        task: str | None = None,
-        kernel: Any = None,
-        refine: bool | int | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.train_size = train_size
-        self.strategy = strategy
-        self.task = task
-        self.kernel = kernel
-        self.refine = refine
-        self.seed = seed
+    train_size: float = 0.75
+    _: KW_ONLY
+    strategy: str = "auto"
+    task: str | None = None
+    kernel: Any = None
+    refine: bool | int | None = None
+    seed: int = 0
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Indices, Indices]]:
         """Yield the training rows, most useful first, and the test rows, rising."""
@@ -48,14 +41,8 @@ class SelectionSplit(BaseCrossValidator):  # type: ignore[misc]
             )
         encoded = encode(X, kernel=self.kernel)
         count = len(encoded.pool)
-        train = select(
-            encoded,
-            self._budget(count),
-            strategy=self.strategy,
-            task=self.task,
-            refine=self.refine,
-            seed=self.seed,
-        ).indices
+        options = {name: getattr(self, name) for name in ("strategy", "task", "refine", "seed")}
+        train = select(encoded, self._budget(count), **options).indices
         yield train, np.setdiff1d(np.arange(count), train)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import nucal
-from nucal.assessment.report import assessment_page
 from nucal.features.encoded import encode
 from nucal.kernels import Gaussian, Precomputed
 from nucal.kernels.binding import bind
@@ -51,7 +51,8 @@ def three_pages(data, labels, kernel=None, budget=8, **options):
     selection = nucal.select(encoded, budget, strategy="mmd")
     rows = selection.indices
     yield selection_page(encoded, selection, **options)
-    yield assessment_page(encoded, nucal.assess(encoded, rows, labels=labels), **options)
+    origin = SimpleNamespace(encoded=encoded, source=options.get("source", ""), seed=0)
+    yield nucal.assess(encoded, rows, labels=labels)._page(origin)
     yield prediction_page(encoded, nucal.predict(encoded, rows, labels), **options)
 
 

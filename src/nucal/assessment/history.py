@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
-from nucal.models.scores import Score
+from nucal.models.scores import Score, shown
 from nucal.prediction.learned import best_score
 from nucal.prediction.several import fit_each
 from nucal.progress import track
+from nucal.report.figures import BLUE, new_figure, picture, plain
+from nucal.report.origin import Origin
+from nucal.report.page import Section, page
 from nucal.results import short_repr
 from nucal.wording import plural
 
@@ -47,8 +50,6 @@ class History:
 
     def plot(self) -> Any:
         """Return a matplotlib figure of the score against the number of labels."""
-        from nucal.report.figures import COLOURS, new_figure, plain  # matplotlib is slow to load.
-
         frame = self.to_frame()
         parts = list(frame.groupby("name", sort=False) if "name" in frame else [("", frame)])[:_MOST_PANELS]
         figure, panels = new_figure(len(parts), size=(5.4, 1.5 + 2 * len(parts)))
@@ -56,12 +57,21 @@ class History:
             last = part.iloc[-1]
             scale = 100 if last.metric == "accuracy" else 1
             scores, *ends = scale * part[["score", "low", "high"]].T.to_numpy()
-            axes.plot(part.labels, scores, "o-", color=COLOURS[0])
-            axes.fill_between(part.labels, *ends, color=COLOURS[0], alpha=0.15, linewidth=0)
+            axes.plot(part.labels, scores, "o-", color=BLUE)
+            axes.fill_between(part.labels, *ends, color=BLUE, alpha=0.15, linewidth=0)
             axes.set(xlabel="Labels", ylabel=AXIS_NAMES[last.metric], xlim=(0, None))
             how = f"{last.method.capitalize()} score" + ", with its 95% interval" * ("holdout" in last.method)
             axes.set_title(f"{plain(name)}: {how}" if name else how, fontsize=10)
         return figure
+
+    def _page(self, origin: Origin) -> str:
+        lines = []
+        for name, number, count, score in self._steps:
+            value, *ends = (shown(score.metric, value) for value in (score.value, *(score.interval or ())))
+            lines.append((f"{name} {number}", f"{count:,}", value, " to ".join(ends), score.method))
+        table = Section("Scores", (), ["Round", "Labels", "Score", "95% interval", "Method"], lines)
+        drawn = picture(self.plot(), "The score after each round.")
+        return page("Round by round", origin.source, [], [drawn], [table])
 
 
 def history(encoded: Encoded, labels: Labels, model: Any, seed: int) -> History:

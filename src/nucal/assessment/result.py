@@ -1,19 +1,28 @@
-"""What `assess` returns, and how it reads in words."""
+"""What `assess` returns, in words and as a page."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from nucal.arrays import Array, Indices
+from nucal.assessment.history import AXIS_NAMES
 from nucal.kernels import Kernel
+from nucal.kernels.binding import bind
 from nucal.models.scores import Score, shown
 from nucal.prediction.learned import no_suspects
+from nucal.prediction.report import labels_to_check, score_tiles
 from nucal.prediction.result import LEAST_SUSPICION
+from nucal.report.figures import BLUE, GREY, chart, new_axes
+from nucal.report.origin import Origin
+from nucal.report.page import Picture, Section, listed_rows
+from nucal.report.pool import divergence_curve, pool_map, pool_page
 from nucal.results import short_repr
 from nucal.selection.chance import Curve
+from nucal.tables.table import Table
 from nucal.theory.quantities import Bounds
 
-NAMES = {"nuclear": "Nuclear Discrepancy", "mmd": "MMD", "discrepancy": "Discrepancy"}
+_NAMES = {"nuclear": "Nuclear Discrepancy", "mmd": "MMD", "discrepancy": "Discrepancy"}
 _NAMED_SUSPECTS = 3, 10  # The fewest and the most.
 
 
@@ -95,37 +104,40 @@ class Assessment:
 
     def summary(self) -> list[str]:
         """Return the findings as sentences."""
+        return [*_about_model(self), *(_about_coverage(self) if self._has_features else ()), *self.notes]
+
+    def _page(self, origin: Origin) -> str:
+        encoded, tiles, title = origin.encoded, score_tiles(self._best), "Are more labels worth it?"
+        about = Section("How good the model is", list(_about_model(self)))
+        model = [about, labels_to_check(self.suspects, self.suspicion, encoded.table)]
+        notes = Section("Notes", self.notes)
         if not self._has_features:
-            return [*about_model(self), *self.notes]
-        estimated = " (estimated)" * self.is_estimate
-        lines = about_model(self) + [
-            f"{name}{estimated}: {self.divergences[key]:.4g}; {self.percentiles[key]:.0f}% of "
-            f"{self.random_sets} random sets of that size do better."
-            for key, name in NAMES.items()
+            return pool_page(title, origin.source, encoded, tiles, [], [*model, notes])
+        groups = {"labelled": self.rows, "least covered": np.array([r.row for r in self.regions], np.intp)}
+        pictures = [
+            pool_map(bind(encoded.kernel, encoded.pool), groups, origin.seed, encoded.is_text),
+            divergence_curve(self.curve, len(self.rows), self.kernel, self.is_estimate),
         ]
-        lines += about_random_sets(self)
+        if self.learning_curve and self.learning_curve.is_telling and self._best:
+            pictures.insert(0, _drawn(self.learning_curve, self._best))
         extrapolated = " (extrapolated)" * self.is_extrapolated
-        lines.append(
-            f"These {len(self.rows):,} rows match the pool as well as about {self.random_equivalent:,} "
-            f"random rows would{extrapolated}, by the Nuclear Discrepancy."
-        )
-        if self.regions:
-            regions = ", ".join(f"row {region.row} ({region.share:.1%})" for region in self.regions)
-            lines.append(f"Least covered, with their shares of the rows, are the regions around {regions}.")
-        lines += outlook(self)
-        return [*lines, *about_gap(self), *_about_bounds(self.bounds), *self.notes]
+        tiles.append((f"{len(self.rows):,}", f"chosen rows, of {len(encoded.pool):,}"))
+        tiles.append((f"{self.random_equivalent:,}", f"random rows would do as well{extrapolated}"))
+        chosen = listed_rows("Chosen rows", np.sort(self.rows), encoded.table, {})
+        sections = [*model, *_coverage_sections(self, groups["least covered"], encoded.table), notes, chosen]
+        return pool_page(title, origin.source, encoded, tiles, pictures, sections)
 
 
-def about_model(found: Assessment) -> list[str]:
-    """Return the sentences on how good the model is, what more labels would bring, and which to check."""
-    lines = list(found._opening)
+def _about_model(found: Assessment) -> Iterator[str]:
+    """Say how good the model is, what more labels would bring, and which to check."""
+    yield from found._opening
     if found.leave_one_out and not found.holdout:
-        lines.append("Only a random holdout measures the score fairly.")
-    if (curve := found.learning_curve) and len(curve.counts) > 1:
-        lines += _about_curve(curve)
+        yield "Only a random holdout measures the score fairly."
+    if found.learning_curve and len(found.learning_curve.counts) > 1:
+        yield from _about_curve(found.learning_curve)
     if (unseen := found.unseen_chance) is not None:
         chance = f"about {unseen:.1%}" if unseen else "small, as none has just one label"
-        lines.append(
+        yield (
             f"The chance that the next row is of a class not yet seen is {chance} (Good-Turing). "
             "That holds for random rows. Picks seek out new classes, so after them it is usually less."
         )
@@ -135,60 +147,104 @@ def about_model(found: Assessment) -> list[str]:
         named = zip(found.suspects[:count], found.suspicion[:count], strict=True)
         rows = ", ".join(f"row {row} ({chance:.0%})" for row, chance in named)
         more = f", and {doubtful - count:,} more above 50%" * bool(doubtful > count)
-        lines.append(f"The labels most likely to be wrong, worst first: {rows}{more}.")
+        yield f"The labels most likely to be wrong, worst first: {rows}{more}."
     elif found.leave_one_out:
-        lines.append(no_suspects(found.leave_one_out))
-    return lines
+        yield no_suspects(found.leave_one_out)
 
 
-def _about_curve(curve: LearningCurve) -> list[str]:
-    lines, is_share = [], curve.metric == "accuracy"
+def _about_curve(curve: LearningCurve) -> Iterator[str]:
+    is_share = curve.metric == "accuracy"
     if curve.is_telling:
         points = zip(curve.scores, curve.counts, strict=True)
         steps = ", ".join(f"{shown(curve.metric, score)} with {count:,}" for score, count in points)
         caveat = " Picks are harder than random rows, so theirs shows only the trend." * is_share
         name = "Accuracy" if is_share else "RMSE"
-        lines.append(f"{name} on labels left out, by the number of labels: {steps}.{caveat}")
-    if curve.doubled_interval is None:
-        return [*lines, "Until it beats guessing, nucal cannot tell whether more labels would help."]
-    scores = np.array([curve.scores[-1], curve.doubled, *curve.doubled_interval])
+        yield f"{name} on labels left out, by the number of labels: {steps}.{caveat}"
+    scores = np.array([curve.scores[-1], curve.doubled, *(curve.doubled_interval or ())])
     now, then, *ends = 1 - scores if is_share else scores
-    if now > 0:
-        lines.append(
+    if not ends:
+        yield "Until it beats guessing, nucal cannot tell whether more labels would help."
+    elif now > 0:
+        yield (
             f"Doubling the labels to {2 * curve.counts[-1]:,} typically takes {1 - then / now:.0%} off the "
             f"{'errors' if is_share else 'RMSE'}, but anything from no gain "
             f"to {1 - min(ends) / now:.0%} is usual."
         )
-    return lines
 
 
-def about_random_sets(found: Assessment) -> list[str]:
-    """Return why random sets may match the pool better, if most do."""
-    return [
-        "That random sets do better is no fault. These figures ask how well the rows mirror the pool, and "
-        "picks for a model seek the odd and the doubtful rows instead."
-    ] * (max(found.percentiles.values()) > 50)
+def _about_coverage(found: Assessment) -> Iterator[str]:
+    """Say in sentences what `_coverage_sections` says in tables."""
+    for key, name in _NAMES.items():
+        yield (
+            f"{name}{' (estimated)' * found.is_estimate}: {found.divergences[key]:.4g}; "
+            f"{found.percentiles[key]:.0f}% of {found.random_sets} random sets of that size do better."
+        )
+    yield from _about_divergences(found)
+    if regions := ", ".join(f"row {region.row} ({region.share:.1%})" for region in found.regions):
+        yield f"Least covered, with their shares of the rows, are the regions around {regions}."
+    if all(bound.is_vacuous for bound in found.bounds):
+        yield "All four bounds on kernel ridge's mean squared error are vacuous."
+    else:
+        values = ", ".join(f"{b.name} {b.value:.3g}{' (vacuous)' * b.is_vacuous}" for b in found.bounds)
+        yield from (f"Bounds on kernel ridge's mean squared error: {values}.", *found.bounds.remarks)
 
 
-def outlook(found: Assessment) -> list[str]:
-    """Return the sentence on how much closer more labels would come to the pool."""
-    steps = ", ".join(f"{gain.share:.0%} with {gain.labels:,} more" for gain in found.gains)
-    return [f"Further well-chosen labels would lower the Nuclear Discrepancy by about {steps}."] * bool(steps)
+def _about_divergences(found: Assessment) -> Iterator[str]:
+    if max(found.percentiles.values()) > 50:
+        yield (
+            "That random sets do better is no fault. These figures ask how well the rows mirror the pool, "
+            "and picks for a model seek the odd and the doubtful rows instead."
+        )
+    yield (
+        f"These {len(found.rows):,} rows match the pool as well as about {found.random_equivalent:,} "
+        f"random rows would{' (extrapolated)' * found.is_extrapolated}, by the Nuclear Discrepancy."
+    )
+    if steps := ", ".join(f"{gain.share:.0%} with {gain.labels:,} more" for gain in found.gains):
+        yield f"Further well-chosen labels would lower the Nuclear Discrepancy by about {steps}."
+    if found.zero_one_gap is not None:
+        yield (
+            f"Zero-one gap{' (estimated)' * found.is_estimate}: a classifier's error on these rows typically "
+            f"differs from its error on all rows by {100 * found.zero_one_gap:.1f} points. That is a mean "
+            "over random two-class rules and labellings, and no promise for a model fitted to these rows."
+        )
 
 
-def about_gap(found: Assessment) -> list[str]:
-    """Return the sentence on the zero-one loss."""
-    if found.zero_one_gap is None:
-        return []
-    return [
-        f"Zero-one gap{' (estimated)' * found.is_estimate}: a classifier's error on these rows typically "
-        f"differs from its error on all rows by {100 * found.zero_one_gap:.1f} points. That is a mean over "
-        "random two-class rules and labellings, and no promise for a model that was fitted to these rows."
+def _coverage_sections(found: Assessment, centres: Indices, table: Table) -> Iterator[Section]:
+    value = "Estimate" if found.is_estimate else "Value"
+    lines = [
+        (name, f"{found.divergences[key]:.4g}", f"{found.percentiles[key]:.0f}% of {found.random_sets}")
+        for key, name in _NAMES.items()
     ]
+    header = "Divergence", value, "Random sets that do better"
+    yield Section("Divergences", list(_about_divergences(found)), header, lines)
+    regions = {
+        "On the map": range(1, len(centres) + 1),
+        "Share": [f"{region.share:.1%}" for region in found.regions],
+        "Remoteness": [f"{region.remoteness:.1f}×" for region in found.regions],
+    }
+    about = (
+        "Each row stands for a share of rows that are nearer to it than to any chosen row. Remoteness is "
+        "their squared distance from the chosen rows, against the average."
+    )
+    yield listed_rows("Least covered regions", centres, table, regions, about)
+    lines = [(b.name, f"{b.value:.4g}", "vacuous" if b.is_vacuous else "not vacuous") for b in found.bounds]
+    header = "Bound", value, "Verdict"
+    yield Section("Bounds on the mean squared error", found.bounds.remarks, header, lines)
 
 
-def _about_bounds(bounds: Bounds) -> list[str]:
-    if all(bound.is_vacuous for bound in bounds):
-        return ["All four bounds on kernel ridge's mean squared error are vacuous."]
-    values = ", ".join(f"{b.name} {b.value:.3g}{' (vacuous)' * b.is_vacuous}" for b in bounds)
-    return [f"Bounds on kernel ridge's mean squared error: {values}.", *bounds.remarks]
+def _drawn(curve: LearningCurve, best: Score) -> Picture:
+    """Draw the left-out score against the number of labels, and the forecast from the best estimate on."""
+    axes = new_axes()
+    count, (scale, perfect) = curve.counts[-1], (100, 1) if curve.metric == "accuracy" else (1, 0)
+    axes.plot(curve.counts, scale * curve.scores, "o-", color=GREY, label="on labels left out")
+    if best.interval is not None:
+        axes.plot([count, count], scale * np.array(best.interval), color=BLUE)
+    name = best.method + ", with its 95% interval" * bool(best.interval)
+    axes.plot(count, now := scale * best.value, "s", color=BLUE, label=name)
+    if curve.doubled_interval is not None and (error := curve.scores[-1] - perfect):
+        shares = (np.array([curve.doubled, *curve.doubled_interval]) - perfect) / error
+        ahead, (then, low, high) = [count, 2 * count], scale * (perfect + shares * (best.value - perfect))
+        axes.plot(ahead, [now, then], "--", color=BLUE, label="forecast, with its usual range")
+        axes.fill_between(ahead, [now, low], [now, high], color=BLUE, alpha=0.15, linewidth=0)
+    caption = "How the model has gained from its labels, and what twice as many should bring."
+    return chart(axes, caption, xlabel="Labels", ylabel=AXIS_NAMES[curve.metric], xlim=(0, None))

@@ -24,7 +24,6 @@ def result_page(result: Any, origin: Origin) -> str:
     if hasattr(result, "_page"):
         return str(result._page(origin))
     # These bring in matplotlib, which is slow to load.
-    from nucal.assessment.report import assessment_page, history_page
     from nucal.picking.report import selection_page
     from nucal.prediction.guesses import so_far
     from nucal.prediction.report import prediction_page, several_page
@@ -36,8 +35,6 @@ def result_page(result: Any, origin: Origin) -> str:
         return selection_page(
             encoded, result, guesses=list(so_far(origin.priors, origin.table, labels)), **about
         )
-    if kind == "History":
-        return history_page(result, origin.source)
     if kind == "Predictions":
         return several_page(encoded, result, source=origin.source)
-    return (prediction_page if kind == "Prediction" else assessment_page)(encoded, result, **about)
+    return prediction_page(encoded, result, **about)

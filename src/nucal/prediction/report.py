@@ -1,5 +1,6 @@
 """The pages of predictions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,46 +14,37 @@ from nucal.pools import sample_rows
 from nucal.prediction.learned import best_score, telling_left_out
 from nucal.prediction.result import LEAST_SUSPICION, Prediction, Predictions
 from nucal.prediction.several import findings
-from nucal.report.figures import COLOURS, GREY, PALE, legend_below, new_figure, picture, plain
-from nucal.report.page import Picture, Section, as_cells, listed_rows, shortened
-from nucal.report.pool import (
-    MOST_MARKED,
-    Map,
-    dot_size,
-    flatten,
-    map_axes,
-    measured_curve,
-    pool_page,
-    shuffled,
-)
+from nucal.report.figures import BLUE, COLOURS, GREY, PALE, chart, legend_below, new_axes, plain
+from nucal.report.page import Picture, Section, Tile, as_cells, listed_rows, shortened
+from nucal.report.pool import MOST_MARKED, Map, flatten, measured_curve, pool_page, shuffled
 from nucal.tables.table import Table
 
 _MOST_TILES = 8
 _MOST_COLUMNS = 24
 _MOST_CONFUSED = 15
 _DOUBTFUL_ROWS = 15
+_LOW = 5.4, 3.0  # The size of a low figure.
+_PALETTE = *COLOURS[:6], COLOURS[7], "#8C564B", "#6A3D9A", "#A6D854"  # Black is for the rings.
 _CLASS_HEADER = "Class", "Labels", "Recall", "Precision", "Most often taken for"
 
 
-def prediction_page(encoded: Encoded, prediction: Prediction, *, source: str = "", seed: int = 0) -> str:
+def prediction_page(encoded: Encoded, found: Prediction, *, source: str = "", seed: int = 0) -> str:
     """Return the page that shows the predictions and how far to trust them."""
-    found, bound = prediction, bind(encoded.kernel, encoded.pool)
+    bound = bind(encoded.kernel, encoded.pool)
     marked = sample_rows(len(found.rows), MOST_MARKED, np.random.default_rng(seed))
-    pictures = [
-        _prediction_map(flatten(bound, found.rows[marked], seed, encoded.is_text), found, marked),
-        _certainty(found),
-    ]
+    flat = flatten(bound, found.rows[marked], seed, encoded.is_text)
+    certainty, least_sure = _doubts(found, encoded.table if found.is_of_pool else None)
+    pictures = [_prediction_map(flat, found, marked), certainty]
     if len(found.rows):
         pictures.insert(1, measured_curve(bound, shuffled(found.rows, seed), None, seed))
-        is_measured = found.classes is None
-        pictures.append(_left_out_against_labels(found) if is_measured else _class_shares(found))
+        pictures.append(_left_out_against_labels(found) if found.classes is None else _class_shares(found))
     tiles = [(f"{len(found):,}", "rows predicted"), (f"{len(found.rows):,}", "labels trained on")]
     tiles += score_tiles(best_score(found))
     sections = [
         Section("How far to trust it", found.summary()),
         *_class_scores(found),
         _suspects(found, encoded.table),
-        _least_sure(found, encoded.table if found.is_of_pool else None),
+        least_sure,
         *_what_matters(found),
         listed_rows("Labelled rows", found.rows, encoded.table, _label_cells(found, slice(None))),
     ]
@@ -67,8 +59,7 @@ def several_page(encoded: Encoded, results: Predictions, *, source: str = "") ->
         title = shortened(name, 40)
         tiles += [(value, f"{title}: {what}") for value, what in score_tiles(best_score(found))]
         if found.classes is None and len(pictures) < _MOST_TILES:
-            drawn = _left_out_against_labels(found)
-            pictures.append(replace(drawn, caption=f"{title}. {drawn.caption}"))
+            pictures.append(_left_out_against_labels(found, f"{title}. "))
         sections.append(Section(title, findings(found, results.has_tags)))
         details = [*_class_scores(found)[:1], _suspects(found, encoded.table), *_what_matters(found)]
         sections += [replace(part, is_minor=True) for part in details]
@@ -76,7 +67,7 @@ def several_page(encoded: Encoded, results: Predictions, *, source: str = "") ->
     return pool_page(title, source, encoded, tiles[:_MOST_TILES], pictures, sections)
 
 
-def score_tiles(score: Score | None) -> list[tuple[str, str]]:
+def score_tiles(score: Score | None) -> list[Tile]:
     if score is None:
         return []
     name = "RMSE" if score.metric == "rmse" else score.metric
@@ -138,95 +129,69 @@ def _what_matters(found: Prediction) -> list[Section]:
     ]
 
 
-def _spreads(found: Prediction) -> tuple[str, Array]:
-    """Return how sure the model is of each row, with the name of that measure."""
+def _doubts(found: Prediction, table: Table | None) -> tuple[Picture, Section]:
+    """Draw how the confidences, or the standard deviations, are spread, and list the least sure rows."""
     if found.std is None:
-        return "Confidence", np.asarray(found.confidence)
-    return "Standard deviation", found.std
-
-
-def _least_sure(found: Prediction, table: Table | None) -> Section:
-    name, values = _spreads(found)
-    order = np.argsort(values if found.std is None else -values, kind="stable")
+        name, values, top, sign = "Confidence", np.asarray(found.confidence), 1, 1
+    else:
+        name, values, top, sign = "Standard deviation", found.std, 1.05 * found.std.max() or 1, -1
+    axes = new_axes(_LOW)
+    axes.hist(values, bins=40, range=(0, top), color=BLUE)
+    basis = "judging by its errors on left-out labels" if len(found.rows) else "which no label has tested"
+    drawn = chart(axes, f"How sure the model is of each row, {basis}.", xlabel=name, ylabel="Rows")
+    order = np.argsort(sign * values, kind="stable")
     rows = (order[~np.isin(order, found.rows)] if found.is_of_pool else order)[:_DOUBTFUL_ROWS]
     extra = {"Prediction": as_cells(found.predictions[rows]), name: as_cells(values[rows], "2g")}
-    return listed_rows("Least sure predictions", rows, table, extra)
+    return drawn, listed_rows("Least sure predictions", rows, table, extra)
 
 
-def _prediction_map(flat: Map, result: Prediction, shown: Indices) -> Picture:
-    """Colour the pool by its predictions, and the labelled rows at the places `shown` by their labels."""
-    figure, axes = map_axes()
-    dots: dict[str, Any] = {"s": 9, "linewidths": 0, "alpha": 0.55, "color": PALE}
-    rings: dict[str, Any] = {"s": dot_size(len(shown)), "edgecolors": "black", "linewidths": 0.7}
-    labels = result.labels[shown]
-    predicted = result.predictions[flat.sample] if result.is_of_pool else labels[:0]
-    if result.classes is None:
-        ends = labels if len(labels) else result.predictions
-        scale = {"cmap": "viridis", "vmin": min(ends), "vmax": max(ends)}
-        rings |= {"c": labels, **scale}
-        dots |= {"c": predicted, "color": None, **scale} if result.is_of_pool else {}
-    else:
-        colours = _class_colours(axes, result)
-        rings["color"] = [colours.get(name, PALE) for name in labels.tolist()]
-        dots["color"] = [colours.get(name, PALE) for name in predicted.tolist()] or PALE
-    axes.scatter(*flat.at(flat.sample), **dots)
-    drawn = axes.scatter(*flat.at(result.rows[shown]), **rings)
-    if result.classes is None:
-        figure.colorbar(drawn, shrink=0.8).ax.tick_params(labelsize=9)
-    else:
-        legend_below(figure)
-    what = "The pool, coloured by prediction" if result.is_of_pool else "The pool"
-    return picture(figure, f"{what}; ringed rows show their labels. {flat.caption}")
+def _prediction_map(flat: Map, found: Prediction, marked: Indices) -> Picture:
+    """Colour the pool by its predictions, and the labelled rows at the places `marked` by their labels."""
+    colours = _colouring(axes := new_axes(), found)
+    flat.draw(axes, color=colours(found.predictions[flat.sample]) if found.is_of_pool else PALE, alpha=0.55)
+    rings = colours(found.labels[marked])
+    flat.mark(axes, found.rows[marked], color=rings, edgecolors="black", linewidths=0.7)
+    what = "The pool, coloured by prediction" if found.is_of_pool else "The pool"
+    return chart(axes, f"{what}; ringed rows show their labels. {flat.caption}")
 
 
-def _class_colours(axes: Any, result: Prediction) -> dict[Any, str]:
-    """Give the classes with most labels a colour and a line in the legend."""
-    assert result.classes is not None
-    palette = [colour for colour in (*COLOURS, "#8C564B", "#6A3D9A", "#A6D854") if colour != "#000000"]
-    counts = np.array([np.sum(result.labels == name) for name in result.classes.tolist()])
-    commonest = np.sort(np.argsort(-counts, kind="stable")[: len(palette)])
-    colours = dict(zip(result.classes[commonest].tolist(), palette, strict=False))
+def _colouring(axes: Any, found: Prediction) -> Callable[[Array], Any]:
+    """Draw a key, and return what turns labels into its colours. The classes with most labels get one."""
+    if found.classes is None:
+        ends = found.labels if len(found.labels) else found.predictions
+        scale = axes.scatter([], [], c=[], cmap="viridis", vmin=min(ends), vmax=max(ends))
+        axes.figure.colorbar(scale, shrink=0.8).ax.tick_params(labelsize=9)
+        return lambda values: scale.to_rgba(values)
+    counts = np.array([np.sum(found.labels == name) for name in found.classes.tolist()])
+    commonest = np.sort(np.argsort(-counts, kind="stable")[: len(_PALETTE)])
+    colours = dict(zip(found.classes[commonest].tolist(), _PALETTE, strict=False))
     for name, colour in colours.items():
         axes.scatter([], [], s=30, color=colour, label=plain(name, 18))
-    if len(counts) > len(colours):
-        axes.scatter([], [], s=30, color=PALE, label=f"{len(counts) - len(colours)} others")
-    return colours
+    if others := len(counts) - len(colours):
+        axes.scatter([], [], s=30, color=PALE, label=f"{others} others")
+    legend_below(axes.figure)
+    return lambda names: [colours.get(name, PALE) for name in names.tolist()]
 
 
-def _certainty(result: Prediction) -> Picture:
-    """Draw how the confidences, or the standard deviations, are spread."""
-    figure, (axes,) = new_figure(size=(5.4, 3.0))
-    name, values = _spreads(result)
-    top = 1 if result.std is None else 1.05 * values.max() or 1
-    axes.hist(values, bins=40, range=(0, top), color=COLOURS[0])
-    axes.set(xlabel=name, ylabel="Rows")
-    basis = "judging by its errors on left-out labels" if len(result.rows) else "which no label has tested"
-    return picture(figure, f"How sure the model is of each row, {basis}.")
-
-
-def _left_out_against_labels(found: Prediction) -> Picture:
-    labels, left_out = found.labels, found.left_out
-    figure, (axes,) = new_figure(size=(5.4, 3.0))
-    ends = [labels.min(), labels.max()]
+def _left_out_against_labels(found: Prediction, title: str = "") -> Picture:
+    axes, ends = new_axes(_LOW), [found.labels.min(), found.labels.max()]
     axes.plot(ends, ends, color=GREY, linewidth=1)
-    axes.scatter(labels, left_out, s=14, color=COLOURS[0], alpha=0.8, linewidths=0)
-    axes.set(xlabel="Label", ylabel="Prediction when left out")
-    return picture(figure, "Each label against its prediction by a model that had not seen it.")
+    axes.scatter(found.labels, found.left_out, s=14, color=BLUE, alpha=0.8, linewidths=0)
+    caption = f"{title}Each label against its prediction by a model that had not seen it."
+    return chart(axes, caption, xlabel="Label", ylabel="Prediction when left out")
 
 
-def _class_shares(result: Prediction) -> Picture:
+def _class_shares(found: Prediction) -> Picture:
     """Draw the commonest classes' shares among the predictions and among the labels."""
-    assert result.classes is not None
-    figure, (axes,) = new_figure(size=(5.4, 3.0))
-    names, groups = result.classes.tolist(), (result.predictions, result.labels)
+    axes, names = new_axes(_LOW), np.asarray(found.classes).tolist()
+    groups = found.predictions, found.labels
     shares = 100 * np.array([[np.mean(rows == name) for name in names] for rows in groups])
-    shown = np.argsort(-shares[0], kind="stable")[:12]
-    for offset, row, colour, label in [(-0.2, 0, COLOURS[0], "predictions"), (0.2, 1, GREY, "labels")]:
-        axes.barh(np.arange(len(shown)) + offset, shares[row, shown], 0.4, color=colour, label=label)
-    axes.set_yticks(range(len(shown)), [plain(names[place], 24) for place in shown])
-    axes.set_xlabel("Share (%)")
+    drawn = np.argsort(-shares[0], kind="stable")[:12]
+    axes.barh(np.arange(len(drawn)) - 0.2, shares[0, drawn], 0.4, color=BLUE, label="predictions")
+    axes.barh(np.arange(len(drawn)) + 0.2, shares[1, drawn], 0.4, color=GREY, label="labels")
+    axes.set_yticks(range(len(drawn)), [plain(names[place], 24) for place in drawn])
     axes.invert_yaxis()
-    legend_below(figure)
-    is_all = len(shown) == len(names)
-    which = "Each class" if is_all else f"The {len(shown)} commonest of {len(names)} classes"
-    return picture(figure, f"{which}, among the predictions and among the labels.")
+    legend_below(axes.figure)
+    is_all = len(drawn) == len(names)
+    which = "Each class" if is_all else f"The {len(drawn)} commonest of {len(names)} classes"
+    return chart(axes, f"{which}, among the predictions and among the labels.", xlabel="Share (%)")

@@ -248,7 +248,7 @@ def predicted(fit: Fit, rows: Encoded, *, is_of_pool: bool = False) -> Predictio
         _counts=counts,
         _cells=cells_of(rows.table),
         _probabilities=later if is_put_off else answers.probabilities,
-        _words=words_of(rows.table, rows.columns, answers.values, classes),
+        _words=words_of(rows, answers.values, classes),
     )
 
 

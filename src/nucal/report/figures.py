@@ -9,6 +9,7 @@ from nucal.report.page import Picture, printable, shortened
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Random picks are always grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+BLUE = COLOURS[0]
 GREY = "#7A828A"
 PALE = "#C3CAD1"
 
@@ -54,15 +55,10 @@ def plain(text: object, most: int = 32) -> str:
     return f" {label}" if label.startswith("_") else label  # A legend drops labels that start with "_".
 
 
-def png(figure: Any) -> bytes:
-    """Return the figure as a PNG file."""
+def picture(figure: Any, caption: str) -> Picture:
+    """Return the figure in a form that a page can hold within itself."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(buffer, format="png", dpi=150, facecolor="white", metadata={"Software": None})
-    return buffer.getvalue()
-
-
-def picture(figure: Any, caption: str) -> Picture:
-    """Return the figure in a form that a page can hold within itself."""
-    return Picture("data:image/png;base64," + base64.b64encode(png(figure)).decode(), caption)
+    return Picture("data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode(), caption)

@@ -4,7 +4,6 @@ import base64
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import zip_longest
 from typing import Any
 
@@ -57,21 +56,11 @@ def page(
 
 def render(template: str, *, title: str, subtitle: str = "", **content: Any) -> str:
     """Return a page's HTML. `template`, in templates/, extends frame.html; every value is escaped."""
-    page = _environment().get_template(template).render(title=title, subtitle=subtitle, **content)
-    return printable(page)
-
-
-@cache
-def _environment() -> Any:
     from jinja2 import Environment, PackageLoader, StrictUndefined  # It is slow to load.
 
-    return Environment(
-        loader=PackageLoader("nucal.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    settings: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+    environment = Environment(loader=PackageLoader("nucal.report"), autoescape=True, **settings)
+    return printable(environment.get_template(template).render(title=title, subtitle=subtitle, **content))
 
 
 def printable(text: str) -> str:

@@ -1,11 +1,11 @@
 """What the pages about a pool share: its map, how well some rows stand for it, and its columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from nucal.arrays import Array, Indices
 from nucal.features.encoded import Encoded
@@ -14,21 +14,20 @@ from nucal.kernels.base import gram, parts
 from nucal.kernels.binding import Bound
 from nucal.kernels.standard import Linear, Radial
 from nucal.pools import Pool, sample_rows
-from nucal.report.figures import COLOURS, GREY, PALE, chart, legend_below, new_axes, new_figure, picture
+from nucal.report.figures import BLUE, COLOURS, GREY, PALE, chart, legend_below, new_axes
 from nucal.report.page import Picture, Section, Tile, cut_short, page, shortened
 from nucal.selection.chance import Chance, Curve
 
 MAP_ROWS = 2000
 _AXIS_ROWS = 800
-
 MOST_MARKED = 1000  # Rows of one kind on a map.
 _CURVE_ROWS = 500
 _MOST_TREATMENTS = 200
-_MARKS = {
-    "labelled": (COLOURS[0], "o"),
-    "picked": (COLOURS[1], "o"),
-    "holdout": (COLOURS[2], "s"),
-    "least covered": (COLOURS[1], "X"),
+_MARKS: dict[str, dict[str, Any]] = {
+    "labelled": {"color": BLUE},
+    "picked": {"color": COLOURS[1]},
+    "holdout": {"color": COLOURS[2], "marker": "s"},
+    "least covered": {"color": COLOURS[1], "marker": "X", "s": 130},
 }
 
 
@@ -42,6 +41,15 @@ class Map:
     def at(self, rows: Indices) -> Array:
         """Return the x and the y of each of these pool rows."""
         return self.points[np.searchsorted(self.rows, rows)].T
+
+    def draw(self, axes: Any, **style: Any) -> None:
+        """Draw the sample as small dots."""
+        axes.set_axis_off()
+        axes.scatter(*self.at(self.sample), s=9, linewidths=0, **style)
+
+    def mark(self, axes: Any, rows: Indices, **style: Any) -> None:
+        """Draw some rows over it: the fewer, the larger."""
+        axes.scatter(*self.at(rows), **{"s": np.clip(5000 / max(len(rows), 1), 12, 45), **style})
 
 
 def flatten(bound: Bound, marked: Indices, seed: int, is_text: Array | None = None) -> Map:
@@ -82,13 +90,11 @@ def flatten(bound: Bound, marked: Indices, seed: int, is_text: Array | None = No
 
 def _principal_coordinates(cross: Array, anchors: Indices) -> tuple[Array, Array]:
     """Return kernel PCA's coordinates and shares of variance, from kernel values against the anchors."""
-    rounding, count = 1e-12 * np.trace(cross[anchors]), len(anchors)
+    rounding, points, shares = 1e-12 * np.trace(cross[anchors]), np.zeros((len(cross), 2)), np.zeros(2)
     cross = cross - cross[anchors].mean(axis=0)
     cross -= cross.mean(axis=1, keepdims=True)
-    values, vectors = linalg.eigh(cross[anchors], driver="evd")
-    points, shares = np.zeros((len(cross), 2)), np.zeros(2)
-    for axis in range(min(2, count)):
-        value, vector = values[-1 - axis], vectors[:, -1 - axis]
+    values, vectors = np.linalg.eigh(cross[anchors])
+    for axis, (value, vector) in enumerate(zip(values[:-3:-1], vectors.T[::-1], strict=False)):
         if value > rounding:
             points[:, axis] = cross @ vector * np.sign(vector[np.abs(vector).argmax()]) / np.sqrt(value)
             shares[axis] = value / values.sum()
@@ -104,46 +110,27 @@ def pool_page(
     sections: Sequence[Section],
 ) -> str:
     """Return a page that starts with the warnings about the pool, and ends with its columns."""
-    return page(title, source, tiles, pictures, [*sections, _treatments(encoded)], encoded.warnings)
-
-
-def _treatments(encoded: Encoded) -> Section:
-    heading, columns = "What became of each column", encoded.columns
-    if not columns:
-        width = encoded.pool.shape[1]
-        return Section(heading, [f"The pool's {width:,} columns of numbers were used as they are."])
-    cut = cut_short(_MOST_TREATMENTS, len(columns), "are listed")
-    rows = [(shortened(c.name, 60), c.treatment, c.detail) for c in columns[:_MOST_TREATMENTS]]
-    return Section(heading, cut, ["Column", "Treatment", "Detail"], rows)
+    lines = [(shortened(c.name, 60), c.treatment, c.detail) for c in encoded.columns[:_MOST_TREATMENTS]]
+    about = cut_short(_MOST_TREATMENTS, len(encoded.columns), "are listed")
+    if not lines:
+        about = [f"The pool's {encoded.pool.shape[1]:,} columns of numbers were used as they are."]
+    columns = Section("What became of each column", about, ["Column", "Treatment", "Detail"], lines)
+    return page(title, source, tiles, pictures, [*sections, columns], encoded.warnings)
 
 
 def pool_map(bound: Bound, groups: Mapping[str, Indices], seed: int, is_text: Array) -> Picture:
     """Draw the pool in grey, and over it each group that `_MARKS` names."""
     groups = {name: rows[:MOST_MARKED] for name, rows in groups.items()}
-    flat = flatten(bound, np.concatenate(list(groups.values())), seed, is_text)
-    figure, axes = map_axes()
-    axes.scatter(*flat.at(flat.sample), s=9, color=PALE, linewidths=0, label="pool")
+    flat, axes = flatten(bound, np.concatenate(list(groups.values())), seed, is_text), new_axes()
+    flat.draw(axes, color=PALE, label="pool")
     for name, rows in groups.items():
         if len(rows):
-            colour, marker = _MARKS[name]
-            size = 130 if marker == "X" else dot_size(len(rows))
-            style = {"color": colour, "marker": marker, "edgecolors": "white", "linewidths": 0.6}
-            axes.scatter(*flat.at(rows), s=size, label=name, **style)
+            flat.mark(axes, rows, label=name, edgecolors="white", linewidths=0.6, **_MARKS[name])
     for number, row in enumerate(groups.get("least covered", ()), start=1):
         box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
         axes.annotate(str(number), flat.at(row), (7, 5), textcoords="offset points", fontsize=9, bbox=box)
-    legend_below(figure)
-    return picture(figure, f"The pool, and the chosen rows within it. {flat.caption}")
-
-
-def map_axes() -> tuple[Any, Any]:
-    figure, (axes,) = new_figure()
-    axes.set_axis_off()
-    return figure, axes
-
-
-def dot_size(count: int) -> float:
-    return float(np.clip(5000 / max(count, 1), 12, 45))
+    legend_below(axes.figure)
+    return chart(axes, f"The pool, and the chosen rows within it. {flat.caption}")
 
 
 def shuffled(rows: Indices, seed: int) -> Indices:
@@ -154,34 +141,30 @@ def shuffled(rows: Indices, seed: int) -> Indices:
 def measured_curve(bound: Bound, rows: Indices, target: Pool | None, seed: int, labelled: int = 0) -> Picture:
     count = min(len(rows), _CURVE_ROWS)
     chance = Chance(bound, rows[:count], target, "auto", seed)
-    caption = curve_caption(bound.reported, chance.embedding.is_estimate)
-    caption += " It is measured against the target." * (target is not None)
-    caption += f" It follows the first {count:,} rows." * (count < len(rows))
     curve = chance.curve(count, (labelled,) * (0 < labelled < count))
-    return divergence_curve(curve, count, caption, labelled)
+    drawn = divergence_curve(curve, count, bound.reported, chance.embedding.is_estimate, labelled)
+    remarks = " It is measured against the target." * (target is not None)
+    remarks += f" It follows the first {count:,} rows." * (count < len(rows))
+    return replace(drawn, caption=drawn.caption + remarks)
 
 
-def curve_caption(kernel: Kernel, is_estimate: bool) -> str:
-    return (
+def divergence_curve(
+    curve: Curve, chosen: int, kernel: Kernel, is_estimate: bool, labelled: int = 0
+) -> Picture:
+    """Draw the first `chosen` rows' curve beside random; any more are a forecast."""
+    axes, sizes, values = new_axes(), curve.sizes, curve.values
+    axes.fill_between(sizes, curve.random_low, curve.random_high, color=GREY, alpha=0.2, linewidth=0)
+    axes.plot(sizes, curve.random, color=GREY, label="random rows")
+    own, ahead = sizes <= chosen, sizes >= chosen
+    axes.plot(sizes[own], values[own], "o-", color=BLUE, markersize=3.5, label="chosen rows")
+    if not own.all():
+        axes.plot(sizes[ahead], values[ahead], "--", color=BLUE, label="with further picks")
+    if 0 < labelled < chosen:
+        axes.axvline(labelled, color=COLOURS[1], linestyle=":", label="new picks start")
+    caption = (
         f"How far the first rows are from standing for the pool, under the {type(kernel).__name__} kernel"
         f"{' (estimated from a sample)' * is_estimate}. The band shows the spread of a few random sets. "
         "Labelled rows come in random order, and new picks in theirs."
     )
-
-
-def divergence_curve(curve: Curve, chosen: int, caption: str, labelled: int = 0) -> Picture:
-    """Draw the first `chosen` rows' curve beside random; any more are a forecast."""
-    axes = new_axes()
-    axes.fill_between(curve.sizes, curve.random_low, curve.random_high, color=GREY, alpha=0.2, linewidth=0)
-    axes.plot(curve.sizes, curve.random, color=GREY, label="random rows")
-    for part, label, style in [
-        (curve.sizes <= chosen, "chosen rows", "o-"),
-        (curve.sizes >= chosen, "with further picks", "--"),
-    ]:
-        if part.sum() > (style == "--"):
-            sizes, values = curve.sizes[part], curve.values[part]
-            axes.plot(sizes, values, style, color=COLOURS[0], markersize=3.5, label=label)
-    if 0 < labelled < chosen:
-        axes.axvline(labelled, color=COLOURS[1], linestyle=":", label="new picks start")
     ylabel = "Nuclear Discrepancy (lower is better)"
     return chart(axes, caption, whole="x", xlabel="Rows", ylabel=ylabel, ylim=(0, None))

@@ -80,16 +80,15 @@ def check_rows(what: str, rows: Any, pool_size: int, *, allow_repeats: bool = Fa
         rows = sorted(rows or ())
     values = as_array(what, rows)
     values = as_array(what, values.tolist()) if values.dtype == object else values
-    wanted = f"Give `{what}` as a flat list of row positions, whole numbers from 0 to {pool_size - 1}"
+    wanted = f"Give `{what}` as a flat list of row positions, from 0 to {pool_size - 1}"
     if values.ndim != 1:
         raise InputError(f"`{what}` has the shape {values.shape}. {wanted}.")
     if values.dtype == bool:
         raise InputError(f"`{what}` holds True and False. {wanted}: numpy.flatnonzero(mask) gives them.")
-    strays = values
-    if values.dtype.kind in "iuf":
-        strays = values[(values != np.floor(values)) | (values < 0) | (values >= pool_size)]
-    if strays.size:
-        raise InputError(f"`{what}` holds {listing(strays)}, but the pool has {pool_size} rows. {wanted}.")
+    if (unfit := values[values != np.floor(values)] if values.dtype.kind in "iuf" else values).size:
+        raise InputError(f"`{what}` holds {listing(unfit)}, not whole numbers. {wanted}.")
+    if values.size and (outside := values[(values < 0) | (values >= pool_size)]).size:
+        raise InputError(f"`{what}` holds {listing(outside)}, but the pool has {pool_size} rows. {wanted}.")
     seen, counts = np.unique(values, return_counts=True)
     if (repeated := seen[counts > 1].astype(np.intp)).size and not allow_repeats:
         raise InputError(f"`{what}` names row {listing(repeated)} more than once. List each row once.")

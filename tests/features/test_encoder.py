@@ -201,6 +201,15 @@ def test_missing_vectors_get_the_mean_and_uneven_ones_are_refused():
         features(pd.DataFrame({"v": [*vectors, [1, 2, 3]]}))
 
 
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("[1, 1e999]", "has infinity at row 9"), ("lost", "has 0 at row 9"), ("[1. ... 9.]", "cut short")],
+)
+def test_a_cell_that_is_no_whole_vector_is_refused(cell, message):
+    with pytest.raises(InputError, match=message):
+        features(pd.DataFrame({"v": [*(f"[{n}, 1]" for n in range(9)), cell]}))
+
+
 @pytest.mark.parametrize("kernel", ["tanimoto", "cosine", "precomputed", kernels.Cosine() + kernels.Linear()])
 def test_nothing_is_rescaled_or_dropped_for_kernels_that_take_raw_numbers(kernel):
     X = np.array([[1, 1, 0], [1, 900, 0], [1, 0, 0]])

@@ -100,6 +100,12 @@ def test_skipped_rows_keep_their_places_and_are_like_no_good_row(frame):
     assert encoded.plan.skipped(other).tolist() == [0]
 
 
+def test_bad_rows_of_several_columns_are_named_together():
+    frame = pd.DataFrame({"acid": ["CC(=O)O", "tea", "OC=O"], "base": ["CN", "CCN", "C1CC"]})
+    with pytest.raises(InputError, match=r"'acid' or .* 'base' at row 1, 2 .*: 'tea', 'C1CC'"):
+        Encoder(smiles=["acid", "base"]).fit_transform(frame)
+
+
 def test_only_candidates_have_to_be_molecules():
     options = EncodeOptions(smiles="mol")
     with pytest.warns(TableWarning, match="left out"):

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError
+from nucal.errors import InputError, listing
 from nucal.features.options import EncodeOptions
 from nucal.features.priors import Priors
-from nucal.kernels import Kernel
-from nucal.kernels.base import is_precomputed
-from nucal.kernels.binding import as_kernel, wants_raw_features
+from nucal.kernels import Cosine, Kernel
+from nucal.kernels.binding import as_kernel
 from nucal.models.targets import Targets
 from nucal.pools import Pool
 from nucal.selection.request import Request
@@ -27,11 +26,12 @@ if TYPE_CHECKING:  # These bring in Arrow, which plain arrays do not need.
     from nucal.features.drift import Change
     from nucal.features.plan import Plan
     from nucal.features.treatments.base import ColumnReport
-    from nucal.tables.columnar import ColumnTable
 
 T = TypeVar("T")
 
 _TO_PREDICT = "table to predict"
+_MOST_LINES = 15
+_MOST_NAMES = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +53,12 @@ class Encoded:
     def is_text(self) -> Array:
         """Marks the features of free text. For an array it is empty."""
         spans = self.plan.spans if self.plan else {}
-        marks = [np.full(len(span), t.report().treatment == "text") for t, span in spans.items()]
-        return np.concatenate([np.empty(0, bool), *marks])
+        return np.repeat([t.kind == "text" for t in spans], list(map(len, spans.values()))).astype(bool)
 
     @property
     def is_featureless(self) -> bool:
         """Whether no column tells the rows apart, as in a pool of nothing but guesses."""
-        return self.plan is not None and all(t.report().treatment == "constant" for t in self.plan.treatments)
+        return self.plan is not None and all(t.kind == "constant" for t in self.plan.treatments)
 
     @cached_property
     def can_start(self) -> bool:
@@ -116,16 +115,13 @@ def encode(
         return data if given is None else replace(data, given_kernel=given)
     table: Any = read_noting(data)
     plan = fit_plan(table, options or EncodeOptions(), given, priors.column_names if priors else ())
-    if plan is None:
-        return Encoded(table, table.pool, given, priors=priors)
-    announce(plan.warnings)
-    return Encoded(table, plan.pool(table, candidates), given, plan, priors=priors)
+    return Encoded(table, plan.pool(table, candidates) if plan else table.pool, given, plan, priors=priors)
 
 
 def fit_plan(
     table: Any, options: EncodeOptions, kernel: Kernel | None = None, priors: Sequence[str] = ()
 ) -> "Plan | None":
-    """Return the plan for a table with columns, or None for an array."""
+    """Return the plan for a table with columns, and give its warnings. An array has none."""
     if isinstance(table, ArrayTable):
         for name, _ in options.roles():
             table.find(name)
@@ -134,10 +130,9 @@ def fit_plan(
         return None
     from nucal.features.planning import fit
 
-    raw = kernel is not None and wants_raw_features(kernel)
-    return fit(
-        table, options, raw=raw, precomputed=kernel is not None and is_precomputed(kernel), priors=priors
-    )
+    plan = fit(table, options, as_kernel(kernel), priors)
+    announce(plan.warnings)
+    return plan
 
 
 def read_noting(data: Any, options: ReadOptions = AS_FOUND) -> Table:
@@ -154,33 +149,33 @@ def encode_alike(data: Any, what: str, plan: "Plan | None", width: int) -> Encod
         adapted, changes = _adapted(table, what, plan, width)
         return Encoded(table, adapted.pool(table), None, plan, changes)
     if plan and not isinstance(table.data, Pool):
-        raise InputError(
-            f"The {what} is an array, but the pool is a table whose columns are encoded. "
-            "Give both as tables with the same columns, or both as arrays."
-        )
-    other = table.as_pool(what)
-    _check_width(what, other.shape[1], width)
-    return Encoded(table, other, None, plan)
+        raise _unlike(what, "is an array, but the pool is a table whose columns are encoded")
+    if (pool := table.as_pool(what)).shape[1] != width:
+        raise _unlike(what, f"has {pool.shape[1]} columns and the pool has {width}")
+    return Encoded(table, pool, None, plan)
 
 
 def _adapted(table: Any, what: str, plan: "Plan | None", width: int) -> tuple["Plan", tuple["Change", ...]]:
     """Return the plan for another table, and warn of how that differs from the pool."""
-    from nucal.features.drift import find_changes
+    from nucal.features.drift import FAULTS, find_changes
 
-    adapted = plan.adapted(table, what) if plan else _as_it_is(table, what)
-    changes = find_changes(table, adapted) if plan else []
+    if plan is None:  # The pool is an array, so nothing may be rescaled. For a cosine nothing is.
+        own: Any = fit_plan(table, EncodeOptions(), Cosine())
+        if unfit := [t.name for t in own.treatments if t.kind in ("category", "text", "date")]:
+            raise _unlike(what, f"has no numbers in the column {listing(unfit)}, but the pool is an array")
+        if own.width != width:
+            raise _unlike(what, f"has {own.width} columns and the pool has {width}")
+        return own, ()
+    adapted = plan.adapted(table, what)
+    changes = tuple(find_changes(table, adapted))
     # A target is meant to differ from the pool, and an encoder's caller expects new categories.
-    told = [change.warning for change in changes if what == _TO_PREDICT or change.is_fault]
+    told = [change.warning for change in changes if what == _TO_PREDICT or change.sort in FAULTS]
     announce(f"In the {what}: {warning}" for warning in (*adapted.warnings, *told))
-    _check_width(what, adapted.width, width)
-    return adapted, tuple(changes)
+    return adapted, changes
 
 
-def _check_width(what: str, own: int, width: int) -> None:
-    if own != width:
-        raise InputError(
-            f"The {what} has {own} columns and the pool has {width}. Give both the same columns."
-        )
+def _unlike(what: str, how: str) -> InputError:
+    return InputError(f"The {what} {how}. Give both as tables, or both as arrays, with the same columns.")
 
 
 def rows_to_predict(data: Any, plan: "Plan | None", width: int) -> Encoded:
@@ -202,39 +197,20 @@ def map_to_predict(
     from nucal.tables.columnar import held_table
 
     adapted, changes = _adapted(table, _TO_PREDICT, plan, width)
-    held, images = partial(held_table, table.name, options=table.options, hints=table.hints), table.images
+    held = partial(held_table, table.name, options=table.options, hints=table.hints, images=table.images)
 
-    def on_block(block: Any, first_row: int) -> tuple[T, list[Indices]]:
+    def on_block(block: Any, first_row: int) -> tuple[T, Indices]:
         own = held(dict(zip(block.column_names, block.columns, strict=True)))
-        own.images = images
         pool = adapted.encoded(own, first_row)
-        bad = [first_row + rows for rows in adapted.bad_rows(pool)]
-        return work(Encoded(own, pool, None, plan, changes), first_row), bad
+        return work(Encoded(own, pool, None, plan, changes), first_row), first_row + adapted.skipped(pool)
 
-    bad_rows = []
+    skipped = []
     for result, bad in table.map(on_block, table.columns):
-        bad_rows.append(bad)
-        if any(map(len, bad)) and not adapted.skip_bad_rows:
+        skipped.append(bad)
+        if len(bad) and not adapted.skip_bad_rows:
             break
         yield result
-    adapted.name_bad_rows(table, list(map(np.concatenate, zip(*bad_rows, strict=True))), None)
-
-
-def _as_it_is(table: "ColumnTable", what: str) -> "Plan":
-    """Return the plan that sets a table of numbers or vectors beside an array."""
-    from nucal.features.planning import fit
-
-    plan = fit(table, EncodeOptions(), raw=True)
-    if unfit := [report for report in plan.columns if report.treatment in ("category", "text", "date")]:
-        raise InputError(
-            f"The pool is an array of numbers, but the {what} has the {unfit[0].treatment} column "
-            f"{unfit[0].name!r}. Give both as tables with the same columns, or both as arrays."
-        )
-    return plan
-
-
-_MOST_LINES = 15
-_MOST_NAMES = 40
+    adapted.name_bad_rows(table, np.concatenate(skipped))
 
 
 def column_lines(encoded: Encoded) -> list[str]:

@@ -1,7 +1,5 @@
 """The encoding that every command and function shares, as a scikit-learn transformer."""
 
-import os
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nucal.arrays import Array, Matrix
 from nucal.errors import InputError, listing
-from nucal.features.encoded import encode_alike, fit_plan
-from nucal.features.options import EncodeOptions
-from nucal.tables.formats.arrays import ArrayTable
-from nucal.tables.reading import read_table
+from nucal.features.encoded import encode_alike, fit_plan, read_noting
+from nucal.features.options import EncodeOptions, Parameters
 from nucal.tables.table import Table, distinct_names
-from nucal.wording import announce, worded
+from nucal.wording import worded
 
 
-class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Encoder(Parameters, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Turn a table into features in which each column has about an equal say.
 
     Numbers and dates are standardised, with far outliers pulled in and missing cells given the
@@ -61,50 +57,28 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     [[-1.0, 1.0, 0.0]]
     """
 
-    def __init__(
-        self,
-        *,
-        id: str | None = None,
-        ignore: str | Sequence[str] = (),
-        text: str | Sequence[str] = (),
-        categorical: str | Sequence[str] = (),
-        numeric: str | Sequence[str] = (),
-        scale: bool = True,
-        embed: str | os.PathLike[str] | None = None,
-        smiles: str | None = None,
-        image: str | None = None,
-        skip_bad_rows: bool = False,
-        device: str | None = None,
-    ) -> None:
-        self.id = id
-        self.ignore = ignore
-        self.text = text
-        self.categorical = categorical
-        self.numeric = numeric
-        self.scale = scale
-        self.embed = embed
-        self.smiles = smiles
-        self.image = image
-        self.skip_bad_rows = skip_bad_rows
-        self.device = device
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose and fit a treatment for each column. `y` is not looked at."""
-        self._fit(_as_table(X))
+        table: Any = _as_table(X)
+        self._plan = fit_plan(table, EncodeOptions.of(self))
+        self.columns_ = self._plan.columns if self._plan else ()
+        self.warnings_ = tuple(map(worded, self._plan.warnings)) if self._plan else ()
+        self.n_features_in_ = len(table.columns) or table.pool.shape[1]
+        self.feature_names_in_ = np.array(table.columns, dtype=object)
+        if not table.columns:
+            del self.feature_names_in_
         return self
 
     def transform(self, X: Any) -> Matrix:
         """Return the features of rows that have the fitted columns, in any order."""
         check_is_fitted(self)
-        table = _as_table(X)
-        announce(table.notes)
-        pool = encode_alike(table, "table", self._plan, len(self.get_feature_names_out())).pool
+        pool = encode_alike(_as_table(X), "table", self._plan, len(self.get_feature_names_out())).pool
         return pool.take(np.arange(len(pool)))
 
     def fit_transform(self, X: Any, y: Any = None) -> Matrix:
         """Fit and transform, reading `X` once."""
         table: Any = _as_table(X)
-        self._fit(table)
+        self.fit(table)
         pool = self._plan.pool(table) if self._plan else table.pool
         return pool.take(np.arange(len(pool)))
 
@@ -121,18 +95,6 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             names = distinct_names(name for t in self._plan.treatments for name in t.feature_names())
         return np.array(names, dtype=object)
 
-    def _fit(self, table: Table) -> None:
-        self._plan = fit_plan(table, EncodeOptions(**self.get_params()))
-        self.columns_ = self._plan.columns if self._plan else ()
-        self.warnings_ = tuple(map(worded, self._plan.warnings)) if self._plan else ()
-        if isinstance(table, ArrayTable):
-            self.n_features_in_ = table.pool.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            self.n_features_in_ = len(table.columns)
-            self.feature_names_in_ = np.array(table.columns, dtype=object)
-        announce([*table.notes, *self.warnings_])
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.categorical = True
@@ -146,4 +108,4 @@ def _as_table(X: Any) -> Table:
         cells = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
         if cells.dtype.kind in "OUS" and any(isinstance(cell, str | bytes | dict) for cell in cells.flat):
             X = pd.DataFrame(cells.tolist())
-    return read_table(X)
+    return read_noting(X)

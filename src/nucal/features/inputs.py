@@ -33,8 +33,7 @@ def encode_target(encoded: Encoded, target: Any) -> Pool | None:
 
 
 def bind_with_target(encoded: Encoded, target: Any) -> tuple[Bound, Pool | None]:
-    target = encode_target(encoded, target)
-    return bind(encoded.kernel, encoded.pool), target
+    return bind(encoded.kernel, encoded.pool), encode_target(encoded, target)
 
 
 def check_positions(

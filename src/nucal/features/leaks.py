@@ -1,6 +1,6 @@
 """Features that give the labels away, told by their content."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import lgamma, log
 from typing import Any
 
@@ -37,43 +37,38 @@ def leaks(encoded: Encoded, rows: Indices, labels: Sequence[Any] | Array) -> lis
     kept = sample_rows(len(rows), size, rng)
     others = np.setdiff1d(sample_rows(len(pool), size + len(rows), rng), rows)
     others = others[sample_rows(len(others), size, rng)]
-    names, line, zero_is_blank, is_number = _columns(encoded, rng)
+    names, widths, zero_is_blank = _columns(encoded)
     if len(names) < 2:
         return []
-    values = sparse.csr_array(pool.take(np.concatenate([rows[kept], others]))) @ line
-    values = np.where(zero_is_blank & (values.toarray() == 0), np.nan, values.toarray())
+    # A random line turns each column's features into one number.
+    places = np.arange(pool.shape[1]), np.repeat(np.arange(len(names)), widths)
+    line = sparse.csr_array((rng.uniform(1, 2, pool.shape[1]), places))
+    values = (sparse.csr_array(pool.take(np.append(rows[kept], others))) @ line).toarray()
+    values[zero_is_blank & (values == 0)] = np.nan
     known, rest = values[: len(kept)], values[len(kept) :]
     only_labelled = _filled_only_if_labelled(known, rest)
-    copies = _repeat_the_labels(known, rest, np.asarray(labels)[kept], is_number) & ~only_labelled
+    copies = _repeat_the_labels(known, rest, np.asarray(labels)[kept], widths == 1) & ~only_labelled
     cure = "leave it out with --ignore" if encoded.plan else "remove it from the array"
-    warnings = []
-    if only_labelled.any():
-        warnings.append(
-            f"Column {listing(names[only_labelled])} is filled in on the labelled rows and hardly anywhere "
-            f"else, but is used as a feature, so scores and intervals will look better than they are. "
-            f"If it came with the labels, {cure}."
-        )
-    if copies.any():
-        warnings.append(
-            f"Column {listing(names[copies])} matches the labels on every labelled row, up to naming or "
-            f"scale, but is used as a feature. If it is the label or was made from it, {cure}."
-        )
-    return warnings
+    return [
+        f"Column {listing(names[found])} {sign}, but is used as a feature. If it came with the labels or was "
+        f"made from them, {cure}, or scores and intervals will look better than they are."
+        for found, sign in [
+            (only_labelled, "is filled in on the labelled rows and hardly anywhere else"),
+            (copies, "matches the labels on every labelled row, up to naming or scale"),
+        ]
+        if found.any()
+    ]
 
 
-def _columns(encoded: Encoded, rng: np.random.Generator) -> tuple[Array, Any, Array, Array]:
-    """Return the columns' names, a matrix that turns features into one number a column, and two masks."""
-    width = encoded.pool.shape[1]
+def _columns(encoded: Encoded) -> Iterable[Array]:
+    """Return each column's name, its number of features, and whether zeros there stand for a blank."""
     if not encoded.plan:
-        everywhere = np.ones(width, bool)
-        return np.arange(width), sparse.eye_array(width, format="csr"), ~everywhere, everywhere
-    treatments = encoded.plan.treatments
-    widths = np.array(list(map(len, encoded.plan.spans.values())))
-    places = (np.arange(width), np.repeat(np.arange(len(widths)), widths))
-    line = sparse.csr_array((rng.uniform(1, 2, width), places))
+        width = encoded.pool.shape[1]
+        return np.arange(width), np.ones(width, np.intp), np.zeros(width, bool)
     # A blank gets the mean, which is 0 once standardised, or else no category or word.
-    zero_is_blank = [t.is_sparse or getattr(t, "scale", False) for t in treatments]
-    return np.array([t.name for t in treatments], object), line, np.array(zero_is_blank), widths == 1
+    spans = encoded.plan.spans.items()
+    facts = [(t.name, len(span), t.is_sparse or getattr(t, "scale", False)) for t, span in spans]
+    return map(np.array, zip(*facts, strict=True))
 
 
 def _filled_only_if_labelled(known: Array, rest: Array) -> Array:

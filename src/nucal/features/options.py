@@ -1,37 +1,40 @@
 """What a user can say about how a table becomes features."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 from nucal.errors import InputError
 
 
-@dataclass(frozen=True, kw_only=True)
-class EncodeOptions:
-    """The parameters of `nucal.Encoder`, which describes them, without the cost of scikit-learn."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class Parameters:
+    """Those of `nucal.Encoder`, which describes them."""
 
-    id: Any = None
-    ignore: Any = ()
-    text: Any = ()
-    categorical: Any = ()
-    numeric: Any = ()
+    id: str | None = None
+    ignore: str | Sequence[str] = ()
+    text: str | Sequence[str] = ()
+    categorical: str | Sequence[str] = ()
+    numeric: str | Sequence[str] = ()
     scale: bool = True
     embed: str | os.PathLike[str] | None = None
-    smiles: Any = None
-    image: Any = None
+    smiles: str | None = None
+    image: str | None = None
     skip_bad_rows: bool = False
     device: str | None = None
+
+
+@dataclass
+class EncodeOptions(Parameters):
+    """An encoder's parameters, without the cost of importing scikit-learn."""
 
     @classmethod
     def of(cls, encoder: Any) -> "EncodeOptions":
         """Return the parameters of an `Encoder`, or the defaults for None."""
-        if encoder is None or isinstance(encoder, cls):
-            return encoder or cls()
-        if not all(hasattr(encoder, field.name) for field in fields(cls)):
+        if not isinstance(encoder, Parameters | None):
             raise InputError(f"`encoder` is of type {type(encoder).__name__}. Pass a nucal.Encoder, or None.")
-        return cls(**{field.name: getattr(encoder, field.name) for field in fields(cls)})
+        return cls(**{field.name: getattr(encoder or cls, field.name) for field in fields(cls)})
 
     def stated(self) -> dict[str, Any]:
         """Return the options that change the features, with several columns as a sorted list."""

@@ -1,6 +1,5 @@
 """A fitted encoding: the treatment of each column, their features, and the rows that cannot be encoded."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,13 +8,12 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError, listing
 from nucal.features.embedding.networks import check_device
-from nucal.features.treatments.base import ColumnReport, Fallible, Treatment
+from nucal.features.treatments.base import ColumnReport, Fallible, Treatment, Worded
 from nucal.features.treatments.embedded import Embedded
 from nucal.features.treatments.molecules import Molecule
 from nucal.features.treatments.quantities import Quantity
@@ -30,7 +28,6 @@ from nucal.wording import announce, plural
 
 # The result is sparse if over this many features are one-hot or text, and they outnumber the others.
 DENSE_WIDTH = 256
-_SHOWN_CELLS = 3
 _SHOWN_FAULTS = 5
 _NAMED_ROWS = 20
 
@@ -56,15 +53,6 @@ class Plan:
     def is_sparse(self) -> bool:
         wide = sum(len(span) for treatment, span in self.spans.items() if treatment.is_sparse)
         return wide > max(DENSE_WIDTH, self.width - wide)
-
-    @property
-    def _marks(self) -> dict[int, Fallible]:
-        """The features that mark a row as bad, and the treatment that sets each."""
-        return {span[-1]: t for t, span in self.spans.items() if isinstance(t, Fallible)}
-
-    def skipped(self, pool: Pool) -> Indices:
-        """Return the rows that could not be encoded, of any pool that this plan made."""
-        return _marked_rows(pool, list(self._marks))
 
     def pulled_in(self, X: Matrix) -> Array:
         """Return how far each row of features was moved by pulling in its wild numbers."""
@@ -100,9 +88,9 @@ class Plan:
 
     def of_texts(self, texts: Sequence[str]) -> Matrix:
         """Return the features of rows that have these texts in each text column, and zeros for the rest."""
-        column = pa.array(texts, cells.TEXT)
+        column = cells.from_texts(texts)
         parts = [
-            t.features(column, 0) if t.report().treatment == "text" else (len(texts), len(span))
+            t.features(column, 0) if isinstance(t, Worded) else (len(texts), len(span))
             for t, span in self.spans.items()
         ]
         return sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
@@ -111,7 +99,7 @@ class Plan:
         """Encode a table that has this plan's columns and spelling. Only `candidates` must be good rows."""
         placed = replace(self, treatments=tuple(treatment.placed(table) for treatment in self.treatments))
         pool = placed.encoded(table)
-        placed.name_bad_rows(table, placed.bad_rows(pool), candidates)
+        placed.name_bad_rows(table, placed.skipped(pool), candidates)
         return pool
 
     def encoded(self, table: ColumnTable, first_row: int = 0) -> Pool:
@@ -125,21 +113,33 @@ class Plan:
         pool.parts = parts if parts.any() else None
         return pool
 
-    def bad_rows(self, pool: Pool) -> list[Indices]:
-        """Return the rows that could not be encoded, for each treatment that can fail."""
-        return [_marked_rows(pool, [mark]) for mark in self._marks]
+    def skipped(self, pool: Pool) -> Indices:
+        """Return the rows that could not be encoded, of any pool that this plan made."""
+        if not (marks := [span[-1] for t, span in self.spans.items() if isinstance(t, Fallible)]):
+            return np.empty(0, np.intp)
 
-    def name_bad_rows(self, table: ColumnTable, rows: Sequence[Indices], needed: Indices | None) -> None:
+        def marked(block: Matrix, first_row: int) -> Array:
+            return first_row + np.flatnonzero(block[:, marks].sum(axis=1))
+
+        return pool.kept(("marked", *marks), lambda: np.concatenate(list(pool.map(marked))))
+
+    def name_bad_rows(self, table: ColumnTable, bad: Indices, needed: Indices | None = None) -> None:
         """Stop if a `needed` row is bad (None needs them all), or if every row is. Warn of any others."""
-        needed = np.empty(0, np.intp) if self.skip_bad_rows else needed
-        for treatment, bad in zip(self._marks.values(), rows, strict=True):
-            if len(bad) == len(table):
-                raise InputError(f"{_named(table, treatment, bad)}. That is every row: check the column.")
-            if len(blocking := bad if needed is None else np.intersect1d(bad, needed)):
-                cure = "Correct those rows, or leave them out with --skip-bad-rows."
-                raise InputError(f"{_named(table, treatment, blocking)}. {cure}")
-            if len(bad):
-                announce([f"{_named(table, treatment, bad)}. {plural(len(bad), 'row')} will be left out."])
+        if len(bad) == len(table):
+            raise InputError(f"{self._faults(table, bad)}. That is every row: check the column.")
+        if not self.skip_bad_rows and len(blocking := bad if needed is None else np.intersect1d(bad, needed)):
+            cure = "Correct those rows, or leave them out with --skip-bad-rows."
+            raise InputError(f"{self._faults(table, blocking)}. {cure}")
+        if len(bad):
+            announce([f"{self._faults(table, bad)}. {plural(len(bad), 'row')} will be left out."])
+
+    def _faults(self, table: ColumnTable, rows: Indices) -> str:
+        fallible = [t for t in self.treatments if isinstance(t, Fallible)]
+        shown = table.take(rows[:_SHOWN_FAULTS], [t.name for t in fallible])
+        faults = [fault for t in fallible for fault in map(t.fault, cells.contents(shown[t.name])) if fault]
+        columns = " or ".join(f"{t.kind} in column {t.name!r}" for t in fallible)
+        where = f"row {listing(rows.tolist(), _NAMED_ROWS)} (counting from 0)"
+        return f"Cannot read the {columns} at {where}: {', '.join(faults)}"
 
     def adapted(self, table: ColumnTable, what: str) -> "Plan":
         """Return the plan for another table, whose columns may differ in order, case and spelling."""
@@ -159,55 +159,3 @@ class Plan:
         treatments = [replace(t, name=names[t.name]).placed(table) for t in self.treatments]
         warnings = [doubt for t in treatments if isinstance(t, Molecule) for doubt in t.drift()]
         return replace(self, treatments=tuple(treatments), warnings=tuple(warnings))
-
-
-def tally(table: ColumnTable, treatments: Sequence[Treatment]) -> tuple[dict[str, Any], list[str]]:
-    """Sweep every row. Return each column's total, and a warning for each that has unreadable cells."""
-    if not treatments:
-        return {}, []
-    totals: dict[str, Any] = {}
-    unread: Counter[str] = Counter()
-    examples: dict[str, list[str]] = defaultdict(list)
-    for block in table.map(partial(_tally_block, treatments), [t.name for t in treatments]):
-        for name, total, count, shown in block:
-            totals[name] = totals[name] + total if name in totals else total
-            unread[name] += count
-            examples[name] += shown
-    return totals, [
-        f"Column {name!r} has {plural(count, 'cell')} unlike the rest, taken as missing: "
-        f"{', '.join(examples[name][:_SHOWN_CELLS])} (counting from 0). "
-        "Correct them, or use --categorical or --text."
-        for name, count in (+unread).items()
-    ]
-
-
-def _tally_block(treatments: Sequence[Treatment], block: cells.Block, first_row: int) -> list[Any]:
-    """Return each column's name, its total, how many cells it cannot read, and the first of them."""
-    tallies = []
-    for treatment in treatments:
-        column = cells.column_of(block, treatment.name)
-        total, unread = treatment.tally(column)
-        rows = [] if unread is None else np.flatnonzero(unread).tolist()
-        shown = [f"{cells.spell_cell(column[i])[:40]!r} at row {first_row + i}" for i in rows[:_SHOWN_CELLS]]
-        tallies.append((treatment.name, total, len(rows), shown))
-    return tallies
-
-
-def _marked_rows(pool: Pool, marks: Sequence[int]) -> Indices:
-    """Return the rows, rising, in which any of the features `marks` is set."""
-    if not marks:
-        return np.empty(0, np.intp)
-    return pool.kept(("marked", *marks), lambda: np.concatenate(list(pool.map(partial(_marked, marks)))))
-
-
-def _marked(marks: Sequence[int], block: Matrix, first_row: int) -> Array:
-    return first_row + np.flatnonzero(block[:, list(marks)].sum(axis=1))
-
-
-def _named(table: ColumnTable, treatment: Fallible, rows: Indices) -> str:
-    shown = cells.contents(table.take(rows[:_SHOWN_FAULTS], [treatment.name])[treatment.name])
-    faults = ", ".join(map(treatment.fault, shown)) + ", ..." * (len(rows) > len(shown))
-    return (
-        f"Column {treatment.name!r} holds no {treatment.wanted} at row {listing(rows.tolist(), _NAMED_ROWS)} "
-        f"(counting from 0): {faults}"
-    )

@@ -7,18 +7,23 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import starmap
+from statistics import fmean
 
 import numpy as np
 
 from nucal.arrays import Array
 from nucal.errors import InputError, listing
 from nucal.features.options import EncodeOptions, column_names
-from nucal.features.plan import Plan, tally
-from nucal.features.treatments.base import ColumnReport, Constant, Treatment, left_out
+from nucal.features.plan import Plan
+from nucal.features.treatments.base import ColumnReport, Constant, Treatment, Worded
+from nucal.features.treatments.categories import Category
 from nucal.features.treatments.choosing import LOOKS_LIKE_ID, Chooser, may_name_an_id, names_an_id, words_in
-from nucal.features.treatments.embedded import Photo, Sentence
+from nucal.features.treatments.embedded import DEFAULT_MODEL, Embedded, Photo, Sentence
 from nucal.features.treatments.molecules import Molecule
-from nucal.features.treatments.quantities import Number
+from nucal.features.treatments.quantities import SHOWN_CELLS, Number, Quantity
+from nucal.kernels import Kernel
+from nucal.kernels.binding import wants_raw_features
 from nucal.pools import sample_rows
 from nucal.tables import cells
 from nucal.tables.cells import Column
@@ -27,7 +32,24 @@ from nucal.tables.formats.grid import is_monotonic
 from nucal.tables.notation import looks_like_smiles
 from nucal.wording import as_typed, plural
 
-_FEWEST_ROWS = 30
+Outcomes = dict[str, Treatment | str]  # Each column's treatment, or why it is left out.
+Samples = dict[str, Column]
+
+SAMPLE_ROWS = 20_000
+_SAMPLE_CELLS = 2**22
+_FEWEST_SAMPLE_ROWS = 500
+_FEWEST_ROWS = 30  # By which to judge a column.
+_LEFT_OUT_AS = {
+    "id": "the id",
+    "ignore": "ignored",
+    "name": "the file's name",
+    "prior": "a guess or its confidence, weighed apart",
+    "index": "the frame's index",
+    "aside": "only the title and abstract count",
+}
+# Beside a column of these, another is a feature only if an option names it.
+_SUBJECTS = {"smiles": "molecules", "image": "images"}
+
 _TRIAL_CELLS = 100
 _JUDGED_COLUMNS = 50
 _IMAGE = re.compile(r"(?!https?:).+\.(jpe?g|png|tiff?|bmp|webp|gif)", re.IGNORECASE)
@@ -37,88 +59,161 @@ _SPECTRAL_AXIS = re.compile(
     re.IGNORECASE,
 )
 _TIMES = {"time", "timestamp", "t", "ts", "date", "year", "month", "week", "day", "hour", "epoch", "step"}
-_LABELS = {"label", "labels", "target", "class", "y", "outcome", "response", "truth", "gold", "annotation"}
+_LABEL = re.compile(r"(.* )?(labels?|target|truth)|class|y|outcome|response|gold|annotation")
 _VALUE_LETTERS = 3  # What one number or category says of a row, in letters of text.
 
 
-def _doubts(
-    table: ColumnTable, treatments: list[Treatment], samples: dict[str, Column], reports: list[ColumnReport]
-) -> list[str]:
-    """`treatments` and `reports` are of the columns that no flag names; `samples` of all that are judged."""
-    worded = [r for r in reports if r.treatment in ("text", "category") or r.detail == LOOKS_LIKE_ID]
-    texts = {r.name: _some_texts(samples[r.name]) for r in worded if cells.is_text(samples[r.name])}
-    unread = {name: warning for name in texts if (warning := _wants_a_flag(name, texts[name]))}
-    dropped = {r.name: texts[r.name] for r in worded if r.treatment == "left out" and r.name in texts}
-    return [
-        *_like_labels(table, treatments),
-        *_like_counters(table, treatments, samples),
-        *_like_spectra(table, treatments, samples),
-        *unread.values(),
-        *([] if unread else _most_is_left_out(dropped, samples, reports)),
+def fit(table: ColumnTable, options: EncodeOptions, kernel: Kernel, priors: Sequence[str] = ()) -> Plan:
+    """Kinds, vocabularies and the bounds of wild values come from a sample; the rest from every row.
+
+    With `priors`, the columns of guesses and confidences, a table needs no features.
+    """
+    roles = _roles(table, options) | dict.fromkeys(priors, "prior")
+    outcomes, samples = _drafted(table, roles, options, kernel)
+    outcomes, warnings = _tallied(table, outcomes)
+    if samples and all(outcomes[name] in ("constant", "empty") for name in samples):
+        first = next(iter(samples))
+        outcomes[first] = Constant(first)
+    used = [own for own in outcomes.values() if isinstance(own, Treatment)]
+    used = [replace(treatment, profile=treatment.profiled(samples[treatment.name])) for treatment in used]
+    if len(used) > 1 and options.scale and not wants_raw_features(kernel):
+        used = [treatment.beside_others() for treatment in used]
+    warnings += [doubt for t in used if isinstance(t, Sentence) for doubt in t.doubts(samples[t.name])]
+    warnings += _doubts(table, {name: outcomes[name] for name in samples if name not in roles}, samples)
+    if not (used or priors):
+        reasons = ", ".join(f"{name!r}: {outcomes[name]}" for name in table.columns[:5])
+        cause = f"{table.name} has no column that tells its {plural(len(table), 'row')} apart ({reasons})"
+        cure = "Name one to use with --text, --categorical, --numeric, --smiles or --image."
+        raise InputError(f"{cause}. {' '.join(warnings) or cure}")
+    if options.embed and not any(isinstance(treatment, Embedded) for treatment in used):
+        cure = "Name one with --text, or images with --image."
+        raise InputError(f"{table.name} has no column of free text to embed. {cure}")
+    ways = {treatment.name: (treatment.kind, treatment.detail()) for treatment in used}
+    ways |= {name: ("left out", why) for name, why in outcomes.items() if isinstance(why, str)}
+    reports = tuple(ColumnReport(name, *ways[name]) for name in table.columns)
+    treatments = tuple(used or [Constant(priors[0])])
+    return Plan(treatments, reports, tuple(warnings), bool(options.skip_bad_rows)).on(options.device)
+
+
+def _roles(table: ColumnTable, options: EncodeOptions) -> dict[str, str]:
+    given = options.roles()
+    ignored = map(table.find, column_names(options.ignore))
+    if table.images and options.image is None and table.images.name not in ignored:
+        given.append((table.images.name, "image"))
+    roles: dict[str, str] = {}
+    for column, role in given:
+        # An id may be a feature too: a molecule, or a text.
+        if (earlier := roles.get(name := table.find(column), role)) not in ("id", role):
+            raise InputError(f"Column {name!r} is named by both --{earlier} and --{role}. Keep one of them.")
+        roles[name] = role
+    for name, hint in table.hints.items():  # A format's own roles, which any flag but --id overrides.
+        is_open = hint == "text" or (hint == "smiles" and options.smiles is None)
+        if is_open and roles.get(name, "id") == "id":
+            roles[name] = hint
+    return roles
+
+
+def _drafted(
+    table: ColumnTable, roles: dict[str, str], options: EncodeOptions, kernel: Kernel
+) -> tuple[Outcomes, Samples]:
+    """Return a draft for each column, and a sample of each that was not left out unseen."""
+    subjects = " and ".join(plural for role, plural in _SUBJECTS.items() if role in roles.values())
+    outcomes: Outcomes = {}
+    for name in table.columns:
+        if (role := roles.get(name, table.hints.get(name))) in _LEFT_OUT_AS:
+            outcomes[name] = _LEFT_OUT_AS[role]
+        elif subjects and name not in roles:
+            outcomes[name] = f"only the {subjects} count"
+        elif role == "image":  # A sample of these could be huge.
+            outcomes[name] = Photo.of(name, os.fspath(options.embed or DEFAULT_MODEL), table)
+    samples = _samples(table, [name for name in table.columns if name not in outcomes])
+    options = replace(options, embed=None) if "images" in subjects else options
+    for name, sample in samples.items():
+        role = roles.get(name, "category type" if table.hints.get(name) == "categorical" else None)
+        if role == "smiles":
+            outcomes[name] = Molecule.of(name, sample)
+        else:
+            outcomes[name] = Chooser(name, sample, table, options, kernel).choose(role)
+    samples |= {name: cells.from_texts([]) for name, role in roles.items() if role == "image"}
+    return {name: outcomes[name] for name in table.columns}, samples
+
+
+def _samples(table: ColumnTable, columns: Sequence[str]) -> Samples:
+    """Draw rows by position alone. Of a column that is nearly empty there, fetch every filled cell."""
+    size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // max(len(columns), 1), _FEWEST_SAMPLE_ROWS))
+    samples = table.take(sample_rows(len(table), size, np.random.default_rng(0)), columns) if columns else {}
+    if size >= len(table):
+        return samples
+    scarce = [name for name in columns if len(cells.filled(samples[name])) < _FEWEST_ROWS]
+    totals = table.totals([(name, lambda column, _: ([cells.filled(column)],)) for name in scarce])
+    found = {name: cells.joined(blocks) for name, (blocks,) in zip(scarce, totals, strict=True)}
+    return samples | {name: filled for name, filled in found.items() if len(filled)}
+
+
+def _tallied(table: ColumnTable, outcomes: Outcomes) -> tuple[Outcomes, list[str]]:
+    """Fit the drafts that need every row, and warn of cells that they cannot read."""
+    drafts = [draft for draft in outcomes.values() if isinstance(draft, Quantity | Category)]
+    totals = dict(zip(drafts, table.totals([(draft.name, draft.tally) for draft in drafts]), strict=True))
+    return outcomes | {draft.name: draft.fitted(total) for draft, (total, _, _) in totals.items()}, [
+        f"Column {draft.name!r} has {plural(unread, 'cell')} unlike the rest, taken as missing: "
+        f"{', '.join(shown[:SHOWN_CELLS])} (counting from 0). Correct them, or use --categorical or --text."
+        for draft, (_, unread, shown) in totals.items()
+        if unread
     ]
 
 
-def _like_labels(table: ColumnTable, treatments: Sequence[Treatment]) -> Iterator[str]:
-    has_axes = "x" in (name.lower() for name in table.columns)
-    labels = [t.name for t in treatments if _names_a_label(t.name) and not (has_axes and t.name in "yY")]
+def _doubts(table: ColumnTable, outcomes: Outcomes, samples: Samples) -> Iterator[str]:
+    """`outcomes` are of the columns that no flag names, and `samples` of all that were judged."""
+    used = [own for own in outcomes.values() if isinstance(own, Treatment)]
+    axes = ("y", "Y") if "x" in map(str.lower, table.columns) else ()
+    labels = [t.name for t in used if _LABEL.fullmatch(" ".join(words_in(t.name))) and t.name not in axes]
     if labels:
         yield (
             f"Column {listing(labels)} looks like the label, but is used as a feature. "
             "If it is the label, leave it out with --ignore."
         )
-
-
-def _names_a_label(name: str) -> bool:
-    words = words_in(name)
-    return (len(words) == 1 and words[0] in _LABELS) or words[-1] in ("label", "labels", "target", "truth")
-
-
-def _like_counters(
-    table: ColumnTable, treatments: Sequence[Treatment], samples: dict[str, Column]
-) -> Iterator[str]:
-    for treatment in treatments:
-        if isinstance(treatment, Number) and len(treatments) > 1:
-            values = np.unique(treatment.values(samples[treatment.name]))
-            is_count = values[0] in (0, 1) and (values == np.round(values)).all()
-            fits = 0.99 * len(table) - 1 <= values[-1] - values[0] < len(table)
-            if is_count and fits and len(values) == len(samples[treatment.name]) >= _FEWEST_ROWS:
-                yield (
-                    f"Column {treatment.name!r} counts the rows, but is used as a feature. "
-                    "If it is an id, name it with --id."
-                )
-
-
-def _like_spectra(
-    table: ColumnTable, treatments: Sequence[Treatment], samples: dict[str, Column]
-) -> Iterator[str]:
-    """Look for an ordered first column with the name of an axis, or with smooth curves beside it."""
-    if len(treatments) < 4 or len(table) < 10 or table.options.transpose:
-        return
-    numbers = [t for t in treatments if isinstance(t, Number)]
-    if len(numbers) < len(treatments) or numbers[0].name not in table.columns[:2]:
-        return
-    name, numbers = numbers[0].name, numbers[:_JUDGED_COLUMNS]
-    if len({len(samples[t.name]) for t in numbers}) > 1:
-        return
-    axis, *others = (t.values(samples[t.name]) for t in numbers)
-    if not is_monotonic(axis[~np.isnan(axis)]) or _TIMES.intersection(words_in(name)):
-        return
-    if _SPECTRAL_AXIS.search(name) or (axis[0] not in (0, 1) and _are_alike_curves(np.array(others))):
+    numbers = {t.name: t.values(samples[t.name]) for t in used if isinstance(t, Number)}
+    for name in numbers:
+        if len(used) > 1 and _counts_rows(numbers[name], len(table)):
+            yield f"Column {name!r} counts the rows, but is a feature. If it is an id, name it with --id."
+    if len(numbers) == len(used) >= 4 and _are_spectra(table, numbers):
         yield (
-            f"Each column of {table.name} looks like a spectrum along {name!r}, but it is rows that are "
+            f"Each column of {table.name} looks like a spectrum along {used[0].name!r}, but rows are "
             "picked and predicted. If the samples are the columns, turn the table round with --transpose."
         )
+    worded = [t.name for t in used if isinstance(t, Worded | Category)]
+    worded += [name for name in outcomes if outcomes[name] == LOOKS_LIKE_ID]
+    texts = {name: _some_texts(samples[name]) for name in worded if cells.is_text(samples[name])}
+    flags = list(filter(None, starmap(_wants_a_flag, texts.items())))
+    yield from flags or _most_is_left_out(outcomes, texts, samples)
 
 
-def _are_alike_curves(curves: Array) -> bool:
+def _counts_rows(values: Array, rows: int) -> bool:
+    """Tell whether a sample is of distinct whole numbers, from 0 or 1 to about the number of rows."""
+    is_count = values.min() in (0, 1) and 0.99 * rows - 1 <= np.ptp(values) < rows
+    return is_count and (values % 1 == 0).all() and len(np.unique(values)) == len(values) >= _FEWEST_ROWS
+
+
+def _are_spectra(table: ColumnTable, numbers: dict[str, Array]) -> bool:
+    """Look for an ordered first column with the name of an axis, or with smooth curves of one size by it."""
+    name, (axis, *others) = next(iter(numbers)), list(numbers.values())[:_JUDGED_COLUMNS]
+    if len(table) < 10 or table.options.transpose or name not in table.columns[:2]:
+        return False
+    if _TIMES.intersection(words_in(name)) or not is_monotonic(axis[~np.isnan(axis)]):
+        return False
+    if any(len(curve) != len(axis) for curve in others):  # A nearly empty column has a sample of its own.
+        return False
+    return bool(_SPECTRAL_AXIS.search(name)) or (axis[0] not in (0, 1) and _are_alike(np.array(others)))
+
+
+def _are_alike(curves: Array) -> bool:
     curves = curves[:, ~np.isnan(curves).any(axis=0)]
     if len(curves) < 5 or curves.shape[1] < _FEWEST_ROWS:
         return False
     with np.errstate(all="ignore"):
-        roughness = np.diff(curves).var(axis=1) / curves.var(axis=1)
-        sizes = curves.std(axis=1)
-        are_smooth = np.quantile(roughness, 0.9) < 0.2
-        return bool(are_smooth and np.quantile(sizes, 0.9) < 10 * np.quantile(sizes, 0.1))
+        roughness = np.quantile(np.diff(curves).var(axis=1) / curves.var(axis=1), 0.9)
+        small, large = np.quantile(curves.std(axis=1), [0.1, 0.9])
+    return bool(roughness < 0.2 and large < 10 * small)
 
 
 def _some_texts(sample: Column) -> list[str]:
@@ -140,18 +235,17 @@ def _wants_a_flag(name: str, texts: list[str]) -> str | None:
     return f"Column {name!r} holds {what}. Use {as_typed({flag: name})}, or --ignore the column."
 
 
-def _most_is_left_out(
-    dropped: dict[str, list[str]], samples: dict[str, Column], reports: Sequence[ColumnReport]
-) -> Iterator[str]:
+def _most_is_left_out(outcomes: Outcomes, texts: dict[str, list[str]], samples: Samples) -> Iterator[str]:
     """Sequences, addresses and the like are single words that all differ, as ids are."""
-    lost = {name: _letters(texts) for name, texts in dropped.items() if not _are_serials(name, texts)}
-    if not lost:
-        return
-    kinds = {report.name: report.treatment for report in reports}
-    used = [name for name in samples if kinds.get(name) != "left out"]
-    values = {name for name in used if kinds.get(name) in ("number", "date", "boolean", "category")}
-    kept = sum(_VALUE_LETTERS if name in values else _letters(_some_texts(samples[name])) for name in used)
-    if used and sum(lost.values()) >= 3 * kept:
+
+    def letters(name: str) -> float:
+        if isinstance(outcomes.get(name), Quantity | Category):
+            return _VALUE_LETTERS
+        return fmean(map(len, _some_texts(samples[name]) or [""]))
+
+    lost = [name for name in texts if outcomes[name] == LOOKS_LIKE_ID and not _are_serials(name, texts[name])]
+    used = [name for name in samples if not isinstance(outcomes.get(name), str)]
+    if lost and used and sum(map(letters, lost)) >= 3 * sum(map(letters, used)):
         yield (
             f"Column {listing(lost)} holds most of what is written about each row, but is left out because "
             f"it looks like an id. The rows are told apart only by {listing(used)}. "
@@ -159,130 +253,7 @@ def _most_is_left_out(
         )
 
 
-def _letters(texts: list[str]) -> float:
-    return sum(map(len, texts)) / max(len(texts), 1)
-
-
 def _are_serials(name: str, texts: list[str]) -> bool:
     stems = {re.sub(r"\d+", "", text) for text in texts}
     is_hashed = all(_HASH.fullmatch(text) and not text.isalpha() for text in texts)
     return names_an_id(name) or may_name_an_id(name) or is_hashed or 4 * len(stems) <= len(texts) + 3
-
-
-SAMPLE_ROWS = 20_000
-_SAMPLE_CELLS = 2**22
-_FEWEST_SAMPLE_ROWS = 500
-_FEWEST_FILLED = 30
-_LEFT_OUT_AS = {
-    "id": "the id",
-    "ignore": "ignored",
-    "name": "the file's name",
-    "prior": "a guess or its confidence, weighed apart",
-    "index": "the frame's index",
-    "aside": "only the title and abstract count",
-}
-# Beside a column of these, another is a feature only if an option names it.
-_SUBJECTS = {"smiles": "molecules", "image": "images"}
-
-
-def fit(
-    table: ColumnTable,
-    options: EncodeOptions,
-    *,
-    raw: bool = False,
-    precomputed: bool = False,
-    priors: Sequence[str] = (),
-) -> Plan:
-    """Kinds, vocabularies and the bounds of wild values come from a sample; the rest from every row.
-
-    With `priors`, the columns of guesses and confidences, a table needs no features.
-    """
-    roles = _roles(table, options) | dict.fromkeys(priors, "prior")
-    subjects = [plural for role, plural in _SUBJECTS.items() if role in roles.values()]
-    outcomes: dict[str, Treatment | ColumnReport] = {}
-    for name in table.columns:
-        if (role := roles.get(name, table.hints.get(name))) in _LEFT_OUT_AS:
-            outcomes[name] = left_out(name, _LEFT_OUT_AS[role])
-        elif subjects and name not in roles:
-            outcomes[name] = left_out(name, f"only the {' and '.join(subjects)} count")
-    photos = [name for name, role in roles.items() if role == "image"]  # A sample of them could be huge.
-    samples = _samples(table, [name for name in table.columns if name not in outcomes and name not in photos])
-    samples |= table.take([0], photos) if photos else {}
-    embed = None if options.embed is None else os.fspath(options.embed)
-    text_model = None if "images" in subjects else embed
-    chooser = Chooser(bool(options.scale), raw, precomputed, text_model, len(table))
-    for name, sample in samples.items():
-        role = roles.get(name, "category type" if table.hints.get(name) == "categorical" else None)
-        if role == "smiles":
-            outcomes[name] = Molecule.of(name, sample)
-        elif role == "image":
-            outcomes[name] = Photo.of(name, embed, table)
-        else:
-            outcomes[name] = chooser.choose(name, sample, table.spellings[name], role)
-    drafts = [draft for draft in outcomes.values() if isinstance(draft, Treatment) and draft.needs_tally]
-    totals, warnings = tally(table, drafts)
-    outcomes |= {draft.name: draft.fitted(totals[draft.name]) for draft in drafts}
-    if all(outcomes[n] in (left_out(n, "constant"), left_out(n, "empty")) for n in samples):
-        outcomes |= {name: Constant(name) for name in list(samples)[:1]}
-    ordered = [outcomes[name] for name in table.columns]
-    if options.scale and not raw and sum(isinstance(outcome, Treatment) for outcome in ordered) > 1:
-        ordered = [item.beside_others() if isinstance(item, Treatment) else item for item in ordered]
-    used = [item for item in ordered if isinstance(item, Treatment)]
-    treatments = tuple(replace(item, profile=item.profiled(samples[item.name])) for item in used)
-    warnings += [doubt for item in treatments for doubt in item.doubts(samples[item.name])]
-    reports = tuple(item.report() if isinstance(item, Treatment) else item for item in ordered)
-    unnamed = [treatment for treatment in treatments if treatment.name not in roles]
-    doubted = _doubts(table, unnamed, samples, [report for report in reports if report.name not in roles])
-    if priors and not treatments:
-        treatments = (Constant(priors[0]),)
-    if not treatments:
-        raise _no_features(table, reports, doubted)
-    if embed and not any(isinstance(treatment, Sentence | Photo) for treatment in treatments):
-        raise InputError(
-            f"{table.name} has no column of free text to embed. Name one with --text, or images with --image."
-        )
-    return Plan(treatments, reports, (*warnings, *doubted), bool(options.skip_bad_rows)).on(options.device)
-
-
-def _roles(table: ColumnTable, options: EncodeOptions) -> dict[str, str]:
-    roles: dict[str, str] = {}
-    ignored = [table.find(name) for name in column_names(options.ignore)]
-    has_own = table.images and options.image is None and table.images.name not in ignored
-    own = [(table.images.name, "image")] if table.images and has_own else []
-    for given, role in [*options.roles(), *own]:
-        name = table.find(given)
-        earlier = roles.setdefault(name, role)
-        if earlier == "id":  # An id may be a feature too: a molecule, or a text.
-            roles[name] = role
-        elif earlier != role:
-            raise InputError(f"Column {name!r} is named by both --{earlier} and --{role}. Keep one of them.")
-    for name, hint in table.hints.items():  # A format's own roles, which any flag but --id overrides.
-        is_open = hint == "text" or (hint == "smiles" and options.smiles is None)
-        if is_open and roles.get(name, "id") == "id":
-            roles[name] = hint
-    return roles
-
-
-def _samples(table: ColumnTable, columns: Sequence[str]) -> dict[str, Column]:
-    """Draw rows by position alone. Of a column that is nearly empty there, fetch every filled cell."""
-    size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // max(len(columns), 1), _FEWEST_SAMPLE_ROWS))
-    samples = table.take(sample_rows(len(table), size, np.random.default_rng(0)), columns) if columns else {}
-    scarce = [name for name in columns if len(cells.filled(samples[name])) < _FEWEST_FILLED]
-    if scarce and size < len(table):
-        blocks = list(table.map(_filled_cells, scarce))
-        for place, name in enumerate(scarce):
-            if len(filled := cells.joined([block[place] for block in blocks])):
-                samples[name] = filled
-    return samples
-
-
-def _filled_cells(block: cells.Block, _first_row: int) -> list[Column]:
-    return [cells.filled(cells.column_of(block, name)) for name in block.column_names]
-
-
-def _no_features(table: ColumnTable, reports: Sequence[ColumnReport], doubted: Sequence[str]) -> InputError:
-    reasons = ", ".join(f"{report.name!r}: {report.detail}" for report in reports[:5])
-    cure = " ".join(doubted) or "Name one to use with --text, --categorical, --numeric, --smiles or --image."
-    return InputError(
-        f"{table.name} has no column that tells its {plural(len(table), 'row')} apart ({reasons}). {cure}"
-    )

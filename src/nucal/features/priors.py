@@ -128,21 +128,16 @@ class GuessColumn:
 
     def warn_of_changes(self, table: Table) -> None:
         """Say if other rows than the pool's lack the confidences, or have them on another scale."""
-        if self.confidence is None:
-            return
-        if not _has(table, self.confidence):
-            lack = f"These rows have no column {self.confidence!r}"
-            announce([f"{lack}, so each guess gets the usual confidence."])
-            return
-        own = replace(self, confidence=table.find(self.confidence)).fitted(table)
-        odds = _each(self.log_odds, list(filter(str.strip, table.column(self.confidence))))
-        if own.top != self.top and np.sum(abs(odds - self.median) < 2) < len(odds) / 2:
+        odds = _each(self.log_odds, _filled(table, name := self.confidence))
+        if name and not _has(table, name):
+            announce([f"These rows have no column {name!r}, so each guess gets the usual confidence."])
+        elif self.fitted(table).top != self.top and np.sum(abs(odds - self.median) < 2) < len(odds) / 2:
             cure = "Write them as they were in the pool, or as 90%, or the answers will be off."
-            announce([f"The confidences in {self.confidence!r} seem to be on another scale here. {cure}"])
+            announce([f"The confidences in {name!r} seem to be on another scale here. {cure}"])
 
     def fitted(self, table: Table) -> "GuessColumn":
         """Settle the confidences' scale, and say which of them cannot be read."""
-        cells = [] if self.confidence is None else list(filter(str.strip, table.column(self.confidence)))
+        cells = _filled(table, self.confidence)
         bare = _each(self.number, [cell for cell in set(cells) if "%" not in cell])
         top = 0.0 if (bare < 0).any() and not (bare > 0).any() else 1.0
         if (bare > 1).any() and not ((bare > 0) & (bare < 1)).any():
@@ -168,9 +163,7 @@ class GuessReader:
         count = len(table) if rows is None else len(rows)
 
         def cells(name: str | None) -> list[str]:
-            if name is None or not (count and _has(table, name)):
-                return [""] * count
-            return table.column(name, rows)
+            return table.column(name, rows) if name and count and _has(table, name) else [""] * count
 
         guesses, sureness = np.empty((2, count, len(self.columns)))
         for place, column in enumerate(self.columns):
@@ -181,7 +174,7 @@ class GuessReader:
     def account_for(self, table: Table, *, is_pool: bool) -> None:
         """Say how many of a table's guesses are understood, and warn of any that will mislead."""
         for column in (column for column in self.columns if _has(table, column.name)):
-            cells = list(filter(str.strip, table.column(column.name)))
+            cells = _filled(table, column.name)
             guesses = _each(self.parser(column), cells)
             unread = Counter(compress(cells, np.isnan(guesses)))
             understood, examples = len(cells) - unread.total(), _some(dict(unread.most_common()))
@@ -193,7 +186,7 @@ class GuessReader:
                 cure = "Check --guess, and give --classes or --task as the guesses have them."
                 cure = cure if is_pool else "Word them as they were in the pool."
                 announce([f"Most guesses in {column.name!r} were not understood, such as {examples}. {cure}"])
-            if self.classes is None and (wild := _some(compress(cells, _are_wild(guesses)))):
+            if self.classes is None and understood and (wild := _some(compress(cells, _are_wild(guesses)))):
                 cure = "They are used. If they are failures, blank them, as they sway other rows' answers."
                 announce([f"Some guesses in {column.name!r} lie far from all others: {wild}. {cure}"])
             if not is_pool:
@@ -294,7 +287,7 @@ def read_priors(
         return None
     pairs = zip_longest(guesses, confidences)
     columns = tuple(GuessColumn(*pair, decimal, renamed).fitted(table) for pair in pairs)
-    every = Counter(cell for name in guesses for cell in table.column(name) if cell.strip())
+    every = Counter(cell for name in guesses for cell in _filled(table, name))
     task = "classification" if declared or has_tags else task or _task_of(columns[0], every)
     guessed = () if declared or task == "regression" else _classes_among(columns[0], every, has_tags)
     cells = [*map(str, given), *every] if renamed else []
@@ -382,14 +375,16 @@ def _tags_in(cell: str) -> list[str]:
 
 
 def _are_wild(guesses: Array) -> Array:
-    if np.isnan(guesses).all():
-        return np.zeros(len(guesses), bool)
     low, high = np.nanpercentile(guesses, [5, 95], method="nearest")
     return np.asarray((abs(guesses - low) > _WILD * (high - low)) & (high > low))
 
 
 def _has(table: Table, column: str) -> bool:
     return fold_name(column) in map(fold_name, table.columns)
+
+
+def _filled(table: Table, column: str | None) -> list[str]:
+    return list(filter(str.strip, table.column(column))) if column and _has(table, column) else []
 
 
 def _each(parse: Callable[[str], float], cells: list[str]) -> Array:

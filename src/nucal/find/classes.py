@@ -20,7 +20,7 @@ from nucal.arrays import Array, Indices, Matrix, slices, squared_norms, stack
 from nucal.features.encoded import Encoded
 from nucal.features.treatments.base import Treatment
 from nucal.features.treatments.embedded import Sentence
-from nucal.features.treatments.text import UNSPACED, directions, flat_words, stride, tokens
+from nucal.features.treatments.text import UNSPACED, directions, stride, words_of
 from nucal.kernels import Gaussian, Kernel
 from nucal.kernels.base import diagonal, gram
 from nucal.kernels.binding import bind
@@ -101,7 +101,7 @@ class Terms:
 
 def _counts(column: Column) -> Matrix:
     """Return how often each row has each term."""
-    flat, rows = flat_words(tokens(column))
+    flat, rows = words_of(column)
     coded, rows = flat.dictionary_encode(), rows.astype(np.int32)
     words, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
     stems = np.array([_hashed(word[:_STEM_LETTERS]) for word in words], np.int64)[codes]

@@ -17,7 +17,7 @@ from nucal.features.embedding import files
 from nucal.features.embedding.networks import Network, find_network
 from nucal.features.encoded import Encoded
 from nucal.features.plan import Plan
-from nucal.features.treatments.embedded import Sentence, source_of
+from nucal.features.treatments.embedded import Sentence
 from nucal.models.answers import Answers
 from nucal.models.confidence import true_classes
 from nucal.models.fitting import Fitted
@@ -89,11 +89,11 @@ def tunable_network(encoded: Encoded, targets: Targets) -> Network:
     network = columns[0].network
     files.require_torch(files.bare(network.name))
     if not files.fetch_safetensors(network.name, network.folder):
-        source = None if files.is_folder(network.name) else source_of(network)
+        source = None if files.is_folder(network.name) else network.source
         network = find_network(source, network.device) if source else network
         if not (source and files.fetch_safetensors(network.name, network.folder)):
             raise network.unusable("tuning needs its model.safetensors, which is not at hand")
-    if network.has_dense():
+    if network.has_dense:
         raise network.unusable("its last layer is not part of the network that torch would tune")
     return network
 
@@ -121,7 +121,7 @@ def fit_tuned(
     predicted = chances.argmax(axis=1)
     wrong, wrong_before = np.sum(predicted != codes), np.sum(frozen.left_out != codes)
     errors = f"{wrong:,} of the labels were missed when left out, against {wrong_before:,} without it"
-    kept = Tuned(files.contents(network.folder), "", folder=str(network.folder))
+    kept = Tuned(files.contents(network.folder, network.digest), "", folder=str(network.folder))
     if loss > loss_alone - _LEAST_GAIN or wrong >= _MOST_ERRORS * wrong_before:
         return frozen, replace(kept, note=f"Tuning did not clearly help, so it is not used: {errors}.")
     weights = tuned(network.module, tokens, codes, size, seed, "Tuning on all labels").weights()

@@ -54,16 +54,19 @@ def at_commit_of(stored: str, given: str) -> str:
 
 
 def _full_names(model: str) -> list[str]:
-    return [model] if "/" in model else [f"sentence-transformers/{model}", model]
+    return [model] if "/" in model or is_folder(model) else [f"sentence-transformers/{model}", model]
+
+
+def pinned(model: str, folder: Path) -> str:
+    """Return a model's name, with the commit that `folder` holds if it is from Hugging Face."""
+    return model if is_folder(model) else f"{model.partition('@')[0]}@{folder.name}"
 
 
 def folder_with(model: str, wanted: str) -> Path | None:
     """Return, without the network, the folder whose `digest` is wanted: the named commit's, or another's."""
-    name = model.partition("@")[0]
-    named, latest = _at_hand(model), None if is_folder(model) else _snapshot(name)
-    others = sorted(latest.parent.iterdir()) if latest else []
-    folders = (folder for folder in (named, *others) if folder and not _lacking(folder))
-    return next((folder for folder in folders if digest(folder) == wanted), None)
+    latest = None if is_folder(model) else _snapshot(model.partition("@")[0])
+    folders = filter(None, [_at_hand(model), *sorted(latest.parent.iterdir() if latest else [])])
+    return next((folder for folder in folders if not _lacking(folder) and digest(folder) == wanted), None)
 
 
 def is_downloaded(model: str) -> bool:
@@ -73,27 +76,27 @@ def is_downloaded(model: str) -> bool:
 
 def find_model(model: str) -> tuple[str, Path]:
     """Return a model's full name with its commit, and its folder. Once downloaded it needs no network."""
-    if is_folder(model):
-        return model, _checked(model, Path(model).expanduser())
-    name, folder = _found_on_hub(model)
-    return f"{name.partition('@')[0]}@{folder.name}", folder
-
-
-def _found_on_hub(model: str) -> tuple[str, Path]:
-    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w.-]*)?", model):
+    if not (is_folder(model) or re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w.-]*)?", model)):
         raise InputError(f"There is no model folder {model!r}. {_CURE}")
     for name in sorted(_full_names(model), key=is_downloaded, reverse=True):
-        try:
-            return name, _checked(name, _fetched(name, _download_model, _at_hand(name)))
-        except (InputError, MissingExtraError):
-            raise
-        except Exception as error:  # The hub's errors come from whichever HTTP library its version uses.
-            if found := _at_hand(name):
-                return name, found
-            if getattr(getattr(error, "response", None), "status_code", None) not in (401, 403, 404):
-                cause = f"Cannot fetch the model {name!r} ({type(error).__name__}). Check the network."
-                raise InputError(f"{cause} {_CURE}") from error
+        if folder := Path(name).expanduser() if is_folder(name) else _from_hub(name):
+            if lacking := _lacking(folder):
+                raise InputError(f"The model {name!r} lacks {lacking}. {_CURE}")
+            return pinned(name, folder), folder
     raise InputError(f"Hugging Face has no model {model!r} that is open to you. {_CURE}")
+
+
+def _from_hub(name: str) -> Path | None:
+    try:
+        return _fetched(name, _download_model, _at_hand(name))
+    except (InputError, MissingExtraError):
+        raise
+    except Exception as error:  # The hub's errors come from whichever HTTP library its version uses.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if is_downloaded(name) or status in (401, 403, 404):
+            return _at_hand(name)
+        cause = f"Cannot fetch the model {name!r} ({type(error).__name__})"
+        raise InputError(f"{cause}. Check the network. {_CURE}") from error
 
 
 def settings_folder(name: str, *, download: bool) -> Path | None:
@@ -126,13 +129,9 @@ def fetch_safetensors(model: str, folder: Path) -> bool:
     return bool(safetensors(folder))
 
 
-def contents(folder: Path) -> dict[str, str | bytes]:
-    """Return the files by which torch runs a text model. Several fits share one copy."""
-    return _contents(folder, digest(folder))
-
-
 @lru_cache(maxsize=1)
-def _contents(folder: Path, _digest: str) -> dict[str, str | bytes]:
+def contents(folder: Path, _digest: str) -> dict[str, str | bytes]:
+    """Return the files by which torch runs a text model. Several fits share one copy."""
     settings = {name: (folder / name).read_text("utf-8") for name in _CARRIED if (folder / name).is_file()}
     return settings | {path.name: path.read_bytes() for path in safetensors(folder)}
 
@@ -188,12 +187,6 @@ def _lacking(folder: Path) -> str | None:
     return next((repr(path.name) for path in paths if not path.is_file()), None)
 
 
-def _checked(model: str, folder: Path) -> Path:
-    if lacking := _lacking(folder):
-        raise InputError(f"The model {model!r} lacks {lacking}. {_CURE}")
-    return folder
-
-
 def _at_hand(model: str) -> Path | None:
     folder = Path(model).expanduser() if is_folder(model) else _snapshot(model)
     return folder if folder and not _lacking(folder) else None
@@ -207,44 +200,39 @@ def _snapshot(name: str) -> Path | None:
     return None
 
 
-def _fetched(name: str, download: Callable[[str], Path], present: Path | None) -> Path:
+def _fetched(name: str, download: Callable[[str, list[str]], Path], present: Path | None) -> Path:
     """Download once, and note that down: other programs share the hub's cache, and fetch other files."""
     key = f"{download.__name__} {{}}".format
     if present and cached("downloads", [key(present).encode()], [name], lambda _: [None]) != [None]:
         return present
-    folder = download(name)
+    folder = download(name, _ask("list_repo_files", name))
     cached("downloads", [key(folder).encode()], [name], lambda _: [b""])
     return folder
 
 
-def _download_settings(name: str) -> Path:
-    return _download(name, [file for file in _ask("list_repo_files", name) if file in SETTINGS])
+def _download_settings(name: str, listed: list[str]) -> Path:
+    return _download(name, listed, SETTINGS)
 
 
-def _download_safetensors(name: str) -> Path:
-    return _download(name, [CONFIG, *_shards(_ask("list_repo_files", name))])
+def _download_safetensors(name: str, listed: list[str]) -> Path:
+    return _download(name, listed, [CONFIG, SHARDS, *filter(_SAFETENSORS.fullmatch, listed)])
 
 
-def _shards(listed: Collection[str]) -> list[str]:
-    return [file for file in listed if _SAFETENSORS.fullmatch(file) or file == SHARDS]
-
-
-def _download_model(name: str) -> Path:
-    listed = _ask("list_repo_files", name)
-    wanted = [file for file in listed if file in (*SETTINGS, TOKENIZER, PREPROCESSOR)]
+def _download_model(name: str, listed: list[str]) -> Path:
     if PREPROCESSOR not in listed and (network := next((n for n in NETWORKS if n in listed), None)):
-        folder = _download(name, [*wanted, network])
-        beside = {folder / file: file for file in listed}
-        return _download(name, [beside[path] for path in weights(folder) if path in beside])
-    if not (shards := _shards(listed)):
+        paths = weights(folder := _download(name, listed, [network]))
+        needed = [file for file in listed if folder / file in paths]
+    elif needed := list(filter(_SAFETENSORS.fullmatch, listed)):
+        require_torch(name)
+        needed.append(SHARDS)
+    else:
         raise InputError(f"The model {name!r} has neither model.onnx nor model.safetensors. {_CURE}")
-    require_torch(name)
-    return _download(name, [*shards, *wanted])
+    return _download(name, listed, [*needed, *SETTINGS, TOKENIZER, PREPROCESSOR])
 
 
-def _download(name: str, files: Collection[str]) -> Path:
-    folders = [Path(_ask("hf_hub_download", name, file)).parents[file.count("/")] for file in files]
-    return folders[-1]
+def _download(name: str, listed: list[str], wanted: Collection[str]) -> Path:
+    files = [file for file in wanted if file in listed]
+    return [Path(_ask("hf_hub_download", name, file)).parents[file.count("/")] for file in files][-1]
 
 
 def require_torch(model: str) -> None:

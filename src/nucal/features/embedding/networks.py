@@ -1,27 +1,25 @@
-"""A model's network, run by ONNX Runtime or by transformers, and the cache of its vectors."""
+"""A model's network, run by ONNX Runtime or by transformers."""
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from nucal.arrays import Array
 from nucal.errors import InputError, listing, optional_module
 from nucal.features.embedding import files
-from nucal.tables.cache import cached
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Network:
-    """Nothing is loaded until some input is not in the cache."""
+    """Nothing is loaded until it is run."""
 
     name: str
     folder: Path
@@ -33,28 +31,23 @@ class Network:
         """Whether ONNX Runtime runs it. On another device than the CPU torch does, if it can."""
         if files.weights(self.folder)[0].suffix != ".onnx":
             return False
-        return self.device == "cpu" or self.has_dense() or not files.fetch_safetensors(self.name, self.folder)
+        return self.device == "cpu" or self.has_dense or not files.fetch_safetensors(self.name, self.folder)
 
-    def has_dense(self, folder: Path | None = None) -> bool:
-        """Tell whether its makers put a layer after the pooling, which transformers knows nothing of."""
-        return any(part.get("type", "").endswith("Dense") for part in self.settings(files.MODULES, folder))
+    @property
+    def has_dense(self) -> bool:
+        """Whether its makers put a layer after the pooling, which transformers knows nothing of."""
+        return any(part.get("type", "").endswith("Dense") for part in self.settings(files.MODULES))
 
-    def vectors(
-        self, recipe: str, keys: Sequence[bytes | None], items: Sequence[T], embed: Callable[[list[T]], Any]
-    ) -> list[Any]:
-        """Return float32 unit vectors, or None. `recipe` names all but the files that bears on them."""
+    @property
+    def card(self) -> str:
+        return path.read_text("utf-8", "replace") if (path := self.folder / files.CARD).is_file() else ""
 
-        def make(new: list[T]) -> list[bytes | None]:
-            return [None if vector is None else self._unit(vector).tobytes() for vector in embed(new)]
-
-        results = cached(f"embeddings-{self.digest[:24]}-{recipe}", keys, items, make)
-        return [result and np.frombuffer(result, "<f4") for result in results]
-
-    def _unit(self, vector: Array) -> Array:
-        if not np.isfinite(vector).all():
-            raise self.unusable("it gives NaN")
-        vector = vector.astype("<f4")
-        return np.asarray(vector / max(np.linalg.norm(vector), 1e-30), "<f4")
+    @property
+    def source(self) -> str | None:
+        """The name of the model that an export to ONNX says it came from."""
+        in_card = re.search(rf"^base_model:[\s-]*({files.HUB_NAME})\s*$", self.card, re.MULTILINE)
+        source = in_card[1] if in_card else str(self.settings(files.CONFIG).get("_name_or_path"))
+        return source if self.is_onnx and re.fullmatch(files.HUB_NAME, source) else None
 
     def on_tokens(self, ids: Array, may_pool: bool = True) -> Array:
         """Return a vector for each token of each text, or for each text if the network pools them itself."""
@@ -66,16 +59,12 @@ class Network:
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.broadcast_to(np.arange(ids.shape[1]), ids.shape),
         }
-        types = {
-            node.name: np.int32 if "int32" in node.type else np.int64 for node in self._session.get_inputs()
-        }
-        if unknown := types.keys() - known.keys():
-            raise self.unusable(f"it asks for {listing(sorted(unknown))}")
+        types = {node.name: node.type for node in self._session.get_inputs() if node.name in known}
         outputs = [node.name for node in self._session.get_outputs()]
         preferred = ("sentence_embedding" * may_pool, "last_hidden_state", "token_embeddings", outputs[0])
         output = next(name for name in preferred if name in outputs)
-        inputs = {name: known[name].astype(kind) for name, kind in types.items()}
-        with self.blamed("it fails"):
+        inputs = {name: known[name].astype("int32" if "int32" in types[name] else "int64") for name in types}
+        with self.blamed("it fails"):  # The runtime names any other input that it wants.
             return np.asarray(self._session.run([output], inputs)[0])
 
     def on_image(self, image: Any) -> Array:
@@ -153,9 +142,9 @@ class Network:
             if had_bars:
                 logging.enable_progress_bar()
 
-    def settings(self, name: str, folder: Path | None = None) -> Any:
+    def settings(self, name: str) -> Any:
         """Return one of the model's JSON files, or nothing if it is absent."""
-        path = (folder or self.folder) / name
+        path = self.folder / name
         with self.blamed(f"its {name} is not JSON"):
             return json.loads(path.read_bytes()) if path.is_file() else {}
 
@@ -188,8 +177,7 @@ def fitted_network(model: str, digest: str, device: str = "cpu") -> Network:
             f"The model {model!r} is not the one that the encoder was fitted with. Give --embed the folder "
             "that was used, or its commit on Hugging Face as name@commit; or fit again."
         )
-    name = model if files.is_folder(model) else f"{model.partition('@')[0]}@{folder.name}"
-    return _shared(name, folder.absolute(), digest, device)
+    return _shared(files.pinned(model, folder), folder.absolute(), digest, device)
 
 
 def check_device(device: Any) -> str:

@@ -1,8 +1,8 @@
-"""What a treatment is. It is drafted from a sample, then fitted to a tally of every row."""
+"""What a treatment is, and what those of text share."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.notation import read_turns
 
+# The sorts of odd cell, which `drift` describes. Saved profiles hold these names.
+Sort = Literal["unread", "blank", "percent", "new", "same", "outside", "far", "tiny"]
+Oddities = dict[Sort, Array]
+
+_FEWEST_SAME = 5
 _SYSTEM = ("system", "developer")
 _JUDGED_CHATS = 100
-# The sorts of odd cell. Saved profiles hold these names.
-BLANK, UNREAD, SAME, NEW = "blank", "unread", "same", "new"
-PERCENT, OUTSIDE, FAR, TINY = "percent", "outside", "far", "tiny"
-_FEWEST_SAME = 5
 
 
 @dataclass(frozen=True)
@@ -29,51 +30,34 @@ class ColumnReport:
     detail: str = ""
 
 
-def shares(oddities: dict[str, Array]) -> dict[str, float]:
-    return {sort: float(marks.mean()) for sort, marks in oddities.items()}
-
-
-def is_commonest(values: Array) -> Array:
-    """Mark the value that recurs most, if it does so often enough to be a stand-in. NaN never does."""
-    distinct, counts = np.unique(values, return_counts=True, equal_nan=False)
-    return np.asarray((values == distinct[counts.argmax()]) & (counts.max() >= _FEWEST_SAME))
-
-
-def left_out(name: str, why: str) -> ColumnReport:
-    return ColumnReport(name, "left out", why)
-
-
 @dataclass(frozen=True, eq=False)
 class Treatment(ABC):
     """Turns one column into features, row by row: no row's features depend on its block."""
 
     name: str
     # For each of `oddities`, the share of the pool's cells that had it. Early saved models have none.
-    profile: dict[str, float] | None = field(default=None, kw_only=True)
+    profile: dict[Sort, float] | None = field(default=None, kw_only=True)
 
+    kind: ClassVar[str]  # What a report calls it.
     is_sparse: ClassVar[bool] = False
-    # Whether fitting needs to see every row, and how many rows to encode at a time.
-    needs_tally: ClassVar[bool] = False
-    most_rows: ClassVar[int] = 2**15
+    most_rows: ClassVar[int] = 2**15  # To encode at a time.
 
-    def tally(self, column: Column) -> tuple[Any, Array | None]:
-        """Return a summary that `+` merges exactly, and a mask of the cells that cannot be read."""
-        return 0, None
+    @abstractmethod
+    def features(self, column: Column, first_row: int) -> Matrix: ...
 
-    def fitted(self, total: Any) -> Self | ColumnReport:
-        """Return the finished treatment, or why the column is left out after all."""
-        return self
+    @abstractmethod
+    def detail(self) -> str:
+        """Return what a report says of the features."""
 
-    def oddities(self, column: Column) -> dict[str, Array]:
+    def feature_names(self) -> list[str]:
+        return [self.name]
+
+    def oddities(self, column: Column) -> Oddities:
         """Mark the cells of each sort that would mislead a model if its pool had few of them."""
-        return {BLANK: cells.is_blank(column)}
+        return {}
 
-    def profiled(self, sample: Column) -> dict[str, float]:
+    def profiled(self, sample: Column) -> dict[Sort, float]:
         return shares(self.oddities(sample))
-
-    def doubts(self, sample: Column) -> list[str]:
-        """Return warnings that the features of cells like these are not all that they seem."""
-        return []
 
     def placed(self, table: ColumnTable) -> Self:
         """Return the same treatment for a table, which has its own spelling and its own folder."""
@@ -93,15 +77,6 @@ class Treatment(ABC):
         """Number the features' parts that the labels are to weigh. Most columns are all of part 0."""
         return np.zeros(len(self.feature_names()), np.intp)
 
-    @abstractmethod
-    def features(self, column: Column, first_row: int) -> Matrix: ...
-
-    def feature_names(self) -> list[str]:
-        return [self.name]
-
-    @abstractmethod
-    def report(self) -> ColumnReport: ...
-
 
 class Fallible(Treatment):
     """A treatment without which a row means nothing.
@@ -110,27 +85,21 @@ class Fallible(Treatment):
     far from all good ones, where it is no row's neighbour.
     """
 
-    wanted: ClassVar[str]  # What a cell should hold.
-
-    def oddities(self, column: Column) -> dict[str, Array]:
-        return {}  # Such a row gets no answer at all.
-
     @abstractmethod
-    def fault(self, cell: Any) -> str:
-        """Return a bad cell, quoted, with what is wrong with it if that is not plain to see."""
+    def fault(self, cell: Any) -> str | None:
+        """Return a cell that is bad, quoted, with what is wrong with it if that is not plain to see."""
 
 
 class Constant(Treatment):
     """The one feature of a table whose rows are all alike."""
 
-    def oddities(self, column: Column) -> dict[str, Array]:
-        return {}
+    kind = "constant"
 
     def features(self, column: Column, first_row: int) -> Matrix:
         return np.zeros((len(column), 1))
 
-    def report(self) -> ColumnReport:
-        return ColumnReport(self.name, "constant", "kept, as no column tells the rows apart")
+    def detail(self) -> str:
+        return "kept, as no column tells the rows apart"
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,13 +109,13 @@ class Worded(Treatment):
     # "spoken" leaves out the system's turns, and "all" puts them last. With "", chats are not looked for.
     turns: str = field(default="", kw_only=True)
 
-    def words(self, column: Column) -> Column:
-        return words_of(column, self.turns)
+    kind = "text"
+    most_rows = 512  # Long texts take much memory, and each block moves the progress bar.
 
-    def oddities(self, column: Column) -> dict[str, Array]:
+    def oddities(self, column: Column) -> Oddities:
         """A text that was lost may have left a stand-in, such as N/A or [redacted]."""
         codes = cells.as_text(column).dictionary_encode().indices.to_numpy()
-        return {BLANK: cells.is_missing(column), SAME: is_commonest(codes)}
+        return {"blank": cells.is_missing(column), "same": is_commonest(codes)}
 
 
 def turns_to_read(sample: Column) -> str:
@@ -159,7 +128,7 @@ def turns_to_read(sample: Column) -> str:
     return "all" if len(prompts) > max(len(chats) / 2, 1) else "spoken"
 
 
-def words_of(column: Column, turns: str) -> Column:
+def said_in(column: Column, turns: str) -> Column:
     def said(text: str) -> str:
         chat = read_turns(text)
         spoken = [words for speaker, words in chat if speaker.lower() not in _SYSTEM]
@@ -167,3 +136,13 @@ def words_of(column: Column, turns: str) -> Column:
         return "\n".join(spoken + prompts if turns == "all" or not spoken else spoken) if chat else text
 
     return cells.from_texts(map(said, cells.strings(column))) if turns else column
+
+
+def shares(oddities: Oddities) -> dict[Sort, float]:
+    return {sort: float(marks.mean()) for sort, marks in oddities.items()}
+
+
+def is_commonest(values: Array) -> Array:
+    """Mark the value that recurs most, if it does so often enough to be a stand-in. NaN never does."""
+    distinct, counts = np.unique(values, return_counts=True, equal_nan=False)
+    return np.asarray((values == distinct[counts.argmax()]) & (counts.max() >= _FEWEST_SAME))

@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Matrix
-from nucal.features.treatments.base import BLANK, NEW, ColumnReport, Treatment, left_out
+from nucal.features.treatments.base import Oddities, Sort, Treatment
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.wording import plural
@@ -33,14 +33,13 @@ def _unpadded(value: str) -> str:
 
 def count_values(column: Column) -> Counter[str]:
     """Count the folded cells; "" stands for the empty ones."""
-    counted = cells.as_text(column).value_counts()
     counts: Counter[str] = Counter()
-    for text, count in zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True):
-        counts[fold(text)] += count
+    for found in cells.as_text(column).value_counts().to_pylist():
+        counts[fold(found["values"])] += found["counts"]
     return counts
 
 
-def commonest(counts: Counter[str], most: int) -> tuple[str, ...]:
+def commonest(counts: dict[str, int], most: int) -> tuple[str, ...]:
     """Return the `most` commonest in alphabetical order, whatever order they were counted in."""
     return tuple(sorted(sorted(filter(None, counts), key=lambda value: (-counts[value], value))[:most]))
 
@@ -53,27 +52,26 @@ class Category(Treatment):
     others: int = 0
     missing: int = 0
 
+    kind = "category"
     is_sparse = True
-    needs_tally = True
     row_values = 1
 
-    def drafted(self, sample: Column) -> Self:
+    @classmethod
+    def drafted(cls, name: str, sample: Column) -> Self:
         counts = count_values(sample)
-        has_too_many = len(counts) > MOST_CATEGORIES
-        return replace(self, values=commonest(counts, MOST_CATEGORIES)) if has_too_many else self
+        return cls(name, commonest(counts, MOST_CATEGORIES) if len(counts) > MOST_CATEGORIES else ())
 
-    def tally(self, column: Column) -> tuple[Counter[str | None], Array | None]:
-        known = {"", *self.values}
-        counts: Counter[str | None] = Counter()
-        for value, count in count_values(column).items():
-            counts[value if value in known or not self.values else None] += count
-        return counts, None
+    def tally(self, column: Column, _first_row: int) -> tuple[Counter[Any], int, list[str]]:
+        """Count each value, and under None those that the draft has ruled out. No cell is unreadable."""
+        counts = count_values(column)
+        kept = Counter({value: counts[value] for value in ("", *self.values)}) if self.values else counts
+        return kept + Counter({None: len(column) - kept.total()}), 0, []
 
-    def fitted(self, total: Counter[str]) -> Self | ColumnReport:
+    def fitted(self, total: Counter[str]) -> Self | str:
         if len(total) == 1:
-            return left_out(self.name, "empty" if "" in total else "constant")
+            return "empty" if "" in total else "constant"
         values = commonest(total, MOST_CATEGORIES)
-        others = total.total() - total[""] - sum(total[value] for value in values)
+        others = total.total() - sum(total[value] for value in ("", *values))
         return replace(self, values=values, others=others, missing=total[""])
 
     def _codes(self, column: Column) -> Array:
@@ -87,15 +85,15 @@ class Category(Treatment):
 
         return cells.each_distinct(column, code, np.int32)
 
-    def oddities(self, column: Column) -> dict[str, Array]:
+    def oddities(self, column: Column) -> Oddities:
         blank = cells.is_blank(column)
-        return {BLANK: blank, NEW: ~blank & (self._codes(column) < 0)}
+        return {"blank": blank, "new": ~blank & (self._codes(column) < 0)}
 
-    def profiled(self, sample: Column) -> dict[str, float]:
+    def profiled(self, sample: Column) -> dict[Sort, float]:
         """New values turn up about as often as values that were seen only once (Good and Turing)."""
         shares = super().profiled(sample)
         lone = sum(count == 1 for count in count_values(sample).values())
-        return shares | {NEW: min(shares[NEW] + lone / len(sample), 1)}
+        return shares | {"new": min(shares["new"] + lone / len(sample), 1)}
 
     def features(self, column: Column, first_row: int) -> Matrix:
         codes = self._codes(column)
@@ -106,8 +104,7 @@ class Category(Treatment):
     def feature_names(self) -> list[str]:
         return [f"{self.name}={value}" for value in self.values]
 
-    def report(self) -> ColumnReport:
-        details = [f"one-hot, {plural(len(self.values), 'value')}"]
-        details += [f"{self.others:,} cells with rarer values count as missing"] * bool(self.others)
-        details += [f"{self.missing:,} missing"] * bool(self.missing)
-        return ColumnReport(self.name, "category", "; ".join(details))
+    def detail(self) -> str:
+        detail = f"one-hot, {plural(len(self.values), 'value')}"
+        detail += f"; {self.others:,} cells with rarer values count as missing" * bool(self.others)
+        return detail + f"; {self.missing:,} missing" * bool(self.missing)

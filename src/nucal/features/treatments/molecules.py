@@ -3,7 +3,7 @@
 import hashlib
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from nucal.arrays import Array, Matrix
 from nucal.errors import listing, optional_module
-from nucal.features.treatments.base import ColumnReport, Fallible
+from nucal.features.treatments.base import Fallible
 from nucal.tables import cells
 from nucal.tables.cache import cached
 from nucal.tables.cells import Column
@@ -84,15 +84,15 @@ class Molecule(Fallible):
     rdkit: str = ""
     probes: dict[str, Array] | None = None
 
+    kind = "molecule"
     is_sparse = True
     most_rows = 2**10
     row_values = 64 + len(DESCRIPTORS)
-    wanted = "valid SMILES"
 
     @classmethod
     def of(cls, name: str, sample: Column) -> "Molecule":
         records = filter(None, _records(cells.strings(cells.spread(sample, _SCALING_ROWS))))
-        values = np.array([_unpacked(record)[0] for record in records] or [np.zeros(len(DESCRIPTORS))])
+        values = np.array([descriptors for descriptors, _ in records] or [np.zeros(len(DESCRIPTORS))])
         deviations = values.std(axis=0)
         deviations = np.where(deviations > 1e-6, deviations, 1)
         return cls(name, values.mean(axis=0), deviations, rdkit=_version(), probes=_probed(_PROBES))
@@ -119,7 +119,7 @@ class Molecule(Fallible):
         rows = np.zeros((len(column), BITS + len(DESCRIPTORS) + 1), np.float32)
         for row, record in zip(rows, _records(cells.strings(column)), strict=True):
             if record:
-                descriptors, bits, counts = _unpacked(record)
+                descriptors, (bits, counts) = record
                 scores = (descriptors - self.means) / self.deviations
                 scores = scores.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
                 # Rounded, since sums over atoms depend in their last digits on how the SMILES is written.
@@ -129,51 +129,52 @@ class Molecule(Fallible):
         rows[:, BITS] *= 2
         return sparse.csr_array(rows) * self.scale
 
-    def fault(self, cell: Any) -> str:
-        return repr(str(cell).strip()[:60])
+    def fault(self, cell: Any) -> str | None:
+        return None if _parent(str(cell)) else repr(str(cell).strip()[:60])
 
     def feature_names(self) -> list[str]:
         named = [f"{self.name}:{name}" for name in (*DESCRIPTORS, "unreadable")]
         return [*(f"{self.name}[{bit}]" for bit in range(BITS)), *named]
 
-    def report(self) -> ColumnReport:
-        detail = f"Morgan counts of radius {RADIUS} and {len(DESCRIPTORS)} descriptors, without salts"
-        return ColumnReport(self.name, "molecule", detail)
+    def detail(self) -> str:
+        return f"Morgan counts of radius {RADIUS} and {len(DESCRIPTORS)} descriptors, without salts"
 
 
 def _version() -> str:
     return str(_rdkit("rdBase").rdkitVersion)
 
 
-def _probed(molecules: Iterable[str]) -> dict[str, Array]:
+def _probed(texts: Collection[str]) -> dict[str, Array]:
     """Return each molecule's descriptors, and a checksum of its substructures."""
-    texts, probes = list(molecules), {}
-    for smiles, record in zip(texts, _records(texts), strict=True):
-        descriptors = _unpacked(record)[0]
-        probes[smiles] = np.append(descriptors, zlib.crc32(record[descriptors.nbytes :]) % 10**5)
-    return probes
+    found = (np.append(descriptors, zlib.crc32(counts) % 10**5) for descriptors, counts in _records(texts))
+    return dict(zip(texts, found, strict=True))
 
 
-def _records(texts: list[str]) -> list[bytes]:
-    """Return each molecule's descriptors and counts, packed, or nothing for a bad one."""
+def _records(texts: Collection[str]) -> list[Any]:
+    """Return each molecule's descriptors, and its bits over their counts; or nothing for a bad one."""
     keys = [hashlib.sha256(text.encode()).digest()[:16] for text in texts]
-    name = f"molecules-{_RECIPE}-{_version()}"
-    return cached(name, keys, texts, lambda new: map(_packed, new))
+    packed = cached(f"molecules-{_RECIPE}-{_version()}", keys, list(texts), lambda new: map(_packed, new))
+    return [record and _unpacked(record) for record in packed]
+
+
+def _unpacked(record: bytes) -> tuple[Array, Array]:
+    descriptors = np.frombuffer(record, "<f8", len(DESCRIPTORS))
+    return descriptors, np.frombuffer(record, "<u2", offset=descriptors.nbytes).reshape(2, -1)
 
 
 def _packed(smiles: str) -> bytes:
     if (molecule := _parent(smiles)) is None:
         return b""
-    counts = _counts(molecule, has_stereo=bool(_STEREO.search(smiles)))
+    module = _rdkit("Chem.rdMolDescriptors")
+    calculated = [getattr(module, function)(molecule) for function in _CALCULATED.values()]
+    counted = [len(molecule.GetSubstructMatches(_pattern(smarts))) for smarts in _COUNTED.values()]
+    descriptors = np.nan_to_num([*module.CalcCrippenDescriptors(molecule), *calculated, *counted])
+    counts = _morgan().GetCountFingerprintAsNumPy(molecule)
+    # Morgan's chirality misses cis and trans across a ring, so a stereoisomer is a substructure of its own.
+    if _STEREO.search(smiles) and _STEREO.search(canonical := _rdkit("Chem").MolToSmiles(molecule)):
+        counts[zlib.crc32(canonical.encode()) % BITS] += 1
     bits = np.flatnonzero(counts)
-    descriptors = _descriptors(molecule).astype("<f8")
-    return descriptors.tobytes() + np.append(bits, counts[bits]).astype("<u2").tobytes()
-
-
-def _unpacked(record: bytes) -> tuple[Array, Array, Array]:
-    descriptors = np.frombuffer(record, "<f8", len(DESCRIPTORS))
-    bits, counts = np.frombuffer(record, "<u2", offset=descriptors.nbytes).reshape(2, -1)
-    return descriptors, bits, counts
+    return descriptors.astype("<f8").tobytes() + np.array([bits, counts[bits]]).astype("<u2").tobytes()
 
 
 def _parent(smiles: str) -> Any:
@@ -202,21 +203,6 @@ def _claim_to_be_parent(fragment: Any) -> tuple[bool, bool, int]:
     ions = map(_pattern, _COUNTER_IONS.values())
     is_ion = any(ion.GetNumAtoms() == atoms and fragment.HasSubstructMatch(ion) for ion in ions)
     return fragment.HasSubstructMatch(_pattern("[#6]")), not is_ion, atoms
-
-
-def _counts(molecule: Any, has_stereo: bool) -> Array:
-    counts: Array = _morgan().GetCountFingerprintAsNumPy(molecule)
-    # Morgan's chirality misses cis and trans across a ring, so a stereoisomer is a substructure of its own.
-    if has_stereo and _STEREO.search(canonical := _rdkit("Chem").MolToSmiles(molecule)):
-        counts[zlib.crc32(canonical.encode()) % BITS] += 1
-    return counts
-
-
-def _descriptors(molecule: Any) -> Array:
-    module = _rdkit("Chem.rdMolDescriptors")
-    calculated = [getattr(module, function)(molecule) for function in _CALCULATED.values()]
-    counted = [len(molecule.GetSubstructMatches(_pattern(smarts))) for smarts in _COUNTED.values()]
-    return np.nan_to_num([*module.CalcCrippenDescriptors(molecule), *calculated, *counted])
 
 
 @cache

@@ -2,9 +2,11 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import ClassVar, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,36 +14,33 @@ import pyarrow.compute as pc
 
 from nucal.arrays import Array, Matrix
 from nucal.errors import InputError
-from nucal.features.treatments.base import (
-    BLANK,
-    FAR,
-    OUTSIDE,
-    PERCENT,
-    SAME,
-    TINY,
-    UNREAD,
-    ColumnReport,
-    Treatment,
-    is_commonest,
-    left_out,
-)
+from nucal.features.treatments.base import Oddities, Sort, Treatment, is_commonest
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable, Spelling
 from nucal.tables.notation import is_abridged
 
+# A value is wild if it lies further from the middle 90% than this many times their range.
+# For normal data that is 18 standard deviations.
+WILD_RANGES = 5
+# Wild values are put just past the ordinary ones, but at least this many standard deviations out.
+WILD_SCORE = 5
+# The few other values of a nearly constant column get at most this score; standardising gives up to √n.
+RARE_SCORE = 10
+_TINY_SHARE = 0.03  # Of the median. Zeros that fill gaps lie below it, and so do percentages as fractions.
+_BATCHING = 5  # New rows may share a value this many times as often as the pool's do, as within one year.
+_FEWEST_TO_JUDGE = 10
+SHOWN_CELLS = 3
+_LARGEST = 1e150  # Its square is still finite.
 _HALF_BITS = 27
-
-# Unit vectors vary by up to 1, which is also what a standardised number does.
-_MOST_VARIANCE = 1.001
+_MOST_VARIANCE = 1.001  # Unit vectors vary by up to 1, which is also what a standardised number does.
+_TRUTH = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
 
 
 def exact_sum(values: Array) -> Fraction:
     """Add up to 2²⁶ finite floats with no rounding: halves of mantissas of one exponent add exactly."""
-    if not values.size:
-        return Fraction(0)
     mantissas, exponents = np.frexp(values)
-    lowest = int(exponents.min())
+    lowest = int(exponents.min(initial=0))
     high = np.floor(mantissas * 2.0**_HALF_BITS)
     low = (mantissas * 2.0**_HALF_BITS - high) * 2.0**_HALF_BITS
     highs, lows = (np.bincount(exponents - lowest, half).tolist() for half in (high, low))
@@ -54,31 +53,20 @@ def exact_sum(values: Array) -> Fraction:
 class Moments:
     """Of a column's ordinary values, exact in any order or blocks; `wild` and `missing` count the others."""
 
-    count: int
-    total: Fraction
-    squares: Fraction
-    low: float
-    high: float
-    wild: int
-    missing: int
-
-    @classmethod
-    def of(cls, values: Array, wild: int, missing: int) -> "Moments":
-        low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-        return cls(len(values), exact_sum(values), exact_sum(values**2), low, high, wild, missing)
+    count: int = 0
+    total: Fraction = Fraction(0)
+    squares: Fraction = Fraction(0)
+    wild: int = 0
+    missing: int = 0
+    low: float = np.inf
+    high: float = -np.inf
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
-            self.count + other.count,
-            self.total + other.total,
-            self.squares + other.squares,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            self.wild + other.wild,
-            self.missing + other.missing,
-        )
+        added = ("count", "total", "squares", "wild", "missing")
+        sums = {name: getattr(self, name) + getattr(other, name) for name in added}
+        return Moments(**sums, low=min(self.low, other.low), high=max(self.high, other.high))
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return float(self.total / self.count)
 
@@ -86,21 +74,6 @@ class Moments:
     def deviation(self) -> float:
         variance = float(self.squares / self.count - (self.total / self.count) ** 2)
         return math.sqrt(max(variance, 0.0))
-
-
-# A value is wild if it lies further from the middle 90% than this many times their range.
-# For normal data that is 18 standard deviations.
-WILD_RANGES = 5
-# Wild values are put just past the ordinary ones, but at least this many standard deviations out.
-WILD_SCORE = 5
-# The few other values of a nearly constant column get at most this score; standardising gives up to √n.
-RARE_SCORE = 10
-_TINY_SHARE = 0.03  # Of the median. Zeros that fill gaps lie below it, and so do percentages as fractions.
-_BATCHING = 5  # New rows may share a value this many times as often as the pool's do, as within one year.
-_FEWEST_TO_JUDGE = 10
-_LARGEST = 1e150  # Its square is still finite.
-
-_TRUTH = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
 
 
 @dataclass(frozen=True)
@@ -116,9 +89,7 @@ class Range:
     @classmethod
     def of(cls, sample: Array, *, fenced: bool) -> "Range":
         values = np.sort(np.clip(sample[~np.isnan(sample)], -1e306, 1e306))
-        if not len(values):
-            return cls()
-        centre = values[len(values) // 2]
+        centre = values[len(values) // 2] if len(values) else 0.0
         gaps = np.sort(np.abs(values[values != centre] - centre))
         step = gaps[len(gaps) // 2] if len(gaps) else 1.0
         if not fenced or len(values) < _FEWEST_TO_JUDGE:
@@ -131,7 +102,7 @@ class Range:
         elif len(gaps) > 2:  # Mostly one value, such as zero: the others are judged among themselves.
             reach = WILD_RANGES * max(gaps[-1 - max(len(gaps) // 10, 1)], high - low)
         else:
-            return cls(centre, step, is_nearly_constant=is_nearly_constant)
+            reach = np.inf
         below, above = ((edge - centre) / step for edge in (low - reach, high + reach))
         return cls(centre, step, max(below, -_LARGEST), min(above, _LARGEST), is_nearly_constant)
 
@@ -142,21 +113,22 @@ class Range:
 
 @dataclass(frozen=True, eq=False)
 class Quantity(Treatment):
-    """One value a row. Missing cells get the mean."""
+    """One value a row. Missing cells get the mean. It is drafted from a sample, then fitted to every row."""
 
     scale: bool = True
     spelling: Spelling = field(default_factory=Spelling)
     keep_constant: bool = False
     must_be_complete: bool = False
     range: Range = Range()
-    moments: Moments | None = None
-
-    needs_tally = True
-    kind: ClassVar[str]
+    moments: Moments = Moments()
 
     @abstractmethod
     def values(self, column: Column) -> Array:
         """Return a new float64 array, with NaN where a cell has no value."""
+
+    @abstractmethod
+    def _how(self) -> str:
+        """Return how the values are read and scaled, for a report."""
 
     def drafted(self, sample: Column) -> Self:
         return replace(self, range=Range.of(self.values(sample), fenced=self.scale))
@@ -164,30 +136,32 @@ class Quantity(Treatment):
     def placed(self, table: ColumnTable) -> Self:
         return replace(self, spelling=table.spellings[self.name].or_as_in(self.spelling))
 
-    def tally(self, column: Column) -> tuple[Moments, Array | None]:
+    def tally(self, column: Column, first_row: int) -> tuple[Moments, int, list[str]]:
+        """Return a block's moments, how many of its cells cannot be read, and the first of those."""
         steps = self.range.steps(self.values(column))
-        missing = np.isnan(steps)
-        ordinary = steps[(steps >= self.range.below) & (steps <= self.range.above)]
-        absent = int(missing.sum())
-        moments = Moments.of(ordinary, len(steps) - len(ordinary) - absent, absent)
-        return moments, missing & ~cells.is_missing(column) if absent else None
+        usual = steps[(steps >= self.range.below) & (steps <= self.range.above)]
+        missing = int(np.isnan(steps).sum())
+        unread = np.flatnonzero(np.isnan(steps) & ~cells.is_missing(column)).tolist() if missing else []
+        shown = [f"{cells.spell_cell(column[i])[:40]!r} at row {first_row + i}" for i in unread[:SHOWN_CELLS]]
+        sums = len(usual), exact_sum(usual), exact_sum(usual**2), len(steps) - len(usual) - missing, missing
+        return Moments(*sums, usual.min(initial=np.inf), usual.max(initial=-np.inf)), len(unread), shown
 
-    def oddities(self, column: Column) -> dict[str, Array]:
-        values, missing = self.values(column), cells.is_missing(column)
-        return {UNREAD: np.isnan(values) & ~missing, BLANK: missing} | self._odd_values(column, values)
-
-    def _odd_values(self, column: Column, values: Array) -> dict[str, Array]:
-        return {}
-
-    def fitted(self, total: Moments) -> Self | ColumnReport:
+    def fitted(self, total: Moments) -> Self | str:
+        """Return the finished treatment, or why the column is left out after all."""
         if not total.count:
-            return left_out(self.name, f"holds no {self.kind}")
+            return f"holds no {self.kind}"
         if total.low == total.high and not self.keep_constant:
-            return left_out(self.name, "constant")
+            return "constant"
         return replace(self, moments=total)
 
+    def oddities(self, column: Column) -> Oddities:
+        values, missing = self.values(column), cells.is_missing(column)
+        return {"unread": np.isnan(values) & ~missing, "blank": missing, **self._odd_values(column, values)}
+
+    def _odd_values(self, column: Column, values: Array) -> Oddities:
+        return {}
+
     def features(self, column: Column, first_row: int) -> Matrix:
-        assert self.moments is not None
         values = self.values(column)
         missing = np.isnan(values)
         if self.must_be_complete and missing.any():
@@ -196,48 +170,46 @@ class Quantity(Treatment):
                 "(counting from 0). A precomputed kernel needs every entry: fill it in."
             )
         if self.scale:
-            values = self._scores(self.range.steps(values), self.moments)
+            values = self._scores(self.range.steps(values))
         values[missing] = 0 if self.scale else self.range.centre + self.range.step * self.moments.mean
         return values[:, None]
 
-    def _deviation(self, moments: Moments) -> float:
-        furthest = max(moments.high - moments.mean, moments.mean - moments.low)
-        return max(moments.deviation, self.range.is_nearly_constant * furthest / RARE_SCORE) or 1.0
+    @cached_property
+    def _deviation(self) -> float:
+        furthest = max(self.moments.high - self.moments.mean, self.moments.mean - self.moments.low)
+        return max(self.moments.deviation, self.range.is_nearly_constant * furthest / RARE_SCORE) or 1.0
 
-    def _scores(self, steps: Array, moments: Moments) -> Array:
-        mean, deviation = moments.mean, self._deviation(moments)
-        scores = (np.clip(steps, self.range.below, self.range.above) - mean) / deviation
-        for side, fence, edge in ((-1, self.range.below, moments.low), (1, self.range.above, moments.high)):
-            if (wild := side * steps > side * fence).any():
-                # Less than one more deviation holds them all, still in their order.
-                beyond = 1 - 1 / (1 + np.log1p(side * (steps[wild] - fence)))
-                scores[wild] = side * (max(WILD_SCORE, side * (edge - mean) / deviation) + beyond)
+    def _sides(self) -> Iterator[tuple[int, float, float]]:
+        """Yield each side's sign, its fence, and the size of the score at which its wild values start."""
+        moments = self.moments
+        for side, fence, end in (-1, self.range.below, moments.low), (1, self.range.above, moments.high):
+            yield side, fence, max(WILD_SCORE, side * (end - moments.mean) / self._deviation)
+
+    def _scores(self, steps: Array) -> Array:
+        scores = (np.clip(steps, self.range.below, self.range.above) - self.moments.mean) / self._deviation
+        for side, fence, start in self._sides():
+            wild = side * steps > side * fence
+            # Less than one more deviation holds them all, still in their order.
+            scores[wild] = side * (start + (1 - 1 / (1 + np.log1p(side * (steps[wild] - fence)))))
         return np.asarray(scores)
 
     def pulled_in(self, scores: Array) -> Array:
         """Return by about how many deviations each value lay beyond its score: the inverse of `_scores`."""
-        assert self.moments is not None
-        moments, deviation = self.moments, self._deviation(self.moments)
         lost = np.zeros(len(scores))
-        for side, edge in ((-1, moments.low), (1, moments.high)) if self.scale else ():
-            beyond = side * scores - max(WILD_SCORE, side * (edge - moments.mean) / deviation)
+        for side, _, start in self._sides() if self.scale else ():
+            beyond = side * scores - start
             # A new value inside the fence keeps its own score, which may be higher than any wild one's.
-            lost += (beyond < 1) * np.expm1(1 / (1 - beyond.clip(0, 0.9)) - 1) / deviation
+            lost += (beyond < 1) * np.expm1(1 / (1 - beyond.clip(0, 0.9)) - 1) / self._deviation
         return lost
 
-    def report(self) -> ColumnReport:
-        assert self.moments is not None
-        details = [self._how()]
-        if self.scale and self._deviation(self.moments) > self.moments.deviation:
-            details.append("nearly constant, so scaled down")
-        if self.moments.wild:
-            details.append(f"{self.moments.wild:,} far out, pulled in")
-        if self.moments.missing:
-            details.append(f"{self.moments.missing:,} missing, given the mean")
-        return ColumnReport(self.name, self.kind, "; ".join(details))
-
-    def _how(self) -> str:
-        return "standardised" if self.scale else "as it is"
+    def detail(self) -> str:
+        remarks = {
+            self._how(): True,
+            "nearly constant, so scaled down": self.scale and self._deviation > self.moments.deviation,
+            f"{self.moments.wild:,} far out, pulled in": self.moments.wild,
+            f"{self.moments.missing:,} missing, given the mean": self.moments.missing,
+        }
+        return "; ".join(remark for remark, holds in remarks.items() if holds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,32 +221,31 @@ class Number(Quantity):
     def values(self, column: Column) -> Array:
         return cells.as_numbers(column, self.spelling.sure_decimal(self.name), self.unit)
 
-    def _odd_values(self, column: Column, values: Array) -> dict[str, Array]:
+    def _odd_values(self, column: Column, values: Array) -> Oddities:
         # 12.5% is read as 0.125, which is wrong if the pool held 12.5.
         percent = np.isfinite(values) & cells.is_text(column)
         percent &= cells.flags(pc.match_substring(column, "%")) if percent.any() else False
         is_respelt = 2 * self._is_outside(100 * values[percent]).sum() < percent.sum()
-        is_tiny = np.abs(values) < _TINY_SHARE * abs(self.range.centre)
         steps = self.range.steps(values)
         return {
-            PERCENT: percent & is_respelt,
-            OUTSIDE: self._is_outside(values),
-            FAR: (steps < self.range.below) | (steps > self.range.above),
-            TINY: is_tiny,
-        } | ({SAME: is_commonest(values)} if SAME in (self.profile or {}) else {})
+            "percent": percent & is_respelt,
+            "outside": self._is_outside(values),
+            "far": (steps < self.range.below) | (steps > self.range.above),
+            "tiny": np.abs(values) < _TINY_SHARE * abs(self.range.centre),
+            "same": is_commonest(values) & ("same" in (self.profile or {})),
+        }
 
-    def profiled(self, sample: Column) -> dict[str, float]:
+    def profiled(self, sample: Column) -> dict[Sort, float]:
         same = float(is_commonest(self.values(sample)).mean())
-        return super().profiled(sample) | {SAME: min(_BATCHING * same, 1)}
+        return super().profiled(sample) | {"same": min(_BATCHING * same, 1)}
 
     def _is_outside(self, values: Array) -> Array:
-        assert self.moments is not None
         steps = self.range.steps(values)
         return np.asarray((steps < self.moments.low) | (steps > self.moments.high))
 
     def _how(self) -> str:
-        extras = [f"in {self.unit}"] * bool(self.unit) + ["decimal commas"] * (self.spelling.decimal == ",")
-        return "; ".join([super()._how(), *extras])
+        extras = f"; in {self.unit}" * bool(self.unit) + "; decimal commas" * (self.spelling.decimal == ",")
+        return ("standardised" if self.scale else "as it is") + extras
 
 
 class Date(Quantity):
@@ -300,10 +271,6 @@ class Boolean(Quantity):
         return "0 or 1"
 
 
-def _lengths(lists: Column) -> Array:
-    return np.asarray(pc.list_value_length(lists).fill_null(0))
-
-
 @dataclass(frozen=True, eq=False)
 class Vector(Treatment):
     """Missing vectors and entries get the mean. Dimensions are never rescaled one by one."""
@@ -312,69 +279,64 @@ class Vector(Treatment):
     variance: float = 0.0
     factor: float = 1.0
 
+    kind = "vector"
+
     @classmethod
-    def of(cls, name: str, sample: Column) -> "Vector | ColumnReport":
-        _refuse_abridged(name, sample)
-        lists = cells.as_lists(sample)
-        lengths = _lengths(lists)
+    def of(cls, name: str, sample: Column) -> Self | str:
+        lists, lengths = _lists(name, sample)
         if not lengths.any():
-            return left_out(name, "empty")
+            return "empty"
         width = int(np.bincount(lengths[lengths > 0]).argmax())
-        values = _matrix(lists.filter(pa.array(lengths == width)), width)
+        values = _matrix(lists.filter(lengths == width), width)
         known = np.isfinite(values)
         sums = np.sum(values, axis=0, where=known, dtype=np.float64)
         mean = (sums / np.maximum(known.sum(axis=0), 1)).astype(values.dtype)
         squares = np.sum((values - mean) ** 2, where=known, dtype=np.float64)
         return cls(name, mean, float(squares / len(values)))
 
-    def beside_others(self) -> "Vector":
+    def beside_others(self) -> Self:
         """Shrink the vectors, all by one factor, if they would swamp the other columns."""
         return replace(self, factor=self.variance**-0.5) if self.variance > _MOST_VARIANCE else self
 
     def features(self, column: Column, first_row: int) -> Matrix:
-        lists, width = cells.as_lists(column), len(self.mean)
-        lengths = _lengths(lists)
-        wrong = (lengths != width) & (lengths > 0)
-        if not cells.is_list(column):
-            wrong |= cells.is_blank(lists) & ~cells.is_missing(column)
-        if wrong.any():
-            row = int(wrong.argmax())
-            _refuse_abridged(self.name, column[row : row + 1])
+        (lists, lengths), width = _lists(self.name, column), len(self.mean)
+        is_unread = cells.is_blank(lists) & ~cells.is_missing(column)
+        is_wrong = is_unread | ~np.isin(lengths, (0, width))
+        values = np.tile(self.mean, (len(column), 1))
+        if not is_wrong.any():
+            values[lengths > 0] = _matrix(lists, width)
+            is_wrong = np.isinf(values).any(axis=1)
+        if is_wrong[row := int(is_wrong.argmax())]:
             raise InputError(
-                f"Column {self.name!r} holds vectors of {width} numbers, but has {lengths[row]} at row "
-                f"{first_row + row} (counting from 0). Make them all one length, or empty that cell."
+                f"Column {self.name!r} holds vectors of {width} numbers, but has "
+                f"{'infinity' if lengths[row] == width else lengths[row]} at row {first_row + row} "
+                "(counting from 0). Correct that cell, or empty it."
             )
-        values = _matrix(lists, width).astype(self.mean.dtype, copy=False)
-        if len(values) < len(lists):
-            present, values = values, np.tile(self.mean, (len(lists), 1))
-            values[lengths > 0] = present
-        if np.isnan(values).any():
-            values = np.where(np.isnan(values), self.mean, values)
-        if (endless := np.isinf(values).any(axis=1)).any():
-            raise InputError(
-                f"Column {self.name!r} has infinity at row {first_row + endless.argmax()} (counting from 0). "
-                "Replace it, or empty the cell."
-            )
+        np.copyto(values, self.mean, where=np.isnan(values))
         return values * self.factor
 
-    def oddities(self, column: Column) -> dict[str, Array]:
-        return {BLANK: _lengths(column) == 0 if cells.is_list(column) else cells.is_missing(column)}
+    def oddities(self, column: Column) -> Oddities:
+        is_empty = cells.is_list(column) and _lists(self.name, column)[1] == 0
+        return {"blank": cells.is_missing(column) | is_empty}
 
     def feature_names(self) -> list[str]:
         return [f"{self.name}[{place}]" for place in range(len(self.mean))]
 
-    def report(self) -> ColumnReport:
+    def detail(self) -> str:
         how = "as they are" if self.factor == 1 else f"all times {self.factor:.3g}, to count as one column"
-        return ColumnReport(self.name, "vector", f"{len(self.mean):,} numbers, {how}")
+        return f"{len(self.mean):,} numbers, {how}"
 
 
-def _refuse_abridged(name: str, column: Column) -> None:
-    for text in filter(is_abridged, cells.filled(column)[:100].to_pylist() if cells.is_text(column) else ()):
+def _lists(name: str, column: Column) -> tuple[Column, Array]:
+    """Return the cells as lists of numbers, and their lengths."""
+    lists = cells.as_lists(column)
+    for text in filter(is_abridged, cells.strings(column.filter(lists.is_null()))):
         raise InputError(
             f"Column {name!r} holds vectors that were cut short when they were printed, such as "
             f"{' '.join(text.split())[:70]!r}, so most of their numbers are gone. Save them again as "
             "Parquet or .npy, or turn each into a list with .tolist() first; or --ignore the column."
         )
+    return lists, np.asarray(pc.list_value_length(lists).fill_null(0))
 
 
 def _matrix(lists: Column, width: int) -> Array:

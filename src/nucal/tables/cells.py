@@ -264,22 +264,15 @@ def as_numbers(column: Column, decimal: str, unit: str = "") -> Array:
     return values
 
 
-def iso_dates(column: Column) -> Array | None:
-    """Return seconds since 1970 if the column holds nothing but timestamps or ISO dates, and blanks."""
-    if is_text(column):
-        column = _cast(column, pa.timestamp("us"))
-    if column is None or not pa.types.is_timestamp(column.type):
-        return None
-    if column.type.unit == "ns":
-        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
-    ticks = column.cast(pa.int64()).to_numpy(zero_copy_only=False)
-    return np.asarray(ticks / _TICKS_A_SECOND[column.type.unit])
-
-
 def as_dates(column: Column, order: str) -> Array:
-    """Return seconds, with NaN where a cell is no date, time of day or duration."""
-    seconds = iso_dates(column)
-    return each_distinct(column, lambda t: read_date(t, order), np.float64) if seconds is None else seconds
+    """Return seconds (since 1970, for dates), with NaN where a cell is no date, time of day or duration."""
+    stamps = _cast(column, pa.timestamp("us")) if is_text(column) else column
+    if stamps is None or not pa.types.is_timestamp(stamps.type):
+        return each_distinct(column, lambda text: read_date(text, order), np.float64)
+    if stamps.type.unit == "ns":
+        stamps = stamps.cast(pa.timestamp("us", stamps.type.tz), safe=False)
+    ticks = stamps.cast(pa.int64()).to_numpy(zero_copy_only=False)
+    return np.asarray(ticks / _TICKS_A_SECOND[stamps.type.unit])
 
 
 def as_lists(column: Column) -> Column:

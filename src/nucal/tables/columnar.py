@@ -112,10 +112,8 @@ def _spellings(evidence: dict[str, _Evidence], table: Table) -> Iterator[tuple[s
         number_doubt = found.number_doubts[0] if found.number_doubts and len(marks) != 1 else None
         date_doubt = found.date_doubts[0] if found.date_doubts and len(orders) != 1 else None
         decimal, order = (marks or ["."])[0], (orders or DATE_ORDERS)[0]
-        yield (
-            name,
-            Spelling(decimal, order, number_doubt, date_doubt, len(orders) == 1 and bool(found.orders)),
-        )
+        has_order = len(orders) == 1 and bool(found.orders)
+        yield name, Spelling(decimal, order, number_doubt, date_doubt, has_order)
 
 
 def _seen(counts: Iterable[Counter[str]], readings: Iterable[str]) -> list[str]:
@@ -143,9 +141,7 @@ class ColumnTable(Table):
         if not len(self):
             raise limits.empty(self.name)
         if not self.columns:
-            raise InputError(
-                f"{self.name} has {len(self):,} rows but 0 columns. Give it at least one column."
-            )
+            raise InputError(f"{self.name} has 0 columns. Give it at least one column.")
         limits.check_columns(self.name, len(self.columns))
 
     def __len__(self) -> int:
@@ -170,7 +166,8 @@ class ColumnTable(Table):
 
     def pieces(self, rows: Rows, names: Sequence[str]) -> tuple[list[Block], Indices]:
         """Return `rows` in blocks that keep their own types, and the order that turns those into `rows`."""
-        return self.blocks_of(names).pick(np.asarray(rows, np.intp), partial(_take, names))
+        wanted = np.asarray(rows, np.intp)
+        return self.blocks_of(names).pick(wanted, lambda block, own: only_columns(block, names).take(own))
 
     def take(self, rows: Rows, names: Sequence[str]) -> dict[str, Column]:
         pieces, order = self.pieces(rows, names)
@@ -190,9 +187,8 @@ class ColumnTable(Table):
 
     @property
     def image_paths(self) -> str | None:
-        return (
-            self.images.name if self.images and self._of(self.images.name, [0]).type != cells.BYTES else None
-        )
+        name = self.images.name if self.images else None
+        return name if name and self._of(name, [0]).type != cells.BYTES else None
 
     @cached_property
     def whites(self) -> dict[str, float]:
@@ -242,9 +238,10 @@ class ColumnTable(Table):
         return bool(np.isnan(values).mean() > 0.5 or abs(np.nansum(steps)) > 0.9 * len(steps))
 
     def _of(self, name: str, rows: Rows | None = None) -> Column:
-        if rows is None:
-            return cells.joined(list(self.map(_only_column, [name])))
-        return self.take(rows, [name])[name]
+        if rows is not None:
+            return self.take(rows, [name])[name]
+        # Copies, which let go of the rest of each block.
+        return cells.joined(list(self.map(lambda block, _: pa.concat_arrays(block[0].chunks), [name])))
 
 
 def on_columns(work: Callable[[Block, int], T], names: Sequence[str], block: Block, first_row: int) -> T:
@@ -256,14 +253,6 @@ def only_columns(block: Block, names: Sequence[str]) -> Block:
     if present.issuperset(names):
         return block.select(names)
     return pa.table({n: block.column(n) if n in present else pa.nulls(len(block), cells.TEXT) for n in names})
-
-
-def _take(names: Sequence[str], block: Block, rows: Indices) -> Block:
-    return only_columns(block, names).take(rows)
-
-
-def _only_column(block: Block, _first_row: int) -> Column:
-    return pa.concat_arrays(block.column(0).chunks)  # A copy, which lets go of the rest of the block.
 
 
 def _by_column(works: Works, block: Block, first_row: int) -> list[Any]:

@@ -1,6 +1,5 @@
 """What every source of rows offers once it is read, and what a user can say about the reading."""
 
-import codecs
 import copy
 import io
 import unicodedata
@@ -52,7 +51,6 @@ class ReadOptions:
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
-                codecs.getincrementaldecoder(self.encoding)
             except (LookupError, UnicodeError):
                 known = ["utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "shift_jis", "gb18030"]
                 raise unknown_name("encoding", self.encoding, known) from None
@@ -163,10 +161,10 @@ def distinct_names(names: Iterable[Any]) -> list[str]:
 
 def cells_of(table: Table) -> Framer | None:
     """Return what sets columns beside a table's own. An array has none, so no result holds on to it."""
-    return partial(beside_cells, table) if table.columns else None
+    return partial(_beside_cells, table) if table.columns else None
 
 
-def beside_cells(table: Table, rows: Indices, columns: dict[str, Any]) -> Any:
+def _beside_cells(table: Table, rows: Indices, columns: dict[str, Any]) -> Any:
     """Return `columns`, then the table's own cells of `rows`, under its index or else the rows' positions."""
     import pandas as pd
 

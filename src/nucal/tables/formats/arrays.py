@@ -66,10 +66,9 @@ class NpyPool(Pool):
         """A short read leaves rubbish, so the caller checks afterwards that the file is unchanged."""
         count, width = self.shape
         runs = np.empty((1, (stop - start) * width) if self._by_row else (width, stop - start), self._dtype)
+        first = start * width if self._by_row else start
         for place, run in enumerate(runs):
-            file.seek(
-                self._offset + runs.itemsize * (start * width if self._by_row else place * count + start)
-            )
+            file.seek(self._offset + runs.itemsize * (first + place * count))
             file.readinto(run.view(np.uint8))  # type: ignore[attr-defined]
         return runs.reshape(-1, width) if self._by_row else runs.T
 

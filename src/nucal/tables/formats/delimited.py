@@ -207,15 +207,13 @@ class QuoteSurvey:
             ]
         # Stray quotes would hardly pair off so many times.
         is_written = len(self.suspects) > 2 and not self.strays
-        if not self._forms and (is_written or any(self._needs_quotes(c) for row in self.body for c in row)):
+        one_liners = (cell for row in self.body for cell in row if "\n" not in cell and "\r" not in cell)
+        if not self._forms and (is_written or any(self.dialect.separator in cell for cell in one_liners)):
             return self.dialect, []
         return self.dialect, [
             f"The quotes that open on {where} were read as one cell, but what they enclose could be "
             "rows of its own. If they are part of the text, use --no-quotes."
         ]
-
-    def _needs_quotes(self, cell: str) -> bool:
-        return self.dialect.separator in cell and "\n" not in cell and "\r" not in cell
 
 
 def _form(cell: str) -> str:
@@ -266,11 +264,8 @@ def _cut(
     layout = grid.find_layout(source.name, rows, options, source.suffix in (".txt", ".text", ".md"))
     body, first = rows[layout.first_data_row :], start + len(text[: offsets[layout.first_data_row]].encode())
     survey = QuoteSurvey(source, dialect, _fitted_width(layout, body), body)
-    return (
-        layout,
-        [_Part(source, dialect, survey.width, *cut) for cut in spans(source, first, survey)],
-        survey,
-    )
+    parts = [_Part(source, dialect, survey.width, *cut) for cut in spans(source, first, survey)]
+    return layout, parts, survey
 
 
 def _head(source: Source, start: int, wanted_lines: int) -> str:
@@ -302,9 +297,7 @@ def _fitted_width(layout: grid.Layout, body: list[list[str]]) -> int:
         rows = [row for row in body if len(row) == usual]
         if any(row[-1].strip() for row in rows) and len({row[0] for row in rows}) == len(rows):
             header.insert(0, "")
-            layout.notes += [
-                "Each row has one cell more than the header, so its first was read as a row name."
-            ]
+            layout.notes += ["The header is one cell short, so each row's first cell was read as a row name."]
     return len(header)
 
 

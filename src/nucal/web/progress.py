@@ -20,7 +20,7 @@ from nucal.labels.slips import doubtful_classes
 from nucal.validation import check_name
 from nucal.web.form import as_text
 from nucal.web.session import Session
-from nucal.web.worker import Worker, explained
+from nucal.web.worker import Worker, attempt
 from nucal.wording import overheard
 
 if TYPE_CHECKING:
@@ -61,9 +61,8 @@ class Progress:
         for key in sorted(keys, key=lambda key: self._made[key][0]):
             lane = key[0] if key[0] in _QUICK else ""
             with self._store.lock:
-                if self._last(key, since)["isFresh"] or (
-                    lane in self._lanes and self._lanes[lane].is_alive()
-                ):
+                is_busy = lane in self._lanes and self._lanes[lane].is_alive()
+                if is_busy or self._last(key, since)["isFresh"]:
                     continue
                 self._lanes[lane] = threading.Thread(target=self._make, args=key, daemon=True)
                 self._lanes[lane].start()
@@ -94,23 +93,21 @@ class Progress:
         with store.lock:
             campaign = session.campaign() if session.picking.accuracy else store.campaign()
             changes, fitted = store.changes, self._worker.suggestions
-        figures = Figures(session, campaign, of, fitted.models.get(of) if fitted.changes == changes else None)
-        with overheard() as heard:
-            try:
-                found = figures.estimate(by) if name == "estimate" else getattr(figures, name)()
-                caveats = list(dict.fromkeys([*found.get("caveats", ()), *heard]))
-                self._made[name, of, by] = changes, found | {"caveats": caveats}, None
-            except Exception as error:
-                self._made[name, of, by] = changes, None, explained(error)
+        model = fitted.models.get(of) if fitted.changes == changes else None
+        found, error, heard = attempt(getattr(Figures(session, campaign, of, by, model), name))
+        if found:
+            found["caveats"] = list(dict.fromkeys([*found.get("caveats", ()), *heard]))
+        self._made[name, of, by] = changes, found, error or None
 
 
 @dataclass(frozen=True)
 class Figures:
-    """The panels for one state of the labels, and for the property or tag `of`."""
+    """The panels for one state of the labels."""
 
     session: Session
     whole: Campaign
-    of: str
+    of: str  # The property or tag.
+    by: str  # The column that the estimate is split by.
     fitted: "Fit | None"  # The model of the suggestions, if it has learnt just these labels.
 
     def counts(self) -> Panel:
@@ -127,18 +124,12 @@ class Figures:
         if (find := self.session.picking.find) is None:
             raise InputError("This page was started without --find.")
         found = self.whole.assess(find=find)
-        sentences, best = found.summary(), []
-        if found.found is None and len(found.rows):  # A table takes the place of the first sentence.
-            values = self.whole.labels.by_column()[self.of].values
-            best = sorted(values, key=values.__getitem__, reverse=find == "highest")[:_BEST_ROWS]
-            del sentences[0]
-        return {
-            "canStop": bool(found.can_stop),
-            "found": found.found,
-            "curve": found.curve.tolist(),
-            "sentences": sentences,
-            "best": self.session.shown(best),
-        }
+        panel = {"canStop": bool(found.can_stop), "found": found.found, "curve": found.curve.tolist()}
+        if found.found is not None or not len(found.rows):
+            return panel | {"sentences": found.summary()}
+        values = self.whole.labels.by_column()[self.of].values  # Their best replace the first sentence.
+        best = sorted(values, key=values.__getitem__, reverse=find == "highest")[:_BEST_ROWS]
+        return panel | {"sentences": found.summary()[1:], "best": self.session.shown(best)}
 
     def accuracy(self) -> Panel:
         found = self.whole.assess(accuracy=self.session.picking.accuracy or 1)
@@ -156,7 +147,7 @@ class Figures:
         from nucal.prediction.learned import guess_lines, score_lines
 
         setup = setup_of(self.whole)
-        labels, model, curve = setup.scored(self._campaign().labels), self._model(), []
+        labels, model, curve = setup.scored(self._labels()), self._model(), []
         trained = [row for row in labels.asked if row in labels.values and not labels.asked[row].is_holdout]
         for count in (len(trained) // part for part in (8, 4, 2) if model.holdout):
             with suppress(InputError), overheard():  # Too few labels or classes then.
@@ -164,10 +155,9 @@ class Figures:
         # The holdout's score is drawn large, so the model's own estimate takes the place of its sentence.
         sentences = score_lines(model)
         sentences[: bool(model.holdout)] = score_lines(replace(model, holdout=None))[: bool(model.holdout)]
+        curve.append((len(trained), model.holdout))
         return {
-            "curve": [
-                asdict(score) | {"labels": n} for n, score in [*curve, (len(trained), model.holdout)] if score
-            ],
+            "curve": [asdict(score) | {"labels": count} for count, score in curve if score],
             "sentences": sentences,
             "skipped": len(self.session.store.passed_over.intersection(labels.holdout.tolist())),
             "caveats": guess_lines(model),
@@ -181,7 +171,7 @@ class Figures:
     def map(self) -> Panel:
         from nucal.report.pool import flatten
 
-        setup, labels = setup_of(self.whole), self._labels
+        setup, labels = setup_of(self.whole), self._labels(fewest=0)
         encoded, marked = setup.encoded, labels.known[:: len(labels.known) // _MOST_MARKED + 1]
         flat = flatten(bind(encoded.kernel, encoded.pool), marked, setup.seed, encoded.is_text)
         guesses = [None] * len(flat.rows)
@@ -197,21 +187,17 @@ class Figures:
             "caption": flat.caption,
         }
 
-    def estimate(self, by: str) -> Panel:
-        whole = cast("Estimate", self._campaign().estimate(by=by or None))
+    def estimate(self) -> Panel:
+        whole = cast("Estimate", self._campaign().estimate(by=self.by or None))
         if self.session.picking.find is not None and whole.interval is None:
-            raise InputError(
-                "The rows that a search picks are unlike the rest. Label some random rows first."
-            )
+            raise InputError("The rows that a search picks are unlike the rest. Label random ones first.")
         is_measured, rows, table = whole.task == "regression", [], whole.columns()
         for place, value in enumerate(table["mean" if is_measured else "share"]):
-            group = (str(table["group"][place]) or "blank") if by else ""
-            title = " · ".join(
-                filter(None, [group, "" if is_measured else self._name(table["class"][place])])
-            )
+            names = [str(table["group"][place]) or "blank"] if self.by else []
+            names += [] if is_measured else [self._name(table["class"][place])]
             ends = np.array([table["low"][place], table["high"][place]], float)
             interval = ends.tolist() if np.isfinite(ends).all() else None
-            rows.append({"name": title, "value": value, "interval": interval})
+            rows.append({"name": " · ".join(names), "value": value, "interval": interval})
         remarks = (line for line in whole.summary() if not (line.startswith(" ") or line.endswith(":")))
         return {
             "rows": rows[:_MOST_ESTIMATES],
@@ -223,22 +209,19 @@ class Figures:
             "caveats": [line.replace(" (--holdout N)", "") for line in remarks],
         }
 
-    @property
-    def _labels(self) -> Labels:
-        if (labels := self.whole.labels.split().get(self.of)) is None:
+    def _labels(self, fewest: int = FEWEST_LABELS) -> Labels:
+        if (labels := self.whole.labels.split().get(self.of)) is None or len(labels.values) < fewest:
             raise InputError(f"This needs at least {FEWEST_LABELS} labels.")
         return labels
 
     def _model(self) -> "Fit":
-        return self.fitted or setup_of(self.whole).models(self._labels)[""]
+        return self.fitted or setup_of(self.whole).models(self._labels(fewest=0))[""]
 
     def _campaign(self) -> Campaign:
         """Return a campaign with single labels."""
-        if len(self._labels.values) < FEWEST_LABELS:
-            raise InputError(f"This needs at least {FEWEST_LABELS} labels.")
-        setup = setup_of(self.whole)
-        setup = setup.with_priors(setup.encoded.about(self._labels.tag).priors)
-        return campaign_of(setup, Record(labels=self._labels, task=self._labels.task))
+        setup, labels = setup_of(self.whole), self._labels()
+        setup = setup.with_priors(setup.encoded.about(labels.tag).priors)
+        return campaign_of(setup, Record(labels=labels, task=labels.task))
 
     def _name(self, value: Any) -> str:
         return as_text(value) if not self.whole.labels.has_tags else self.of if value else f"not {self.of}"
@@ -249,6 +232,5 @@ def _binned(values: list[float]) -> list[tuple[str, int]]:
     rough = (max(values) - min(values) or abs(values[0]) or 1) / _BINS
     step = next(s for factor in (1, 2, 5, 10) if (s := factor * 10 ** math.floor(math.log10(rough))) >= rough)
     sizes = Counter(math.floor(round(value / step, 9)) for value in values)
-    return [
-        (f"{n * step:.10g} to {(n + 1) * step:.10g}", sizes[n]) for n in range(min(sizes), max(sizes) + 1)
-    ]
+    bins = range(min(sizes), max(sizes) + 1)
+    return [(f"{n * step:.10g} to {(n + 1) * step:.10g}", sizes[n]) for n in bins]

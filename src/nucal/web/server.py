@@ -9,6 +9,7 @@ import time
 import webbrowser
 from collections.abc import Callable
 from pathlib import Path
+from socket import AF_INET, AF_INET6
 from typing import Any
 
 import uvicorn
@@ -28,6 +29,7 @@ from nucal.wording import announce
 _SWITCH_SECONDS = 0.001  # A request waits this long for the interpreter, each time that the worker has it.
 _FILING_SECONDS = 0.1
 _EXPOSED = "Others on that network could read the rows and the links. Prefer an HTTPS proxy or an SSH tunnel."
+_PLAIN_HTTP: dict[str, Any] = {"lifespan": "off", "ws": "none", "proxy_headers": False}
 _STATIC = Path(__file__).with_name("static")
 # Stated here, since on Windows the registry's types are often wrong, and a browser then runs no module.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -47,10 +49,7 @@ def serve(session: Session, links: Links, *, port: int, browser: bool, on_ready:
     """Listen on `port`, or on another if that is taken, and call `on_ready` once the links are settled."""
     routes = Routes(session, links)
     routes.worker.bridge()
-    app = Site(routes)
-    config = uvicorn.Config(
-        app, log_level="error", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=2
-    )
+    config = uvicorn.Config(Site(routes), log_level="error", timeout_graceful_shutdown=2, **_PLAIN_HTTP)
     # A proxy would go on passing the links to whatever has the port.
     ports = [port or links.port] if links.public else [port or links.port, links.port, 0]
     with _listening(links.host, ports) as listener:
@@ -81,18 +80,15 @@ def _keep_file(store: Store) -> None:
 
 def _listening(host: str, ports: list[int]) -> socket.socket:
     """Listen on the first of the ports that is free."""
-    try:
-        listener = socket.create_server(
-            (host, ports[0]), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except (OSError, OverflowError, TypeError) as error:
-        if ports[1:]:
-            return _listening(host, ports[1:])
-        raise InputError(
-            f"Cannot listen on {host}: {error}. Give --host one of this machine's, and --port a free one."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each answer may wait 40 ms.
-    return listener
+    for port in ports:
+        try:
+            listener = socket.create_server((host, port), family=AF_INET6 if ":" in host else AF_INET)
+        except (OSError, OverflowError, TypeError) as error:
+            cause = f"Cannot listen on {host}: {error}."
+        else:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each answer may wait 40 ms.
+            return listener
+    raise InputError(f"{cause} Give --host one of this machine's, and --port a free one.")
 
 
 class Site:
@@ -130,7 +126,10 @@ class Site:
         if who != OWNER and route not in FOR_LABELLERS:
             return _json({"error": "Only the owner's link can do that."}, 403)
         try:
-            given = _parsed(await request.body()) if is_change else request.query_params
+            given = dict(await request.json()) if is_change else request.query_params
+        except (ValueError, TypeError):
+            return _json({"error": "The request is no JSON object. Reload the page."}, 400)
+        try:
             reply = await run_in_threadpool(routes.reply, route, who, given)
         except InputError as error:
             return _json({"error": str(error)}, 400)
@@ -143,10 +142,3 @@ def _json(content: Any, status: int = 200) -> Response:
     if "NaN" in text or "Infinity" in text:
         text = json.dumps(json.loads(text, parse_constant=lambda _: None))
     return Response(text, status, media_type="application/json")
-
-
-def _parsed(body: bytes) -> dict[str, Any]:
-    try:
-        return dict(json.loads(body))
-    except (ValueError, TypeError):
-        raise InputError("The request is no JSON object. Reload the page.") from None

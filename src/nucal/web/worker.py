@@ -4,16 +4,15 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
 from nucal.campaign.guarantee import is_shown
-from nucal.campaign.setup import Setup
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
@@ -48,12 +47,6 @@ class Suggestions:
     labels: Labels = field(default_factory=Labels)  # That the models were fitted to.
     changes: int = -1  # That the store had seen by then.
     models: Mapping[str, "Fit"] = field(default_factory=dict)  # By property or tag, or under "".
-
-    @classmethod
-    def of(cls, setup: Setup, labels: Labels, changes: int) -> Self:
-        with suppress(InputError):  # Too few labels or classes so far.
-            return cls(labels, changes, setup.models(labels))
-        return cls(labels, changes)
 
     def hints(self, encoded: Encoded, rows: Sequence[int]) -> dict[int, Hint]:
         """Return a suggestion for each of `rows`, in the shape of the form."""
@@ -107,12 +100,17 @@ def _guesses(model: "Fit", encoded: Encoded, rows: Sequence[int]) -> list[Hint]:
     ]
 
 
-def explained(error: Exception) -> str:
-    """Return what to tell the page of an error that is being handled."""
-    if isinstance(error, InputError):
-        return str(error)
-    traceback.print_exc()
-    return f"This is a fault in nucal, which the terminal shows in full: {error!r}"
+def attempt(job: Callable[[], Any]) -> tuple[Any, str, list[str]]:
+    """Return a job's result, or else what to tell the page of its failure, and its warnings."""
+    with overheard() as heard:
+        try:
+            return job(), "", heard
+        except InputError as error:
+            return None, str(error), heard
+        except Exception as error:
+            if threading.main_thread().is_alive():  # Else the interpreter is being taken down around the job.
+                traceback.print_exc()
+            return None, f"This is a fault in nucal, which the terminal shows in full: {error!r}", heard
 
 
 class Worker(threading.Thread):
@@ -127,8 +125,8 @@ class Worker(threading.Thread):
         self.warnings: dict[str, list[str]] = {}  # From the last job of each kind.
         self.labels_needed: int | None = None  # In all, for the accuracy that is wanted.
         self.guaranteed_at = self._judged_at = -1  # The store's changes, when that was shown or last tested.
-        # How long the last few jobs took, or are guessed to.
-        self._seconds = {"pick": deque([3.0], 2), "fit": deque([0.0 if self._picking.find else 3.0], 2)}
+        # How long the last jobs of each kind took, or are guessed to.
+        self._seconds = {job: deque([3.0], 2) for job in ["_pick", *["_fit"] * (self._picking.find is None)]}
         self._beats: deque[tuple[float, int]] = deque(maxlen=10)  # Times, with the answers until then.
         self._is_model_wanted = self._picking.find is None  # A search suggests nothing.
         self._is_stopped = False
@@ -180,15 +178,13 @@ class Worker(threading.Thread):
                 time.sleep(_RETRY_SECONDS)
 
     def do(self, job: Callable[[], None]) -> None:
-        with overheard() as heard:
-            try:
-                job()
-                trouble = ""
-            except Exception as error:  # Once stopped, the interpreter is taken down around this thread.
-                trouble = "" if self._is_stopped else explained(error)
-        if (trouble, heard) != (self.trouble, self.warnings.get(job.__name__, [])):
+        start, name = time.monotonic(), job.__name__
+        _, trouble, heard = attempt(job)
+        if name in self._seconds:
+            self._seconds[name].append(time.monotonic() - start)
+        if (trouble, heard) != (self.trouble, self.warnings.get(name, [])):
             with self._store.changing():
-                self.trouble, self.warnings[job.__name__] = trouble, heard
+                self.trouble, self.warnings[name] = trouble, heard
 
     def next_job(self) -> Callable[[], None] | None:
         session, store, lineup = self._session, self._store, self._session.lineup
@@ -216,32 +212,32 @@ class Worker(threading.Thread):
         self._hand_over(rows, len(rows))
 
     def _pick(self) -> None:
-        wanted = max(self._lead(), 1 if self._picking.find else SMALLEST_ROUND)
+        picking, store = self._picking, self._store
+        wanted = max(self._lead(), 1 if picking.find else SMALLEST_ROUND)
         # The next round does not count spare rows, and so could take their groups over the cap.
-        spare = max(wanted, _FEWEST_SPARE, 0 if self._picking.find else _PLANNED - wanted)
-        spare = 0 if self._picking.group or self._picking.accuracy else spare
-        if self._picking.accuracy:
-            wanted = max(wanted, _AUDIT_ROUND, len(self._store.setup.table) // _ROWS_PER_LINE)
-        with self._timing("pick"):
-            rows = self._picking.picks(campaign := self._session.campaign(), wanted + spare)
-            self.judge()
-            if self.guaranteed_at == self._store.changes and any(asking.audit for asking in rows.values()):
-                return  # It was shown meanwhile, and a new audit would give that up.
-            self._hand_over(dict(list(rows.items())[: wanted + spare]), wanted)
-            if self._picking.accuracy:  # The model is still fitted to these labels.
-                found = campaign.assess(accuracy=self._picking.accuracy)
-                with self._store.changing():
-                    self.labels_needed = found.labelled + found.more_checks
+        spare = 0 if picking.group else max(wanted, _FEWEST_SPARE, 0 if picking.find else _PLANNED - wanted)
+        if picking.accuracy:
+            wanted, spare = max(wanted, _AUDIT_ROUND, len(store.setup.table) // _ROWS_PER_LINE), 0
+        rows = picking.picks(campaign := self._session.campaign(), wanted + spare)
+        self.judge()
+        if self.guaranteed_at == store.changes and any(asking.audit for asking in rows.values()):
+            return  # It was shown meanwhile, and a new audit would give that up.
+        self._hand_over(dict(list(rows.items())[: wanted + spare]), wanted)
+        if picking.accuracy:  # The model is still fitted to these labels.
+            found = campaign.assess(accuracy=picking.accuracy)
+            with store.changing():
+                self.labels_needed = found.labelled + found.more_checks
 
     def _fit(self) -> None:
-        with self._timing("fit") if self._picking.find is None else nullcontext():
-            with self._store.lock:
-                labels, changes, lineup = self._store.labels, self._store.changes, self._session.lineup
-            suggestions = Suggestions.of(self._store.setup, labels, changes)
-            with self._store.lock:
-                rows = [*lineup.askings, *lineup.spare]
-            hints = suggestions.hints(self._store.setup.encoded, rows)
-        with self._store.changing():
+        store, lineup = self._store, self._session.lineup
+        with store.lock:
+            suggestions = Suggestions(store.labels, store.changes)
+        with suppress(InputError):  # Too few labels or classes so far.
+            suggestions = replace(suggestions, models=store.setup.models(suggestions.labels))
+        with store.lock:
+            rows = [*lineup.askings, *lineup.spare]
+        hints = suggestions.hints(store.setup.encoded, rows)
+        with store.changing():
             self.suggestions, self.hints = suggestions, hints
             self._is_model_wanted = self._picking.find is None
 
@@ -253,9 +249,3 @@ class Worker(threading.Thread):
         with self._store.changing():
             self.hints |= hints
             self._session.line_up(rows, wanted)
-
-    @contextmanager
-    def _timing(self, job: str) -> Iterator[None]:
-        start = time.monotonic()
-        yield
-        self._seconds[job].append(time.monotonic() - start)

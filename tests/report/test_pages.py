@@ -15,6 +15,7 @@ import nucal
 from nucal.features.encoded import encode
 from nucal.kernels import Gaussian, Precomputed
 from nucal.kernels.binding import bind
+from nucal.labels.labels import Labels
 from nucal.picking.report import selection_page
 from nucal.pools import ArrayPool
 from nucal.prediction.report import prediction_page
@@ -46,12 +47,17 @@ class Document(HTMLParser):
         self.texts.append(text)
 
 
+def origin_of(encoded, source="", labelled=(), other=None):
+    labels = Labels().with_round(labelled)
+    return SimpleNamespace(encoded=encoded, source=source, seed=0, labels=labels, other=other, priors=None)
+
+
 def three_pages(data, labels, kernel=None, budget=8, **options):
     encoded = quietly_encoded(data, kernel=kernel)
     selection = nucal.select(encoded, budget, strategy="mmd")
     rows = selection.indices
-    yield selection_page(encoded, selection, **options)
-    origin = SimpleNamespace(encoded=encoded, source=options.get("source", ""), seed=0)
+    origin = origin_of(encoded, **options)
+    yield selection_page(selection, origin)
     yield nucal.assess(encoded, rows, labels=labels)._page(origin)
     yield prediction_page(encoded, nucal.predict(encoded, rows, labels), **options)
 
@@ -87,15 +93,11 @@ def test_any_pool_gets_its_pages_and_long_lists_are_cut(data, kernel, monkeypatc
 
 def test_a_later_round_a_pool_of_one_and_no_picks():
     encoded = encode(X)
-    html = selection_page(
-        encoded,
-        replace(nucal.select(X, 3, labelled=[0, 1]), holdout=np.array([5])),
-        labelled=[0, 1],
-        target=X + 1,
-    )
+    later = replace(nucal.select(X, 3, labelled=[0, 1]), holdout=np.array([5]))
+    html = selection_page(later, origin_of(encoded, labelled=[0, 1], other=X + 1))
     assert all(words in html for words in ["labelled before", "Holdout rows", "against the target"])
-    assert selection_page(encode(X[:1]), nucal.select(X[:1], 1)).count("<img") == 2
-    assert selection_page(encoded, nucal.select(X, 0)).count("<img") == 1
+    assert selection_page(nucal.select(X[:1], 1), origin_of(encode(X[:1]))).count("<img") == 2
+    assert selection_page(nucal.select(X, 0), origin_of(encoded)).count("<img") == 1
 
 
 def test_predictions_for_other_rows_are_not_shown_with_the_pools_cells():

@@ -29,7 +29,8 @@ from nucal.results import short_repr
 from nucal.selection.request import Selection
 from nucal.tables.table import Table
 from nucal.tables.writing import Columns, csv_lines
-from nucal.team.assignments import Plan, Team
+from nucal.team.assignments import Team
+from nucal.validation import check_share
 from nucal.wording import worded
 
 if TYPE_CHECKING:  # These bring in scikit-learn, which is slow to load.
@@ -174,22 +175,32 @@ class Campaign:
         gets a second opinion where that is worth more than a new row.
         """
         wish = Wish(budget, holdout, strategy, refine, solver, target, find, describe, cost, group, per_group)
+        team = None if labellers is None and overlap is None else Team.of(labellers, overlap)
+        if team and cost is not None:
+            raise InputError("A team's budget counts answers. Leave out --cost or --labellers.")
+        if accuracy is not None:
+            accuracy = check_share("accuracy", accuracy)
+            steering = {"find": find, "cost": cost, "group": group, "per-group": per_group, "target": target}
+            steering |= {"holdout": holdout or None, "strategy": None if strategy == "auto" else strategy}
+            if others := [flag for flag, given in steering.items() if given is not None]:
+                raise InputError(f"--accuracy chooses the rows by itself. Leave out --{others[0]}.")
+        if (adaptive or find is not None) and strategy != "auto":
+            given = "--adaptive" if adaptive else "--find"
+            raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or {given}.")
         # Costs say nothing of which rows are alike.
         setup = self._setup.without(cost) if isinstance(cost, str) else self._setup
+        wish, labels = replace(wish, target=self._read(target)), setup.usable(self.labels)
+        request = setup.request(labels, "classification" if accuracy else self._record.task)
         plan, audited, cells = None, None, dict[int, str | None]()
-        if labellers is not None or overlap is not None:
-            plan = self._plan(Team.of(labellers, overlap), wish, is_led=find is None and accuracy is None)
+        if team:
+            is_led = find is None and accuracy is None
+            plan = team.plan(setup.encoded, labels, request.free, wish.count, setup.seed, is_led=is_led)
             wish = replace(wish, budget=plan.new)
         if accuracy is not None:
             from nucal.campaign.guarantee import select_towards
 
             audited, cells = select_towards(setup, self.labels, accuracy, wish)
             adaptive = audited is None and bool(self.labels.values)
-        if (adaptive or find is not None) and strategy != "auto":
-            given = "--adaptive" if adaptive else "--find"
-            raise InputError(f"The strategy {strategy!r} never looks at labels. Drop --strategy or {given}.")
-        wish, labels = replace(wish, target=self._read(target)), setup.usable(self.labels)
-        request = setup.request(self.labels, "classification" if accuracy else self._record.task)
         # Only labels can show that a prior misleads, so they always steer a round that starts from one.
         if adaptive or find is not None or (strategy == "auto" and setup.priors and setup.encoded.can_start):
             lead, find = setup.leading(labels.with_values(plan.consensus) if plan else labels, find)
@@ -208,13 +219,6 @@ class Campaign:
             self._record = self._record.assigned(selection.assignments)
         self._origins[selection] = setup.origin(labels, wish.target)
         return selection
-
-    def _plan(self, team: Team, wish: Wish, *, is_led: bool) -> Plan:
-        if wish.cost is not None:
-            raise InputError("A team's budget counts answers. Leave out --cost or --labellers.")
-        setup = self._setup
-        labels, free = setup.usable(self.labels), setup.request(self.labels).free
-        return team.plan(setup.encoded, labels, free, wish.count, setup.seed, is_led=is_led)
 
     def tell(self, rows: Any, labels: Any, *, who: Any = None, replace: bool = False) -> None:
         """Record the label of one row, or those of several, asked for or not.
@@ -278,13 +282,13 @@ class Campaign:
         With `accuracy`, it tells whether that share of the final labels is right, at 95% confidence.
         """
         setup = self._setup
+        if find is None and recall != 0.95:
+            raise InputError("A recall is that of a search. Name the class with --find, or drop --recall.")
         if accuracy is not None:
             from nucal.campaign.guarantee import assess_guarantee
 
-            if find is not None or target is not None or recall != 0.95:
-                raise InputError(
-                    "--accuracy judges the pool's final labels. Leave out --find, --recall and --target."
-                )
+            if find is not None or target is not None:
+                raise InputError("--accuracy judges the pool's final labels. Leave out --find and --target.")
             return self._noted(assess_guarantee(setup, self.labels, accuracy), self.labels)
         if find is not None:
             from nucal.find.stopping import assess_search
@@ -294,10 +298,6 @@ class Campaign:
             lead, sought = setup.leading(labels, find)
             doubted = like_blanks(self._record.answers, self.labels)
             return self._noted(assess_search(lead, setup.population, sought, recall, doubted), lead)
-        if recall != 0.95:
-            raise InputError(
-                "A recall is that of a search. Name the class with --find, or leave --recall out."
-            )
         from nucal.assessment.assess import assess_labels
 
         labels, target = setup.scored(self.labels), self._read(target)
@@ -353,9 +353,7 @@ class Campaign:
         encoded, size = replace(setup.encoded, priors=None), len(setup.table)
         labels = setup.usable(self.labels)
         if not labels.values:
-            raise InputError(
-                "The campaign holds no labels to simulate with. Name a column that is filled in."
-            )
+            raise InputError("There are no labels to simulate with. Name a column that is filled in.")
         if unlabelled := size - len(labels.known):
             log.info(f"Left out {unlabelled:,} of the {size:,} rows, which have no label.")
         if labels.properties or labels.has_tags:
@@ -397,13 +395,10 @@ class Campaign:
         A team's picks go to a file for each labeller, such as picks-ann.csv for picks.csv.
         """
         origin, path = replace(origin_of(self, result), labels=self.labels), Path(path)
-        shares = {
-            path_for(path, who): {who: rows} for who, rows in getattr(result, "assignments", {}).items()
-        }
-        outputs = Outputs(shares or [path], inputs=self._inputs, force=force)
-        for own, share in shares.items():
-            if any(map(len, share.values())):
-                outputs.table(own, origin.answers(share), origin.table)
+        shares = getattr(result, "assignments", {})
+        outputs = Outputs([path_for(path, who) for who in shares] or [path], inputs=self._inputs, force=force)
+        for who in (who for who in shares if len(shares[who])):
+            outputs.table(path_for(path, who), origin.answers({who: shares[who]}), origin.table)
         if not shares:
             outputs.table(path, table_of(self, result, probabilities), origin.table)
 
@@ -442,9 +437,7 @@ def record_of(campaign: Campaign) -> Record:
 def origin_of(campaign: Campaign, result: Any) -> Origin:
     """Return what one of the campaign's results was made from."""
     if not any(result is made for made in campaign._origins):
-        raise InputError(
-            f"This {type(result).__name__} is not from this campaign. Pass one that it returned."
-        )
+        raise InputError(f"This {type(result).__name__} is not from this campaign. Pass one that it made.")
     return campaign._origins[result]
 
 

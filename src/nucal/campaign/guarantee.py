@@ -63,11 +63,6 @@ def select_towards(
 
     None stands for an adaptive round.
     """
-    accuracy = check_share("accuracy", accuracy)
-    others = ("holdout", "find", "cost", "group", "per_group", "target")
-    given = [name for name in others if getattr(wish, name) is not getattr(Wish(0), name)]
-    if given := given + ["strategy"] * (wish.strategy != "auto"):
-        raise InputError(f"--accuracy chooses the rows by itself. Leave out --{given[0].replace('_', '-')}.")
     outlook, notes = _outlook(setup, labels, accuracy)
     count = min(wish.count, len(outlook.free)) or wish.count
     check_budget(count, len(outlook.free))
@@ -109,17 +104,13 @@ def as_audited(setup: Setup, labels: Labels, prediction: Any) -> Any:
 
 def check_classes(labels: Labels) -> None:
     if labels.properties or labels.has_tags:
-        kind = "tags" if labels.has_tags else "properties"
-        raise InputError(
-            f"--accuracy is for one class in each row, and these labels are {kind}. "
-            "Give each its own campaign, or leave --accuracy out."
-        )
-    if labels.task == "regression":
+        found = f"{'tags' if labels.has_tags else 'properties'}. Give each its own campaign"
+    elif labels.task == "regression":
         why = f", because {labels.reason}" if labels.reason else ""
-        raise InputError(
-            f"--accuracy is for classes, and these labels are taken as measurements{why}. "
-            "If they are classes, add --task classification."
-        )
+        found = f"taken as measurements{why}. If they are classes, add --task classification"
+    else:
+        return
+    raise InputError(f"--accuracy is for one class in each row, and these labels are {found}.")
 
 
 def _checked(setup: Setup, labels: Labels, unaudited: float | None = None) -> Labels:

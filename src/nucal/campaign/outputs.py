@@ -1,5 +1,6 @@
 """A campaign's results as tables and pages."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from nucal.errors import InputError
@@ -25,16 +26,10 @@ def result_page(result: Any, origin: Origin) -> str:
         return str(result._page(origin))
     # These bring in matplotlib, which is slow to load.
     from nucal.picking.report import selection_page
-    from nucal.prediction.guesses import so_far
     from nucal.prediction.report import prediction_page, several_page
 
-    encoded, labels, kind = origin.encoded, origin.labels, type(result).__name__
-    about: dict[str, Any] = {"source": origin.source, "seed": origin.seed}
-    if kind == "Selection":
-        about |= {"labelled": labels.covered, "target": origin.other}
-        return selection_page(
-            encoded, result, guesses=list(so_far(origin.priors, origin.table, labels)), **about
-        )
-    if kind == "Predictions":
-        return several_page(encoded, result, source=origin.source)
-    return prediction_page(encoded, result, **about)
+    if isinstance(result, Selection):
+        return selection_page(result, origin)
+    if isinstance(result, Mapping):
+        return several_page(origin.encoded, result, source=origin.source)  # type: ignore[arg-type]
+    return prediction_page(origin.encoded, result, source=origin.source, seed=origin.seed)

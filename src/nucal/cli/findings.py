@@ -31,10 +31,8 @@ def assess(job: Job, pool: Path, **options: Any) -> None:
 
     Example: nucal assess pool.csv --labels picks.csv
     """
-    if options["accuracy"] is None:
-        job.require_labels()
     job.checked([], pool, options["target"])
-    with job.opened(pool) as campaign:
+    with job.opened(pool, needs_labels=options["accuracy"] is None) as campaign:
         print_findings((result := campaign.assess(**options)).summary())
         job.write(campaign, result)
 
@@ -54,7 +52,6 @@ def estimate(job: Job, pool: Path, **options: Any) -> None:
 
     Example: nucal estimate pool.csv --labels picks.csv --by region
     """
-    job.require_labels()
     check_format(job.output)
     job.checked([job.output], pool)
     with job.opened(pool) as campaign:
@@ -75,7 +72,6 @@ def agreement(job: Job, pool: Path, answers: Path | None) -> None:
     """
     from nucal.campaign.campaign import origin_of
 
-    job.require_labels()
     check_format(job.output)
     check_format(answers)
     outputs = job.checked([job.output, answers], pool)

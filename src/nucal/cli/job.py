@@ -59,15 +59,6 @@ class Job:
         made = {"encoder": encoder, "kernel": self._kernel(), "candidates": self.given.get("candidates")}
         return self._values(flags.SEED, *flags.LABELLING, *flags.READING) | made
 
-    @property
-    def has_start(self) -> bool:
-        """Whether there are labels, or other flags give something to start from."""
-        return any(self.given[name] for name in ("labels", "properties", "classes", "guess"))
-
-    def require_labels(self) -> None:
-        if not self.has_start:
-            raise InputError("Missing option '--labels'. Name a file of labels, or a column of the pool.")
-
     def checked(self, outputs: Iterable[Path | None], *inputs: Path | str | None) -> "Outputs":
         """Refuse, before any slow work, a name that cannot be written to."""
         from nucal.campaign.setup import paths_among
@@ -83,10 +74,12 @@ class Job:
         return read_noting(path, ReadOptions(**self._values(*flags.READING)))
 
     @contextmanager
-    def opened(self, pool: Path) -> Iterator["nucal.Campaign"]:
+    def opened(self, pool: Path, *, needs_labels: bool = True) -> Iterator["nucal.Campaign"]:
         """Yield the campaign, with its files read on the Dask scheduler if one is named."""
         from nucal.pools.cluster import connected
 
+        if needs_labels and not any(map(self.given.get, ("labels", "properties", "classes", "guess"))):
+            raise InputError("This needs labels. Add --labels with a file, or a column of the pool.")
         with connected(self.given["scheduler"]):
             yield nucal.Campaign(pool, self.labels, **self.keywords)
 

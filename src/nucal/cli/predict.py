@@ -41,7 +41,6 @@ def predict(job: Job, pool: Path, on: Path | None, save: Path | None, load: Path
         return
     from nucal.campaign.campaign import origin_of, setup_of
 
-    job.require_labels()
     with job.opened(pool) as campaign:
         table = setup_of(campaign).table
         check_format(job.output, 0 if on else len(table))

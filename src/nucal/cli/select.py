@@ -6,7 +6,6 @@ from typing import Any
 import nucal
 from nucal.cli.flags import LABELS, PICKING, POOL, REQUIRED, SOLVER, TARGET, Several, flag, switch
 from nucal.cli.job import STANDARD_OUTPUT, Job, runs_job
-from nucal.errors import InputError
 from nucal.tables.writing import check_format
 from nucal.wording import plural
 
@@ -47,9 +46,7 @@ def select(job: Job, pool: Path, budget: float, **options: Any) -> None:
         check_format(output, options["holdout"] + (0 if options["cost"] else check_count("budget", budget)))
     files = {who: path_for(output, who) for who in team} if output else {}
     job.checked(files.values() or [output], pool, options["target"])
-    if options["adaptive"] and not job.has_start:
-        raise InputError("--adaptive learns from labels. Add --labels FILE, or drop it for now.")
-    with job.opened(pool) as campaign:
+    with job.opened(pool, needs_labels=options["adaptive"]) as campaign:
         picks = campaign.select(budget, **options)
         counts = {file: len(picks.assignments[who]) for who, file in files.items()}
         shares = (f"{file} ({count:,})" for file, count in counts.items() if count)

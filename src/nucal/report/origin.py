@@ -40,9 +40,8 @@ class Origin:
         """Return a line for each of some labellers' rows, or by default for every answer that was given."""
         said = self.labels
         if rows is None:
-            rows = {
-                who: [r for r in said.answers if said.answer(r, who) is not None] for who in said.labellers
-            }
-        return answer_columns(
-            self.keys, said, [(int(row), who) for who in rows for row in rows[who]], self.id
-        )
+            pairs = [(row, who) for who in said.labellers for row in said.answers]
+            pairs = [pair for pair in pairs if said.answer(*pair) is not None]
+        else:
+            pairs = [(int(row), who) for who in rows for row in rows[who]]
+        return answer_columns(self.keys, said, pairs, self.id)

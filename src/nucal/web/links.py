@@ -5,7 +5,6 @@ import re
 import secrets
 import socket
 from collections.abc import Collection
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -36,9 +35,7 @@ class Links:
         self._kept = {who: token for _, token, who in kept}
         self.tokens = {who: self._kept.get(who) or secrets.token_urlsafe(18) for who in (OWNER, *names)}
         if names and (absent := sorted(self._kept.keys() - self.tokens.keys())):
-            announce(
-                [f"Until --labellers names them again, the links of {listing(absent)} do not work."], Note
-            )
+            announce([f"Until --labellers names them, the links of {listing(absent)} do not work."], Note)
 
     def of(self, who: str) -> str:
         host = socket.gethostname() if self.host in _EVERYWHERE else self.host
@@ -47,27 +44,27 @@ class Links:
 
     def holder(self, token: str) -> str | None:
         given = token.encode("utf-8", "replace")
-        return next(
-            (who for who, own in self.tokens.items() if secrets.compare_digest(given, own.encode())), None
-        )
+        holders = (who for who, own in self.tokens.items() if secrets.compare_digest(given, own.encode()))
+        return next(holders, None)
 
-    def keep(self, port: int) -> None:
-        """Those who are left out keep their links for a later start, as a name may only be misspelt."""
+    def keep(self, port: int) -> bool:
+        """Tell whether the memo could be written. Those left out stay in it, as a name may be misspelt."""
         self.port = port
-        with suppress(OSError):
-            self._write()
+        lines = [f"{port} {token} {who}\n" for who, token in (self._kept | self.tokens).items()]
+        try:
+            with open(self._memo, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
+                file.writelines(lines)
+        except OSError:
+            return False
+        return True
 
     def withdraw(self, who: str) -> None:
         """Put a new link in the place of a labeller's."""
         if who == OWNER or who not in self.tokens:
             raise InputError(f"There is no labeller {who!r}.")
         self.tokens[who] = secrets.token_urlsafe(18)
-        try:
-            self._write()
-        except OSError as error:
-            raise InputError(
-                f"The old link works again after a restart, unless you delete {self._memo}."
-            ) from error
+        if not self.keep(self.port):
+            raise InputError(f"The old link works again after a restart, unless you delete {self._memo}.")
 
     def is_host(self, header: str) -> bool:
         """Any port will do, since a tunnel or a container may end at another one."""
@@ -86,9 +83,3 @@ class Links:
         """Return a path from its token on. Some proxies take their prefix off, and some leave it."""
         prefix = unquote(urlsplit(self.public).path)
         return path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path
-
-    def _write(self) -> None:
-        with open(self._memo, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
-            file.writelines(
-                f"{self.port} {token} {who}\n" for who, token in (self._kept | self.tokens).items()
-            )

@@ -85,8 +85,9 @@ class Session:
         return self.store.labels
 
     def answer_of(self, who: str, row: int) -> Typed:
-        """Return the answer that a person would be changing."""
-        return answer_of(self.store.labels, row)
+        """Return the answer that a person would be changing. Without a team, that is any earlier vote."""
+        labels = self.store.labels
+        return as_typed(labels.answer(row, who)) if self.names else answer_of(labels, row)
 
     def shown(self, rows: list[int], who: str = OWNER) -> list[Card]:
         """Return the rows' cards, each with a person's answer and any that they undid.

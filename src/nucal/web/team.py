@@ -14,7 +14,7 @@ from nucal.labels.labels import Labels
 from nucal.labels.slips import namesakes
 from nucal.labels.values import CANNOT_LABEL, OWNER
 from nucal.team.assignments import USUAL_OVERLAP, Team, differing
-from nucal.web.form import Typed, as_typed
+from nucal.web.form import Typed
 from nucal.web.lineup import AHEAD, Picking, turns
 from nucal.web.session import Session, Tab
 from nucal.web.store import Entries, Store
@@ -56,9 +56,6 @@ class TeamSession(Session):
     def labels_of(self, who: str) -> Labels:
         labels = self.store.labels
         return labels if who == OWNER else labels.showing(self._theirs(who))
-
-    def answer_of(self, who: str, row: int) -> Typed:
-        return as_typed(self.store.labels.answer(row, who))
 
     def upcoming(self, who: str) -> list[int]:
         """Return the rows that are awaited of a labeller and then new ones, or the owner's disputes."""

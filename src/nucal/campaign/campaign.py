@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from nucal.campaign.outputs import result_page, result_table
 from nucal.campaign.setup import Setup, open_campaign, paths_among
 from nucal.errors import InputError
 from nucal.features.encoded import read_noting
@@ -405,7 +404,7 @@ class Campaign:
     def report(self, result: Any, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a result of this campaign as a web page that works offline, as --report does."""
         outputs = Outputs([], Path(path), inputs=self._inputs, force=force)
-        outputs.text(Path(path), result_page(result, origin_of(self, result)))
+        outputs.text(Path(path), _page_of(result, origin_of(self, result)))
         log.info(f"Wrote the report to {path}.")
 
     def _read(self, rows: Any) -> Table | None:
@@ -444,8 +443,29 @@ def origin_of(campaign: Campaign, result: Any) -> Origin:
 def table_of(campaign: Campaign, result: Any, probabilities: bool = False) -> Columns:
     """Return the table of one of the campaign's results. Picks carry any labels that they have by now."""
     origin = origin_of(campaign, result)
-    now = replace(origin, labels=campaign.labels) if isinstance(result, Selection) else origin
-    return result_table(result, now, probabilities)
+    if isinstance(result, Selection):
+        now, rows = replace(origin, labels=campaign.labels), [*result.indices, *result.holdout]
+        return now.answers(result.assignments) if result.assignments else now.picks(list(map(int, rows)))
+    if hasattr(result, "_columns"):
+        return dict(result._columns(origin, probabilities))
+    if not hasattr(result, "to_frame"):
+        raise InputError(f"The {type(result).__name__} is no table. Write it with report().")
+    frame = result.to_frame()
+    return dict(frame.astype(object).where(frame.notna(), None).to_dict("list"))
+
+
+def _page_of(result: Any, origin: Origin) -> str:
+    """Most results draw their own pages. The rest lie below the reports, which are slow to load."""
+    if hasattr(result, "_page"):
+        return str(result._page(origin))
+    from nucal.picking.report import selection_page
+    from nucal.prediction.report import prediction_page, several_page
+
+    if isinstance(result, Selection):
+        return selection_page(result, origin)
+    if hasattr(result, "parts"):
+        return several_page(origin.encoded, result, source=origin.source)
+    return prediction_page(origin.encoded, result, source=origin.source, seed=origin.seed)
 
 
 def _askings(setup: Setup, labels: Labels, wish: Wish, found: Selection, free: int) -> dict[int, Asking]:

@@ -1,7 +1,7 @@
 """nucal demo"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import nucal
 from nucal.cli.flags import FORCE, SEED, argument, takes
@@ -10,27 +10,33 @@ from nucal.progress import track
 from nucal.tables.writing import make_folder
 from nucal.wording import shell_word
 
-if TYPE_CHECKING:
-    from nucal.arrays import Array
-
 BUDGET = 50
 RANDOM_DRAWS = 10
 
-_FILES = {
-    "pool.csv": "the images' pixels, with no labels",
-    "picks.csv": "the rows to label",
-    "labels.csv": "the same, with nucal_label filled in from the data set",
-    "predictions.csv": "a digit and a confidence for every image",
-    "answers.csv": "the pool with every true digit",
-    "report.html": "a map of the pool and the picks: open it in a browser",
-}
-_NEXT_STEPS = (
-    "nucal assess pool.csv --labels labels.csv",
-    "nucal select pool.csv --labels labels.csv --budget 20 -o round2.csv",
-    "nucal predict pool.csv --labels labels.csv --model svm -o svm.csv",
-    "nucal compare answers.csv --label digit",
-)
-_PAGE = "nucal label pool.csv -o mine.csv --classes 0,1,2,3,4,5,6,7,8,9"
+_FILES = "pool.csv", "picks.csv", "labels.csv", "predictions.csv", "answers.csv", "report.html"
+_FINDINGS = """
+Accuracy on the other images, from {budget} labels:
+  nucal's picks  {ours:.1%}
+  random picks   {random}
+
+In {folder}:
+  pool.csv         the images' pixels, with no labels
+  picks.csv        the rows to label
+  labels.csv       the same, with nucal_label filled in from the data set
+  predictions.csv  a digit and a confidence for every image
+  answers.csv      the pool with every true digit
+  report.html      a map of the pool and the picks: open it in a browser
+
+Try next:
+  cd {folder}
+  nucal assess pool.csv --labels labels.csv
+  nucal select pool.csv --labels labels.csv --budget 20 -o round2.csv
+  nucal predict pool.csv --labels labels.csv --model svm -o svm.csv
+  nucal compare answers.csv --label digit
+
+Or label the digits yourself, as pictures in your browser:
+  nucal label pool.csv -o mine.csv --classes 0,1,2,3,4,5,6,7,8,9
+"""
 
 
 @takes(argument("folder", "[DIR]", "Where the files go.", Path("nucal-demo")), SEED, FORCE)
@@ -59,31 +65,19 @@ def demo(folder: Path, seed: int, force: bool) -> None:
     campaign.tell(selection.indices, truth[selection.indices])
     campaign.save(folder / "labels.csv", force=force)
     prediction = campaign.predict()
-    assert isinstance(prediction, nucal.Prediction)
     campaign.export(prediction, folder / "predictions.csv", force=force)
     campaign.report(selection, folder / "report.html", force=force)
 
+    def accuracy(found: Any) -> float:
+        """Return the share of right answers among the rows whose labels the model has not seen."""
+        return float(np.delete(found.predictions == truth, found.rows).mean())
+
     rng, encoded = np.random.default_rng(seed), setup_of(campaign).encoded
     draws = [rng.choice(len(truth), BUDGET, replace=False) for _ in range(RANDOM_DRAWS)]
-    by_chance = [
-        _accuracy(nucal.predict(encoded, rows, truth[rows], task="classification", seed=seed), truth)
+    scores = [
+        accuracy(nucal.predict(encoded, rows, truth[rows], task="classification", seed=seed))
         for rows in track(draws, "Trying random picks")
     ]
-    spread = f"mean of {len(by_chance)}, from {min(by_chance):.1%} to {max(by_chance):.1%}"
-    lines = [
-        f"\nAccuracy on the other images, from {BUDGET} labels:",
-        f"  nucal's picks  {_accuracy(prediction, truth):.1%}",
-        f"  random picks   {np.mean(by_chance):.1%}  ({spread})",
-        f"\nIn {folder}:",
-        *(f"  {name:17}{holds}" for name, holds in _FILES.items()),
-        f"\nTry next:\n  cd {shell_word(str(folder))}",
-        *(f"  {command}" for command in _NEXT_STEPS),
-        f"\nOr label the digits yourself, as pictures in your browser:\n  {_PAGE}",
-    ]
-    print_lines(f"{line}\n" for line in lines)
-
-
-def _accuracy(prediction: "nucal.Prediction", truth: "Array") -> float:
-    """Return the share of right answers among the rows whose labels the model has not seen."""
-    is_right = prediction.predictions == truth
-    return float((is_right.sum() - is_right[prediction.rows].sum()) / (len(truth) - len(prediction.rows)))
+    random = f"{np.mean(scores):.1%}  (mean of {len(scores)}, from {min(scores):.1%} to {max(scores):.1%})"
+    ours, where = accuracy(prediction), shell_word(str(folder))
+    print_lines([_FINDINGS.format(budget=BUDGET, ours=ours, random=random, folder=where)])

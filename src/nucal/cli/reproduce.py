@@ -1,14 +1,11 @@
 """nucal reproduce: the paper's experiment, with its figures and its table."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nucal.cli.flags import FORCE, JOBS, SCHEDULER, SEED, Several, flag, switch, takes
 from nucal.cli.terminal import print_lines, say
 from nucal.errors import InputError
-
-if TYPE_CHECKING:
-    from nucal.experiments.datasets import DataSet
 
 _PAGE = "report.html"
 
@@ -50,7 +47,8 @@ def reproduce(output: Path, jobs: int, scheduler: str | None, force: bool, **opt
     say(f"The figures are in {output / _PAGE}, with the raw results beside it.")
 
 
-def _read(folder: Path | None, openml: bool, only: list[str]) -> "tuple[list[DataSet], str]":
+def _read(folder: Path | None, openml: bool, only: list[str]) -> tuple[list[Any], str]:
+    """Return the data sets, and a sentence on where they come from."""
     from nucal.experiments import datasets
 
     if folder and openml:

@@ -1,5 +1,7 @@
 """The page of a round of picks."""
 
+from collections.abc import Sized
+
 import numpy as np
 
 from nucal.features.inputs import bind_with_target
@@ -20,8 +22,8 @@ def selection_page(selection: Selection, origin: Origin) -> str:
     pictures = [pool_map(bound, groups, seed, encoded.is_text)]
     if len(chosen := np.concatenate([shuffled(labelled, seed), picks])):
         pictures.append(measured_curve(bound, chosen, target, seed, len(labelled)))
-    counts = {
-        "rows in the pool": encoded.pool,
+    counts: dict[str, Sized] = {
+        "rows in the pool": table,
         "picked": picks,
         "labelled before": labelled,
         "random holdout": holdout,

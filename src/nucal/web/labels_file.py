@@ -46,9 +46,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(
-            f"Another nucal label is writing to {path}. Use its page, stop it, or write to another name."
-        ) from None
+        raise InputError(f"Another nucal label is writing to {path}. Stop it, or use its page.") from None
     except (OSError, NotImplementedError) as error:
         announce([f"{path} cannot be locked ({error}), so take care to run only one nucal label on it."])
     try:
@@ -114,12 +112,8 @@ class LabelsFile:
         elif not self._bytes() and self.journal.listed:
             self._write_journal_to(self.path)
             self.journal.append(digest=digest(self._bytes() or b""))
-            announce(
-                [
-                    f"{self.path} is gone, but never had the page's last answers, so it is written again. "
-                    "To start afresh, stop the page and move the file away."
-                ]
-            )
+            cause = f"{self.path} is gone, but never had the page's last answers, so it is written again."
+            announce([f"{cause} To start afresh, stop the page and move the file away."])
         if self._bytes():
             merge = Merge(self.path, self.journal)
             expected = Expected(roles.id, property_names(setup.table, setup.label_options["properties"]))
@@ -276,12 +270,9 @@ class LabelsFile:
         few = replace(labels, values={row: labels.values[row] for row in listed if row in labels.values})
         copied = set(self._headings) - {own_headings(self._setup.table).get(self._setup.roles.id or "")}
         columns = {name: cells for name, cells in self._columns(few, listed).items() if name not in copied}
-        return {
-            row: {
-                name: str(cells[place]) for name, cells in columns.items() if cells[place] not in (None, "")
-            }
-            for place, row in enumerate(listed)
-        }
+        lines = (dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True))
+        filled = ({name: str(cell) for name, cell in own.items() if cell not in (None, "")} for own in lines)
+        return dict(zip(listed, filled, strict=True))
 
     def _unplaced(self) -> dict[str, int]:
         placed = set(self._lines.values())
@@ -311,9 +302,8 @@ class LabelsFile:
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise InputError(
-                f"Cannot read {self.path}: {error.strerror}. Close any program that has it open."
-            ) from error
+            cure = "Close any program that has it open."
+            raise InputError(f"Cannot read {self.path}: {error.strerror}. {cure}") from error
 
 
 def _unmistakable(cell: Any) -> Any:

@@ -12,7 +12,6 @@ from starlette.responses import Response
 
 from nucal.errors import InputError
 from nucal.labels.labels import Labels
-from nucal.validation import TASKS, check_name
 from nucal.web.cards import read_query
 from nucal.web.form import answer_of, as_text, in_words, names_of
 from nucal.web.links import Links
@@ -69,9 +68,7 @@ class Routes:
             "undo": lambda call: session.retrace(call.tab, "undo"),
             "redo": lambda call: session.retrace(call.tab, "redo"),
             "rename": lambda call: session.rename(call.tab, call["old"], call["new"]),
-            "switch": lambda call: session.switch(
-                call.tab, check_name("task", call["task"], TASKS), call["of"]
-            ),
+            "switch": lambda call: session.switch(call.tab, call["task"], call["of"]),
             "ask-random": lambda call: session.ask_random(call.tab),
             "ask-skipped": lambda call: session.ask_skipped(call.tab.who),
             "withdraw": lambda call: links.withdraw(call["name"]),

@@ -12,6 +12,7 @@ from nucal.errors import InputError
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import UNASKED, Asking, Round
 from nucal.labels.values import CANNOT_LABEL, OWNER, trimmed
+from nucal.validation import TASKS, check_name
 from nucal.web.cards import Card, Cards
 from nucal.web.form import Form, Typed, answer_of, as_typed, in_words
 from nucal.web.lineup import Lineup, Picking
@@ -195,7 +196,7 @@ class Session:
         form, labels = self.store.form, self.store.labels
         if column not in labels.by_column() or not form.can_switch(column):
             raise InputError("The kind of label is settled. To change it, start again with --task.")
-        form = replace(form, tasks={**form.tasks, column: task})
+        form = replace(form, tasks={**form.tasks, column: check_name("task", task, TASKS)})
 
         def reread(answer: Typed) -> Typed:
             if isinstance(answer, dict) and column in answer:
@@ -303,10 +304,8 @@ class Session:
         if place and any(place == other.order for other in self.store.labels.asked.values()):
             place = self.store.last_order + 1
         if who == OWNER:  # Only the owner's answers change how a row came up.
-            how = replace(
-                then.asking, order=now.asking.order, extras=now.asking.extras, audit=now.asking.audit
-            )
-            now = Entry(how, now.answers, then.is_skipped)
+            kept = {name: getattr(now.asking, name) for name in ("order", "extras", "audit")}
+            now = Entry(replace(then.asking, **kept), now.answers, then.is_skipped)
         return now.saying(who, then.answers.get(who), place)
 
 

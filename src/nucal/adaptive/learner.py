@@ -69,9 +69,9 @@ class Strategy(ABC):
     def _check(self, request: Request) -> None:
         """Refuse a pool or labels that this strategy cannot take."""
 
-    def _is_settled(self, request: Request) -> bool:
-        """Tell whether no free row could teach anything."""
-        return False
+    def _open_rows(self, request: Request) -> Indices:
+        """Return the free rows that could teach something."""
+        return request.free
 
 
 @dataclass(frozen=True)
@@ -199,8 +199,7 @@ class Learner:
     @property
     def done(self) -> bool:
         """Whether nothing is left to ask: every row has been asked for, or its label is implied."""
-        request = self._request(self._labels)
-        return not request.remaining or self.strategy._is_settled(request)
+        return not self.strategy._open_rows(self._request(self._labels)).size
 
     def ask(self, count: int = 1) -> Indices:
         """Return the next `count` rows to label, best first; fewer if fewer are left or worth asking for."""

@@ -88,9 +88,6 @@ class VersionSpace(Strategy):
             )
         self._posterior(request.labelled, request.labels)
 
-    def _is_settled(self, request: Request) -> bool:
-        return not self._open_rows(request).size
-
     def _open_rows(self, request: Request) -> Indices:
         return np.flatnonzero(request.is_free & ~self.infer(request.labelled, request.labels).implied)
 

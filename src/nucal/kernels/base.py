@@ -47,8 +47,7 @@ class Kernel(ABC):
             return Multiple(check_positive("factor of a kernel", other), self)
         return NotImplemented
 
-    def __rmul__(self, other: float) -> Kernel:
-        return self * other
+    __rmul__ = __mul__
 
     @abstractmethod
     def _matrix(self, X: Matrix, Y: Matrix) -> Array:

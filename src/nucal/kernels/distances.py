@@ -1,11 +1,12 @@
 """Distances between rows, and the bandwidth that they suggest."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
 from nucal.arrays import (
     Array,
-    Indices,
     Matrix,
     distinct_rows,
     for_sklearn,
@@ -49,10 +50,10 @@ def squared_distances(X: Matrix, Y: Matrix) -> Array:
     return distances
 
 
-def nearest_rows(X: Matrix, Y: Matrix) -> Indices:
-    """Return the position of the row of Y that is nearest to each row of X, in bounded memory."""
+def over_distances(reduce: Callable[..., Array], X: Matrix, Y: Matrix) -> Array:
+    """Apply a reduction, such as `numpy.argmin`, to each row of X's squared distances, in bounded memory."""
     blocks = slices(X.shape[0], max(2**23 // Y.shape[0], 512))
-    return np.concatenate([squared_distances(X[rows], Y).argmin(axis=1) for rows in blocks])
+    return np.concatenate([reduce(squared_distances(X[rows], Y), axis=1) for rows in blocks])
 
 
 def manhattan_distances(X: Matrix, Y: Matrix) -> Array:

@@ -10,7 +10,7 @@ from scipy import sparse
 from nucal.arrays import Array, Matrix, inner_products, squared_norms
 from nucal.errors import InputError
 from nucal.kernels.base import Kernel, UnitDiagonal
-from nucal.kernels.distances import manhattan_distances, median_distance, squared_distances
+from nucal.kernels.distances import manhattan_distances, median_distance, over_distances, squared_distances
 from nucal.pools import Pool
 from nucal.validation import check_count, check_positive
 
@@ -183,16 +183,20 @@ class Precomputed(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Kernel):
-    """A checked Gram matrix as a kernel on one-column rows that hold row numbers.
+    """A checked Gram matrix as a kernel, so that every solver can treat it like any other.
 
-    This lets every solver treat a precomputed kernel like any other.
+    A row holds its own number, or if the matrix is that of some `anchors`, goes by the nearest of them.
     """
 
     matrix: Matrix = field(repr=False)
+    anchors: Matrix = field(default=None, repr=False)
+
+    def _places(self, X: Matrix) -> Array:
+        return X[:, 0].astype(np.intp) if self.anchors is None else over_distances(np.argmin, X, self.anchors)
 
     def _matrix(self, X: Matrix, Y: Matrix) -> Array:
-        values = self.matrix[np.ix_(X[:, 0].astype(np.intp), Y[:, 0].astype(np.intp))]
+        values = self.matrix[np.ix_(self._places(X), self._places(Y))]
         return np.asarray(values if isinstance(values, np.ndarray) else values.toarray(), np.float64)
 
     def _diagonal(self, X: Matrix) -> Array:
-        return np.asarray(self.matrix.diagonal()[X[:, 0].astype(np.intp)], np.float64)
+        return np.asarray(self.matrix.diagonal()[self._places(X)], np.float64)

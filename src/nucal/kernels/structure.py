@@ -5,16 +5,16 @@ a bland row near the pool's middle is then no longer like every other. The other
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices, squared_norms, used_columns
-from nucal.kernels.base import Kernel, UnitDiagonal
-from nucal.kernels.distances import nearest_rows, squared_distances
+from nucal.kernels.base import Kernel
+from nucal.kernels.distances import squared_distances
 from nucal.kernels.factors import leading_axes, orthonormal
-from nucal.kernels.standard import decay
+from nucal.kernels.standard import Lookup, decay
 from nucal.pools import Pool, sample_rows
 
 _ANCHORS = 3000
@@ -36,18 +36,7 @@ class Structure(Kernel):
     def _fitted(self, pool: Pool) -> Kernel:
         X = pool.take(sample_rows(len(pool), _ANCHORS, np.random.default_rng(0)))
         first, group = distinct_rows(X)
-        return _Anchored(X[first], structure_matrix(X[first], np.bincount(group) / len(group)))
-
-
-@dataclass(frozen=True, eq=False)
-class _Anchored(UnitDiagonal):
-    """A matrix on some rows, extended to any other row through the nearest of them."""
-
-    anchors: Matrix = field(repr=False)
-    matrix: Array = field(repr=False)
-
-    def _matrix(self, X: Matrix, Y: Matrix) -> Array:
-        return self.matrix[np.ix_(nearest_rows(X, self.anchors), nearest_rows(Y, self.anchors))]
+        return Lookup(structure_matrix(X[first], np.bincount(group) / len(group)), X[first])
 
 
 def structure_matrix(X: Matrix, weights: Array) -> Array:

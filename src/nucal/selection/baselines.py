@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from nucal.arrays import Array, Indices, Matrix, for_sklearn, slices, used_columns
 from nucal.kernels import Gaussian, Linear
 from nucal.kernels.base import gram
-from nucal.kernels.distances import squared_distances
+from nucal.kernels.distances import over_distances, squared_distances
 from nucal.kernels.factors import pivoted_cholesky
 from nucal.progress import track
 from nucal.selection.search import Points, Problem
@@ -33,20 +33,14 @@ def first_largest(values: Array) -> int:
     return int((values >= top - _TIE * abs(top)).argmax())
 
 
-def _by_blocks(X: Matrix, Y: Matrix, reduce: np.ufunc) -> Array:
-    """Return the least or greatest squared distance from each row of X to the rows of Y."""
-    blocks = slices(X.shape[0], 2**23 // Y.shape[0])
-    return np.concatenate([reduce.reduce(squared_distances(X[rows], Y), axis=1) for rows in blocks])
-
-
 def kennard_stone(problem: Problem, _seed: int) -> Indices:
     """Take the two rows farthest apart, then always the row farthest from all taken or labelled."""
     space = coordinates(problem.points).astype(np.float64, copy=False)
     X = space[problem.candidates]
     if len(problem.labelled):
-        gaps = _by_blocks(X, space[problem.labelled], np.minimum)
+        gaps = over_distances(np.min, X, space[problem.labelled])
     else:
-        gaps = _by_blocks(X, X, np.maximum)  # These choose the first pick only.
+        gaps = over_distances(np.max, X, X)  # These choose the first pick only.
     picks: list[int] = []
     for _ in track(range(problem.budget), "Picking"):
         picks.append(pick := first_largest(gaps))

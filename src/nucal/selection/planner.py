@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix
 from nucal.kernels.base import gram
-from nucal.kernels.distances import nearest_rows
+from nucal.kernels.distances import over_distances
 from nucal.kernels.factors import pivoted_cholesky
 from nucal.memory import fits
 from nucal.parallel import in_threads
@@ -108,7 +108,7 @@ def cut(problem: Problem, limits: CellLimits, among: Indices | None = None) -> l
     # Rows that can only be stood for, such as a target's, follow the nearest row that can stand for them.
     options, followers = among[eligible], among[~eligible]
     guides = options[:: len(options) // _GUIDES + 1]
-    leaders = guides[nearest_rows(space[followers], space[guides])]
+    leaders = guides[over_distances(np.argmin, space[followers], space[guides])]
     loads = loads + np.bincount(leaders, loads[followers], len(loads))
     cells = _halve(space, options, loads, limits.rows // 2)
     crowds = (followers[np.isin(leaders, cell)] for cell in cells)

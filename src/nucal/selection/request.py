@@ -10,7 +10,7 @@ import numpy as np
 from nucal.arrays import Array, Indices, distinct_rows, stack
 from nucal.kernels import Kernel
 from nucal.kernels.binding import Bound, bind
-from nucal.kernels.distances import nearest_rows
+from nucal.kernels.distances import over_distances
 from nucal.pools import Pool, sample_rows
 from nucal.results import Framer, as_frame, short_repr
 from nucal.selection.search import Points, Problem
@@ -106,7 +106,7 @@ def gather(
     if target is not None and size and len(free) < request.remaining:
         # A target may resemble only a sliver of the pool, so look for its like in a far larger sample.
         sought, searched = drawn[:: size // _SOUGHT + 1], request.sample(_SEARCHED, request.rng(3))
-        free = np.union1d(free, searched[nearest_rows(target.take(sought), pool.take(searched))])
+        free = np.union1d(free, searched[over_distances(np.argmin, target.take(sought), pool.take(searched))])
     if request.costs is not None and size and len(free) < request.remaining:
         # Bargains may be too rare for a uniform sample, so draw more, with chances inverse to their costs.
         waits = request.rng(5).exponential(request.costs[request.free])

@@ -49,13 +49,13 @@ class Resolvent:
         values[:, option] += self.residuals[:, option]
         return values
 
-    def _against(self, size: int, option: int) -> Array:
+    def _against(self, option: int, size: int) -> Array:
         """Return G(Q, option) for the first `size` members, computing only what is not kept."""
         values, known = self.kept(option)
         if (stale := np.flatnonzero(known[:size] != self.members[:size])).size:
             part = slice(stale[0], stale[-1] + 1)
-            values[:, part] = _thin_product(self.chosen[part], self.features[option, :, None] * self.parts)
-            values[:, part] += self.residuals[:, [option]] * (self.members[part] == option)
+            inside = _thin_product(self.chosen[part], self.features[option, :, None] * self.parts)
+            values[:, part] = inside + self.residuals[:, [option]] * (self.members[part] == option)
             known[part] = self.members[part]
         return values[:, :size]
 
@@ -64,12 +64,13 @@ class Resolvent:
     ) -> Array:
         """Return the change that each option would make, when every member weighs 1/count."""
         size = len(members)
-        against, blocks = partial(self._against, size), self.block[:, :size, :size]
-        stale = np.flatnonzero(self.members[:size] != members)
+        blocks, stale = self.block[:, :size, :size], np.flatnonzero(self.members[:size] != members)
         self.members[:size] = members
         self.chosen[stale] = self.features[self.members[stale]]
-        for slot in stale:
-            blocks[:, slot] = blocks[:, :, slot] = against(members[slot])
+        # The block is symmetric, so a member that only new ones follow leaves the rest of its row to them.
+        ends = np.where(size - stale == np.arange(len(stale), 0, -1), stale + 1, size)
+        for slot, end, row in zip(stale, ends, each(self._against, self.members[stale], ends), strict=True):
+            blocks[:, slot, :end] = blocks[:, :end, slot] = row
 
         def correction(block: Array, cross: Array) -> Array:
             system = -block
@@ -81,7 +82,8 @@ class Resolvent:
 
         gains = self.own[:, options]
         for part in slices(len(options), _BLOCK_VALUES // (len(gains) * (size + 1))):
-            gains[:, part] += list(each(correction, blocks, np.dstack(list(each(against, options[part])))))
+            crosses = np.dstack(list(each(partial(self._against, size=size), options[part])))
+            gains[:, part] += list(each(correction, blocks, crosses))
         return self.total(gains, count)
 
     def total(self, gains: Array, count: float) -> Array:
@@ -100,59 +102,60 @@ class Screen:
     def __init__(self, resolvent: Resolvent) -> None:
         self.resolvent = resolvent
         nodes, options = resolvent.own.shape
+        self.size, self.unit = 0, _ROUNDING * np.finfo(resolvent.dtype).eps
         self.table = np.empty((nodes, resolvent.size, options), resolvent.dtype)
-        self.inverses = np.empty((nodes, 0, 0), resolvent.dtype)  # T⁻¹
+        self.inverses: dict[int, Array] = {}  # T⁻¹ by node
         self.gains = resolvent.own.astype(complex)
-        # ‖x‖², and bounds on ‖T⁻¹x‖ and on how far each gain is out.
-        self.squares, self.lengths, self.drift = np.zeros((3, nodes, options))
-        self.unit = _ROUNDING * np.finfo(resolvent.dtype).eps
+        # ‖x‖², and bounds on ‖T⁻¹x‖, on how far each gain has drifted, and on the rounding in G.
+        self.squares, self.lengths, self.drift, self.rounding = np.zeros((4, nodes, options))
 
     def follow(self, members: list[int], each: Map = map) -> None:
         """Take in the members that have been added."""
-        resolvent, size, known = self.resolvent, len(members), self.inverses.shape[1]
-        blocks = resolvent.block[:, :size, :size]
+        resolvent, known, size = self.resolvent, self.size, len(members)
+        self.size, blocks = size, resolvent.block[:, :size, :size]
         for slot in range(known, size):
             self.table[:, slot] = resolvent.column(members[slot], each)
             self.squares += np.abs(self.table[:, slot]) ** 2
             blocks[:, slot] = blocks[:, :, slot] = self.table[:, slot, members]
-        systems = np.array_split((size + 1) * np.eye(size) - blocks, 2)
-        self.inverses = np.concatenate(list(each(_invert, systems)), dtype=resolvent.dtype)
-        if size != known + 1:
-            self.drift[:] = np.inf
-            return
-        last = self.inverses[:, -1:] / np.sqrt(self.inverses[:, -1:, -1:])
-        along, reach = (last @ self.table[:, :size])[:, 0], _norms(last)
-        # The largest row sum of a symmetric matrix bounds its spectral norm.
-        norms = np.abs(self.inverses).sum(axis=2).max(axis=1, keepdims=True)
-        grown = (1 + norms + reach**2) * self.lengths
-        self.gains += along**2
-        self.drift += grown * self.lengths + self.unit * reach**2 * self.squares
-        self.lengths = np.minimum(grown + reach * np.abs(along), norms * np.sqrt(self.squares))
+
+        def at(node: int) -> None:
+            system = (size + 1) * np.eye(size) - blocks[node]
+            self.inverses[node] = inverse = _invert(system).astype(resolvent.dtype)
+            self.rounding[node] = self.unit * (np.abs(resolvent.own[node]) + np.linalg.norm(blocks[node]))
+            if size != known + 1:
+                self.drift[node] = np.inf
+                return
+            last = inverse[-1] / np.sqrt(inverse[-1, -1])
+            along, reach = last @ self.table[node, :size], np.linalg.norm(last)
+            norm = np.linalg.norm(inverse, np.inf)  # For a symmetric matrix, this bounds the spectral norm.
+            grown = (1 + norm + reach**2) * self.lengths[node]
+            self.gains[node] += along**2
+            self.drift[node] += grown * self.lengths[node] + self.unit * reach**2 * self.squares[node]
+            self.lengths[node] = np.minimum(grown + reach * np.abs(along), norm * np.sqrt(self.squares[node]))
+
+        list(each(at, range(len(blocks))))
 
     def changes(self, errors: Array | float = 0) -> tuple[Array, Array]:
         """Return each option's change as the next member, and its error bound with `errors` added."""
-        resolvent, size = self.resolvent, self.inverses.shape[1]
         # An error E in G moves g by at most ‖E‖ (1 + ‖T⁻¹x‖²).
-        rounding = self.unit * (np.abs(resolvent.own) + _norms(resolvent.block[:, :size, :size]))
-        shares = (rounding * (1 + self.lengths**2) + self.drift) / np.abs(size + 1 - self.gains)
+        shares = (self.rounding * (1 + self.lengths**2) + self.drift) / np.abs(self.size + 1 - self.gains)
         # A determinant that may have lost half its size says nothing.
-        doubts = resolvent.rule.weights @ np.where(shares < 0.5, shares + 2 * shares**2, np.inf)
-        return resolvent.total(self.gains, size + 1), errors + doubts
+        doubts = self.resolvent.rule.weights @ np.where(shares < 0.5, shares + 2 * shares**2, np.inf)
+        return self.resolvent.total(self.gains, self.size + 1), errors + doubts
 
     def refresh(self, options: Indices, errors: Array, each: Map = map) -> None:
         """Make these options' gains afresh, at the nodes where their drift matters beside their `errors`."""
-        resolvent, size, norms = self.resolvent, self.inverses.shape[1], _norms(self.inverses)
 
-        def at(node: int) -> None:
-            harm = resolvent.rule.weights[node] * self.drift[node, options]
-            stale = options[harm > _NEGLIGIBLE * errors * np.abs(size + 1 - self.gains[node, options])]
-            columns = self.table[node, :size].take(stale, axis=1)
-            solved = self.inverses[node] @ columns
-            self.gains[node, stale] = resolvent.own[node, stale] + (solved * columns).sum(axis=0)
+        def at(node: int, weight: float) -> None:
+            bearable = _NEGLIGIBLE * errors * np.abs(self.size + 1 - self.gains[node, options])
+            stale, inverse = options[weight * self.drift[node, options] > bearable], self.inverses[node]
+            columns = self.table[node, : self.size].take(stale, axis=1)
+            solved = inverse @ columns
+            self.gains[node, stale] = self.resolvent.own[node, stale] + (solved * columns).sum(axis=0)
             self.lengths[node, stale] = np.linalg.norm(solved, axis=0)
-            self.drift[node, stale] = self.unit * norms[node] * self.squares[node, stale]
+            self.drift[node, stale] = self.unit * np.linalg.norm(inverse) * self.squares[node, stale]
 
-        list(each(at, range(len(self.table))))
+        list(each(at, range(len(self.table)), self.resolvent.rule.weights))
 
 
 def _thin_product(rows: Array, parts: Array, each: Map = map) -> Array:
@@ -167,25 +170,20 @@ def _thin_product(rows: Array, parts: Array, each: Map = map) -> Array:
     return np.asarray(values.view(np.result_type(values, np.complex64)).reshape(len(rows), -1).T)
 
 
-def _norms(matrices: Array) -> Array:
-    """Return a column of Frobenius norms."""
-    return np.sqrt([[np.vdot(matrix, matrix).real] for matrix in matrices], dtype=float)
-
-
 def _invert(T: Array) -> Array:
-    """Invert complex symmetric matrices in place, by halves, in a third of the time that LAPACK takes.
+    """Invert a complex symmetric matrix in place, by halves, in half the time that LAPACK takes.
 
     Each leading block is T for fewer members, so it is no nearer to singular than the node allows.
     """
-    if (half := T.shape[1] // 2) < 16:
+    if (half := len(T) // 2) < 16:
         T[:] = np.linalg.inv(T)
         return T
-    first, below, second = T[:, :half, :half], T[:, half:, :half], T[:, half:, half:]
+    first, below, second = T[:half, :half], T[half:, :half], T[half:, half:]
     solved = below @ _invert(first)
-    second -= solved @ below.mT
+    second -= solved @ below.T
     below[:] = -_invert(second) @ solved
-    first -= solved.mT @ below
-    T[:, :half, half:] = below.mT
+    first -= solved.T @ below
+    T[:half, half:] = below.T
     return T
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from nucal import Campaign, InputError
 from nucal.campaign.campaign import campaign_of, record_of, setup_of
-from nucal.labels import record as module
+from nucal.labels.record import Record
 
 pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.Note")
 
@@ -126,7 +126,7 @@ def test_answers_are_the_same_kept_up_to_date_derived_afresh_or_read_from_picks(
 def test_an_answer_like_the_others_does_not_have_them_read_again(labels, monkeypatch):
     campaign = Campaign(X)
     campaign.tell(range(6 * len(labels)), labels * 6, who="ann")
-    monkeypatch.setattr(module, "settle", None)
+    monkeypatch.setattr(Record, "settled", None)
     campaign.tell(0, labels[-1], who="bob")
     assert campaign.labels.given(0) == {"ann": labels[0], "bob": labels[-1]}
 

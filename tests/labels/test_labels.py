@@ -98,6 +98,33 @@ def test_a_truly_ambiguous_number_asks_for_the_flag(values):
     assert values(labels, task="classification") == labels
 
 
+@pytest.mark.parametrize(
+    ("labels", "options"), [(["1.234", "1,250", "7"], {}), (["2.5", "1,250", "7"], {"decimal": "comma"})]
+)
+def test_other_labels_that_disagree_do_not_make_a_comma_mean_thousands(labels, options, values):
+    with pytest.raises(InputError, match=r"'1,250'.*fourth decimal"):
+        values(labels, **options)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_the_pools_points_in_picks_do_not_settle_a_typed_comma(delimiter, run, gather):
+    run("select pool.csv --budget 2 --holdout 1 -o picks.csv")
+    picks = read("picks.csv")
+    rows = positions(picks)
+
+    def typed(*labels, delimiter=delimiter, **options):
+        lines = [pick | {"nucal_label": label} for pick, label in zip(picks, labels, strict=True)]
+        return gather(write("picks.csv", lines, delimiter=delimiter), **options).of(rows)
+
+    with pytest.raises(InputError, match=r"'1,250'.*decimal="):
+        typed("1,250", "30", "700")
+    assert typed("1,250", "30", "700", decimal="point") == [1250, 30, 700]
+    assert typed("1,250", "30", "700", decimal="comma") == [1.25, 30, 700]
+    assert typed("1,250", "30", "700", delimiter=";") == [1.25, 30, 700]
+    assert typed("1,250", "0,5", "700") == [1.25, 0.5, 700]
+    assert typed("1.250", "30", "700", decimal="comma") == [1.25, 30, 700]
+
+
 @pytest.mark.parametrize("slip", ["#DIV/0!", "3.5kg", "1.2.3"])
 def test_a_slip_among_measurements_does_not_turn_them_into_classes(slip, values):
     with pytest.raises(InputError, match=f"{slip}.*id 'p005'"):

@@ -8,7 +8,6 @@ import pytest
 
 from nucal import Campaign, InputError
 from nucal.campaign.campaign import record_of
-from nucal.labels import record as module
 from nucal.labels.record import Record
 from nucal.labels.values import Answer
 
@@ -63,7 +62,7 @@ def test_corrected_labels_equal_those_derived_from_all_events(kind, people):
 def test_a_correction_among_common_classes_does_not_have_the_others_read_again(who, monkeypatch):
     campaign = Campaign(X)
     campaign.tell(range(20), ["cat", "dog"] * 10, who=who)
-    monkeypatch.setattr(module, "settle", None)
+    monkeypatch.setattr(Record, "settled", None)
     campaign.tell([0, 1, 2], ["dog", None, "?"], who=who, replace=True)
     assert (campaign.labels.of([0, 1, 2]), campaign.labels.refused) == (["dog", None, None], {2})
 
@@ -75,7 +74,7 @@ def test_a_correction_among_common_classes_does_not_have_the_others_read_again(w
 def test_a_label_like_the_others_does_not_have_them_read_again(options, labels, monkeypatch):
     campaign = Campaign(X, **options)
     campaign.tell(range(6 * len(labels)), labels * 6)
-    monkeypatch.setattr(module, "settle", None)
+    monkeypatch.setattr(Record, "settled", None)
     campaign.tell([399], labels[-1:])
     assert campaign.labels.values[399] == campaign.labels.values[len(labels) - 1]
 

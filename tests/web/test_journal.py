@@ -216,6 +216,22 @@ def test_numbers_that_a_spreadsheet_rewrote_are_no_edits_but_rounding_is():
     assert page.values == {0: 8, 1: 0.30000000000000004, 2: 7.5, 3: 2.125}
 
 
+def test_the_pages_own_points_do_not_settle_a_comma_that_is_typed_in_its_file():
+    page = Page(task="regression").label("2.5", "1.493", "7").written()
+    sheet = read(FILE)
+    sheet[2]["nucal_label"] = "1,250"
+    write(FILE, sheet)
+    page.store.write_file()
+    assert "'1,250', whose mark could" in page.state["trouble"]
+    assert (page.store.labels.values[2], in_file()[2]) == (7, "1,250")
+    with pytest.raises(InputError, match="'1,250'"):
+        as_read()
+    assert as_read(decimal="comma") == {0: 2.5, 1: 1.493, 2: 1.25}
+    assert as_read(decimal="point") == {0: 2.5, 1: 1.493, 2: 1250}
+    write(FILE, sheet, delimiter=";")
+    assert page.written().values == {0: 2.5, 1: 1.493, 2: 1.25}
+
+
 def test_after_a_kill_other_commands_read_the_journal_and_say_so(run):
     Page().label("a", "b").written().label("a", "b", "c")
     assert len(in_file()) == 2

@@ -17,11 +17,12 @@ from nucal.features.options import EncodeOptions, column_names
 from nucal.features.priors import Priors, read_priors
 from nucal.kernels import Kernel
 from nucal.kernels.binding import as_kernel
-from nucal.labels.gathering import gather_labels, property_columns, property_names, split_sources
+from nucal.labels.gathering import gather_labels
 from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.matching import ReadOtherwiseError
 from nucal.labels.picks import ROW, as_cell, loosely, marked_rows
+from nucal.labels.reading import Reading, list_sources, property_columns
 from nucal.labels.record import Record
 from nucal.labels.rounds import REPEATABLE, Population, Round, as_recorded, differences
 from nucal.labels.values import Renaming
@@ -87,7 +88,7 @@ class Setup:
     candidates: Indices | None
     kernel: Kernel | None
     seed: int
-    label_options: dict[str, Any]  # The last keywords of `gather_labels`.
+    label_options: dict[str, Any]  # The flags among the fields of a `Reading`.
     inputs: list[Path]  # The files that were read, the pool's first. Nothing may be written over them.
     priors: Priors | None = None
     kept: dict[Any, Any] = field(default_factory=dict, init=False)  # Slow results that may be needed again.
@@ -161,20 +162,11 @@ class Setup:
 
         return fit_each(self.encoded, self.usable(labels), seed=self.seed)
 
-    def gather(self, columns: dict[str, int], sources: list[Any], **options: Any) -> Record:
-        """Read labels from the pool's `columns` and from other `sources`."""
-        return gather_labels(
-            self.table,
-            columns,
-            sources,
-            self.candidates,
-            options=self.reading,
-            id=self.roles.id,
-            unkeyed=self.roles.unkeyed,
-            ignored=self.roles.ignored,
-            renamed=self.priors.renamed if self.priors else (),
-            **(self.label_options | options),
-        )
+    def label_reading(self, **options: Any) -> Reading:
+        """Return how labels are read for this pool, with any `options` in the place of the user's."""
+        roles, renamed = self.roles, self.priors.renamed if self.priors else ()
+        facts = self.table, self.reading, roles.id, roles.unkeyed, roles.ignored, self.candidates, renamed
+        return Reading(*facts, **self.label_options | options)
 
     def renaming(self, labels: Labels) -> Renaming:
         return Renaming(self.label_options["rename"], labels.has_tags, self.label_options["unlabelled"])
@@ -236,7 +228,7 @@ class Setup:
                 for row, tags in labels.values.items()
             }
             return replace(labels, values=values, has_tags=False, task="classification", reason=""), tag
-        wanted = set(map(loosely, property_names(self.table, self.label_options["properties"])))
+        wanted = set(map(loosely, self.label_reading().property_names))
         parts = {name: part for name, part in labels.split().items() if not wanted or loosely(name) in wanted}
         if len(parts) > 1 and (find is not None or must_be_single):
             raise InputError(
@@ -281,21 +273,23 @@ def _opened(
     task = None if task is None else check_name("task", task, TASKS)
     kernel, seed = None if kernel is None else as_kernel(kernel), check_count("seed", seed)
     reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
-    options = dict.fromkeys(("properties", "rename", "unlabelled", "tags")) | options
+    options = dict.fromkeys(("rename", "unlabelled", "tags")) | options
     table, image = read_noting(pool, reading), EncodeOptions.of(encoder).image
     table = table if image is None else with_images(table, image)  # At once, since keys follow their content.
-    columns, sources, owners = split_sources(table, labels)
+    sources = list_sources(table, labels)
+    columns = [what for what, _ in sources if isinstance(what, str)]
     marks = [table.find(candidates)] if isinstance(candidates, str) else []
     marks += [who] if (who := options.get("who")) in table.columns and columns else []
     if isinstance(candidates, str):
         candidates = marked_rows(table, candidates)
     elif candidates is not None:
         candidates = check_positions("candidates", candidates, table, allow_repeats=True)
-    roles, inputs = Roles.of(table, id, encoder, [*columns, *marks]), paths_among(table.path, *sources)
+    roles = Roles.of(table, id, encoder, [*columns, *marks])
+    inputs = paths_among(table.path, *(what for what, _ in sources if isinstance(what, Path)))
     setup = Setup(table, reading, roles, candidates, kernel, seed, options, inputs)
     setup = setup.knowing(task, classes, guess, confidence)
     roles, priors = setup.roles, setup.priors
-    record = setup.gather(columns, sources, task=task if priors is None else priors.task, owners=owners)
+    record = gather_labels(setup.label_reading(task=task if priors is None else priors.task), sources)
     if who and record.labels.values and not record.labels.answers:
         raise InputError(
             f"No labels have a column {who!r} that names their labellers. Check --who, or drop it."
@@ -307,7 +301,7 @@ def _opened(
     held = property_columns(table, record.labels.properties)  # Picks files may have named them.
     if not held.keys() <= set(roles.unkeyed):
         setup = replace(setup, roles=roles.unkeying(held))
-    if columns or sources or held:
+    if sources or held:
         log.info(f"Labels: {record.labels.tally()}.")
     setup.warn_of_strays(record.labels.values.values())
     return setup, record

@@ -1,26 +1,22 @@
 """All the labels so far, from any mix of files and columns, each on its row of the pool."""
 
-import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from nucal.arrays import Indices
-from nucal.errors import InputError, listing, unknown_name
+from nucal.errors import InputError, listing
 from nucal.labels import slips, tools
-from nucal.labels.files import Entry, Expected, LabelFile
+from nucal.labels.files import Entry, LabelFile
 from nucal.labels.in_memory import read_label_frame
 from nucal.labels.journal import Merge, read_with_journal
-from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
-from nucal.labels.matching import Evidence, match
-from nucal.labels.picks import label_heading, loosely, property_in
+from nucal.labels.matching import Matcher
+from nucal.labels.picks import CONSENSUS, PREDICTION, label_heading, loosely, property_in
+from nucal.labels.reading import Reading, Source, property_columns
 from nucal.labels.record import Asked, Event, Record
 from nucal.labels.rounds import Asking, Population
-from nucal.labels.slips import namesakes
 from nucal.labels.values import (
     BLANK,
     CANNOT_LABEL,
@@ -29,347 +25,256 @@ from nucal.labels.values import (
     Answer,
     Renaming,
     class_of,
-    names_among,
     read_labels,
     trimmed,
 )
 from nucal.tables.notation import read_number
-from nucal.tables.reading import is_frame
-from nucal.tables.table import ReadOptions, Table, fold_name
 from nucal.wording import Note, announce, first_few, plural
 
 _WHOLE_POOL = 0.9
 _FEW_LABELLED = 0.25
 
-
-def split_sources(pool: Table, sources: Any) -> tuple[dict[str, int], list[Any], dict[str | Path, str]]:
-    """Sort sources into the pool's columns, and files or frames. A name that is both is a column.
-
-    Each column comes with the number of files and frames that were named before it. Last come the
-    labellers of the columns and paths that were given as in ann=first.csv.
-    """
-    several = sources if isinstance(sources, list | tuple) else [] if sources is None else [sources]
-    names = {fold_name(name) for name in pool.columns}
-    columns: dict[str, int] = {}
-    others: list[Any] = []
-    owners: dict[str | Path, str] = {}
-    for source in several:
-        given = source
-        if isinstance(source, str) and not (fold_name(source) in names or os.path.exists(source)):
-            who, _, rest = map(str.strip, source.partition("="))
-            if who and rest:
-                given, own = rest, pool.find(rest) if fold_name(rest) in names else Path(rest)
-                if owners.setdefault(own, who) != who:
-                    raise InputError(f"{rest!r} is given for both {owners[own]!r} and {who!r}. Keep one.")
-        if is_frame(given) or isinstance(given, Mapping):
-            others.append(given)
-        elif not isinstance(given, str | os.PathLike):
-            raise InputError(
-                "`labels` takes files, columns of the pool, and a Series, dict or frame of labels by id. "
-                "To give a list of labels with their rows, use tell(rows, labels)."
-            )
-        elif fold_name(source := os.fspath(given)) in names and isinstance(given, str):
-            columns[pool.find(source)] = len(others)
-        elif source == "-" or (os.path.exists(source) and not os.path.isdir(source)):
-            if Path(source) not in (other for other in others if isinstance(other, Path)):
-                others.append(Path(source))
-        elif pool.columns and not Path(source).suffix and os.sep not in source:
-            raise InputError(f"There is no file {source!r}. {unknown_name('column', source, pool.columns)}")
-        else:
-            raise InputError(f"There is no file of labels {source!r}, nor such a column. Check the name.")
-    return columns, others, owners
+Said = dict[str | LabelFile, list[Answer]]  # By source: a column of the pool, or a file.
 
 
-def property_columns(pool: Table, properties: Iterable[str]) -> dict[str, str]:
-    """Return the pool's columns that hold properties, each with its property. They are no features."""
-    names = {fold_name(name): name for name in properties}
-    return {column: names[fold_name(column)] for column in pool.columns if fold_name(column) in names}
-
-
-def gather_labels(
-    pool: Table,
-    columns: Mapping[str, int],
-    sources: Sequence[Any],
-    candidates: Indices | None,
-    *,
-    options: ReadOptions,
-    id: str | None = None,
-    unkeyed: Collection[str] = (),
-    ignored: Collection[str] = (),
-    renamed: Collection[str] = (),
-    task: str | None = None,
-    properties: str | Iterable[str] | None = (),
-    tags: bool = False,
-    tag_separator: str | None = None,
-    correct: bool = False,
-    rename: Mapping[Any, Any] | Iterable[str] | None = None,
-    unlabelled: Any = None,
-    who: str | None = None,
-    label_column: Any = None,
-    owners: Mapping[str | Path, str] = {},
-) -> Record:
-    """Read, match and merge what `split_sources` returns. The last keywords are as the flags say.
-
-    `unkeyed` and `ignored` are the columns left out of keys and of features, besides `property_columns`.
-    `renamed` are the old names that `rename` has met among the declared and guessed classes.
-    """
-    named = property_names(pool, properties)
-    expected = Expected(id, named, tags, tag_separator, who, names_among(label_column))
-    if tag_separator is not None and not (tags and tag_separator):
-        raise InputError("--tag-separator takes the mark between tags, and goes with --tags. Give both.")
-    renaming = Renaming(rename, tags, unlabelled)
-    read = [
-        (place, file)
-        for place, s in enumerate(sources)
-        for file in (
-            read_with_journal(s, pool, expected, options, unkeyed)
-            if isinstance(s, Path | Merge)
-            else [read_label_frame(s, pool, expected)]
-        )
-    ]
-    signed = {place: owners.get(s, OWNER) for place, s in enumerate(sources) if isinstance(s, Path)}
-    files = [
-        _without_filler(_respelt(file, renaming, signed.get(place, OWNER)), pool) for place, file in read
-    ]
-    files = files if who or owners else _without_lone_annotator(files)
-    names = _all_properties(expected, files, task)
+def gather_labels(reading: Reading, sources: Sequence[Source]) -> Record:
+    """Read the sources, find each label's row, and merge them."""
+    pool, task, notes = reading.pool, reading.task, list[str]()
+    renaming = Renaming(reading.rename, reading.tags, reading.unlabelled)
+    owners = _read(reading, sources, renaming)
+    files = [source for source in owners if isinstance(source, LabelFile)]
+    names = _all_properties(reading, files)
     held = property_columns(pool, names.values())
-    only = next(iter(names.values())) if len(names) == 1 else ""  # It takes the labels that name no property.
-    notes, categorical = [], {names.get(loosely(name), only) for file in files for name in file.categorical}
-    said: list[tuple[float, list[Answer]]] = []
-    for column in {**held, **columns}:
-        filled, remarks = _filled_cells(pool, column, expected)
-        notes += remarks
-        name = held.get(column, only)
-        own = _in_column(pool, column, name, filled, options, renaming)
-        if column in owners or who in pool.columns:
-            people = [owners[column]] * len(pool) if column in owners else pool.column(str(who))
-            own = [replace(answer, who=trimmed(people[answer.row])) for answer in own]
-        said.append((columns.get(column, 0) - 0.5, own))
+
+    def property_of(name: str) -> str:
+        """A lone property also takes the labels that name none."""
+        return names.get(loosely(name), min(names.values()) if len(names) == 1 else "")
+
+    said: Said = {source: [] for source in [*(column for column in held if column not in owners), *owners]}
+    categorical = {property_of(name) for file in files for name in file.categorical}
+    for column in (source for source in said if isinstance(source, str)):
+        name = property_of(held.get(column, ""))
+        said[column] = _in_column(reading, column, name, owners.get(column), renaming, notes)
         if pool.path is None and getattr(pool, "hints", {}).get(column) == "categorical":
             categorical.add(name)
-    evidence = Evidence(pool, [*unkeyed, *held])
+    notes += (note for file in files for note in file.sheet.notes)
+
     # The columns that the picks were made without are only a guess at how their keys were made.
     recorded = {entry.asking.round for file in files for entry in file.entries}
     formerly = sorted({name for round in recorded for name in round.ignored} & set(pool.columns))
-    left_out = list(dict.fromkeys([*ignored, *held, *formerly]))
-    rows, remarks = match(evidence, files, left_out, {v.row for _, answers in said for v in answers})
-    notes += [*(note for file in files for note in file.notes), *remarks]
-    in_files = _without_echoes({file: _in_file(file, rows, names, only) for file in files}, said)
-    said += zip((place for place, _ in read), in_files, strict=True)
-    said.sort(key=lambda source: source[0])
-    answers = [
-        replace(answer, source=number) if number else answer
-        for number, (_, own) in enumerate(said)
-        for answer in own
-    ]
-    strays = (answer for answer in answers if not answer.column and answer.label.text != CANNOT_LABEL)
-    if names and (stray := next(strays, None)):
-        raise InputError(
-            f"The label of {stray.where} is for none of the properties {listing(names.values())}. "
-            f"Head its column {label_heading('NAME')}, or list that column in --properties."
-        )
-    answers, remarks = slips.without_failed_lookups(answers)
-    rulings, is_team = [answer for answer in answers if not answer.who], any(answer.who for answer in answers)
-    answers, corrections = _latest(answers, correct, task) if correct or is_team else (answers, [])
-    if is_team and rulings:
-        remarks.append(f"Took {plural(len(rulings), 'label')} with no labeller's name as the owner's ruling.")
-    entries = (entry for file in files for entry in file.entries if entry in rows)
-    awaited = [Answer(rows[e], "", BLANK, e.who) for e in entries if e.who and e.key and not e.labels]
-    doubts = slips.doubts_about_sources(
-        answers, _WHOLE_POOL * len(pool), task, are_repeats=not (correct or tags or is_team)
-    )
-    population = Population(len(pool), Keys(pool, frozenset([*unkeyed, *held])), candidates)
-    asked = _asked([pair for file in files for pair in _askings(file, rows, population)])
-    events: tuple[Event, ...] = *map(Asked, asked, asked.values()), *awaited, *answers
-    blank = Labels(properties=tuple(names.values()), has_tags=tags)
-    told = {names.get(loosely(name), only): kind for file in files for name, kind in file.tasks.items()}
-    unsettled = Record(events, blank, task, frozenset(categorical), stated={} if task else told)
-    record, merged = unsettled.settled()
-    labels = record.labels
-    announce([*notes, *remarks, *corrections, *merged], Note)
-    doubts += chain.from_iterable(evidence.passed_over(file, rows, answers) for file in files)
-    doubts += [*_near_misses(pool, labels, held), *namesakes(labels.labellers)]
-    announce([*doubts, *renaming.unused(renamed), *slips.doubtful_classes(labels)])
+    ignored = list(dict.fromkeys([*reading.ignored, *held, *formerly]))
+    reading = replace(reading, unkeyed=[*reading.unkeyed, *held], ignored=ignored)
+    matcher = Matcher(reading, {answer.row for answer in chain(*said.values())}, notes)
+    found = matcher.match(files)
+    for file, rows in found.items():
+        said[file] = list(_in_file(file, rows, property_of))
+
+    answers = _standing(reading, list(_without_echoes(said)), list(names.values()), notes)
+    are_repeats = not (reading.correct or reading.tags or any(answer.who for answer in answers))
+    doubts = slips.doubts_about_sources(answers, _WHOLE_POOL * len(pool), task, are_repeats=are_repeats)
+    events = *_askings(reading, found), *answers
+    blank = Labels(properties=tuple(names.values()), has_tags=reading.tags)
+    told = {} if task else {property_of(name): kind for file in files for name, kind in file.tasks.items()}
+    record, merged = Record(events, blank, task, frozenset(categorical), stated=told).settled()
+    announce([*notes, *merged], Note)
+    doubts += chain.from_iterable(matcher.passed_over(file, found[file], answers) for file in files)
+    doubts += _near_misses(record.labels, [column for column in pool.columns if column not in held], held)
+    doubts += slips.namesakes(record.labels.labellers)
+    announce([*doubts, *renaming.unused(reading.renamed), *slips.doubtful_classes(record.labels)])
     return record
 
 
-def property_names(pool: Table, given: str | Iterable[str] | None) -> list[str]:
-    """Split `a,b` at its commas, unless a column is called that."""
-    return names_among(given, pool.columns)
+def _read(reading: Reading, sources: Sequence[Source], renaming: Renaming) -> dict[str | LabelFile, str]:
+    """Return the columns and the files in order, each with any labeller that the user gave for it."""
+    owners: dict[str | LabelFile, str] = {}
+    for what, who in sources:
+        if isinstance(what, str):
+            owners[what] = who
+        elif isinstance(what, Merge):
+            owners |= dict.fromkeys(what.files(reading), who)
+        elif isinstance(what, Path):
+            owners |= dict.fromkeys(read_with_journal(what, reading), who)
+        else:
+            owners |= dict.fromkeys(read_label_frame(what, reading), who)
+    files = [source for source in owners if isinstance(source, LabelFile)]
+    named = {(entry.who, file.sheet.has_annotators) for file in files for entry in file.entries if entry.who}
+    # Label Studio names even someone who works alone, and they are the owner.
+    is_alone = not (reading.who or any(owners.values())) and len(named) == 1 and named.pop()[1]
+
+    def tidied(file: LabelFile, who: str) -> LabelFile:
+        """Picks that are all one labeller's are so throughout, added lines too, unless `who` is another."""
+        asked = {entry.who for entry in file.entries if entry.key}
+        own, entries = asked.pop() if len(asked) == 1 else OWNER, []
+        for entry in file.entries:
+            labels = {name: new for name, old in entry.labels.items() if (new := renaming(old)).text}
+            labeller = (who or own) if entry.who in (OWNER, own) else entry.who
+            entries.append(replace(entry, labels=labels, who=OWNER if is_alone else labeller))
+        return _without_filler(replace(file, entries=entries), len(reading.pool))
+
+    return {source if isinstance(source, str) else tidied(source, who): who for source, who in owners.items()}
 
 
-def _all_properties(expected: Expected, files: list[LabelFile], task: str | None) -> dict[str, str]:
+def _without_filler(file: LabelFile, size: int) -> LabelFile:
+    """A list of nearly the whole pool is like a column of it: its blanks are rows that nobody has picked."""
+    filled = [entry for entry in file.entries if entry.key or entry.labels]
+    if len(file.entries) < _WHOLE_POOL * size or len(filled) == len(file.entries):
+        return file
+    note = f"{file.name} lists the whole pool or nearly, so its rows with no label may still be picked."
+    return replace(file, entries=filled, sheet=replace(file.sheet, notes=(*file.sheet.notes, note)))
+
+
+def _all_properties(reading: Reading, files: list[LabelFile]) -> dict[str, str]:
     """Return the properties that were named and those that the files have, by their loose spellings."""
     names: dict[str, str] = {}
-    for name in filter(None, chain(expected.properties, *(file.headings for file in files))):
+    for name in filter(None, chain(reading.property_names, *(file.headings for file in files))):
         names.setdefault(loosely(name), name)
-    if expected.has_tags and (names or task == "regression"):
+    if reading.tags and (names or reading.task == "regression"):
         other = f"the properties {listing(names.values())}" if names else "--task regression"
         raise InputError(f"Tags are one column of classes, so --tags cannot go with {other}. Drop one.")
-    if expected.id and loosely(expected.id) in names:
-        raise InputError(f"{expected.id!r} cannot be both the id and a property. Drop it from --properties.")
+    if reading.id and loosely(reading.id) in names:
+        raise InputError(f"{reading.id!r} cannot be both the id and a property. Drop it from --properties.")
     return names
 
 
-def _near_misses(pool: Table, labels: Labels, held: Mapping[str, str]) -> list[str]:
+def _near_misses(labels: Labels, features: list[str], held: Mapping[str, str]) -> Iterator[str]:
     """A property that is mistyped would leave its column among the features."""
-    others = [column for column in pool.columns if column not in held]
+    unused = (name for name, part in labels.by_column().items() if name and not part.values)
+    for name in (name for name in unused if name not in held.values()):
+        for near in get_close_matches(name, features, 1, 0.75):
+            yield f"The property {name!r} has no labels, and is no column of the pool. Did you mean {near!r}?"
+
+
+def _in_column(
+    reading: Reading, column: str, name: str, who: str | None, renaming: Renaming, notes: list[str]
+) -> list[Answer]:
+    """Return the answers for the property `name` that are in a column of the pool."""
+    pool, source = reading.pool, f"column {column!r}"
+    cells = tools.plain_labels(source, column, pool.columns, pool.column, reading, notes)
+    filled = {row: cell for row, cell in enumerate(cells) if trimmed(cell)}
+    # R and databases write a word where others leave a blank. Elsewhere NA may well be a class.
+    present = {row: cell for row, cell in filled.items() if trimmed(cell).casefold() not in LIKE_MISSING}
+    if len(present) < len(filled) == len(pool) and (
+        len(present) < _FEW_LABELLED * len(pool) or all(map(read_number, set(present.values())))
+    ):
+        absent, filled = plural(len(filled) - len(present), "cell"), present
+        notes.append(f"Took {absent} of {source} given as NA or the like for blanks.")
+    nearby = chain.from_iterable(pool.cells(range(min(len(pool), 50))))
+    labels = read_labels(
+        f"The {source}", list(filled.values()), pool.separator, reading.options.decimal, nearby
+    )
+    is_signed = not who and reading.who in pool.columns
+    people = pool.column(str(reading.who)) if is_signed else [who or OWNER] * len(pool)
     return [
-        f"The property {name!r} has no labels, and the pool has no such column. Did you mean {near[0]!r}?"
-        for name, part in (labels.split() if labels.properties else {}).items()
-        if not part.values
-        and name not in held.values()
-        and (near := get_close_matches(name, others, 1, 0.75))
+        Answer(row, name, label, trimmed(people[row]), place=f"row {row} in {source}", heading=column)
+        for row, label in zip(filled, map(renaming, labels), strict=True)
+        if label.text
     ]
 
 
-def _respelt(file: LabelFile, renaming: Renaming, who: str) -> LabelFile:
-    """Picks that are all one labeller's are so throughout, added lines too, unless `who` names another."""
-    asked = {entry.who for entry in file.entries if entry.key}
-    own = asked.pop() if len(asked) == 1 else OWNER
-    entries = [
-        replace(
-            entry,
-            who=(who or own) if entry.who in (OWNER, own) else entry.who,
-            labels={name: new for name, old in entry.labels.items() if (new := renaming(old)).text},
-        )
-        for entry in file.entries
-    ]
-    return replace(file, entries=entries)
-
-
-def _without_lone_annotator(files: list[LabelFile]) -> list[LabelFile]:
-    """Label Studio names even someone who works alone, and they are the owner."""
-    named = {(entry.who, file.has_annotators) for file in files for entry in file.entries if entry.who}
-    if len(named) != 1 or not named.pop()[1]:
-        return files
-    return [replace(file, entries=[replace(entry, who=OWNER) for entry in file.entries]) for file in files]
-
-
-def _in_file(file: LabelFile, rows: Mapping[Entry, int], names: Mapping[str, str], only: str) -> list[Answer]:
-    answers = []
-    for name in dict.fromkeys(chain(file.headings, *(entry.labels for entry in file.entries))):
-        heading = file.headings.get(name, label_heading(name))
+def _in_file(
+    file: LabelFile, rows: Mapping[Entry, int], property_of: Callable[[str], str]
+) -> Iterator[Answer]:
+    for name in dict.fromkeys(chain(file.headings, *(entry.labels for entry in rows))):
+        heading, column = file.headings.get(name, label_heading(name)), property_of(name)
         of, own = f" ({name!r})" if name else "", heading if property_in(heading) is None else ""
-        column = names.get(loosely(name), only)
-        answers += [
-            Answer(rows[entry], column, entry.labels[name], entry.who, place=entry.where + of, heading=own)
-            for entry in file.entries
-            if entry in rows and name in entry.labels
-        ]
-    return answers
+        for entry in (entry for entry in rows if name in entry.labels):
+            yield Answer(
+                rows[entry], column, entry.labels[name], entry.who, place=entry.where + of, heading=own
+            )
 
 
-def _without_echoes(
-    files: Mapping[LabelFile, list[Answer]], columns: list[tuple[float, list[Answer]]]
-) -> list[list[Answer]]:
-    """Return each file's answers. What nucal wrote of a team's answers must not overrule them.
+def _without_echoes(said: Said) -> Iterator[Answer]:
+    """Yield the answers with their sources' numbers. What nucal wrote of a team's must not overrule them.
 
     A file for rulings has copies, which may be out of date. Predictions have votes, which are no rulings.
     """
-    sources = [own for file, own in files.items() if not file.is_for_rulings] + [own for _, own in columns]
-    original = {(answer.row, answer.column, answer.who) for answer in chain(*sources) if answer.who}
-    answered = {answer.row for answer in chain(*sources, *files.values()) if answer.who}
-    for file, own in files.items():
-        if file.has_predictions and any(not answer.who and answer.row in answered for answer in own):
+    files = [source for source in said if isinstance(source, LabelFile)]
+    for_rulings = [file for file in files if file.shows(CONSENSUS)]
+    original = {a.subject for source in said if source not in for_rulings for a in said[source] if a.who}
+    answered = {answer.row for answer in chain(*said.values()) if answer.who}
+    for file in files:
+        if file.shows(PREDICTION) and any(not answer.who and answer.row in answered for answer in said[file]):
             raise InputError(
                 f"{file.name} holds predictions, and its labels repeat your team's votes, which would all "
                 "become rulings. Leave it out, or delete those lines. To rule, use nucal agreement -o."
             )
-    return [
-        [a for a in own if not (file.is_for_rulings and (a.row, a.column, a.who) in original)]
-        for file, own in files.items()
-    ]
+    for number, (source, answers) in enumerate(said.items()):
+        for answer in answers:
+            if not (source in for_rulings and answer.subject in original):
+                yield replace(answer, source=number) if number else answer
 
 
-def _latest(answers: list[Answer], correct: bool, task: str | None) -> tuple[list[Answer], list[str]]:
-    """With `correct`, keep each person's last source for a row.
+def _standing(
+    reading: Reading, answers: list[Answer], properties: list[str], notes: list[str]
+) -> list[Answer]:
+    """Return the answers that are meant as labels, and that no later one corrects."""
+    strays = (answer for answer in answers if not answer.column and answer.label.text != CANNOT_LABEL)
+    if properties and (stray := next(strays, None)):
+        raise InputError(
+            f"The label of {stray.where} is for none of the properties {listing(properties)}. "
+            f"Head its column {label_heading('NAME')}, or list that column in --properties."
+        )
+    answers = slips.without_failed_lookups(answers, notes)
+    rulings = sum(not answer.who for answer in answers)
+    if 0 < rulings < len(answers):
+        notes.append(f"Took {plural(rulings, 'label')} with no labeller's name as the owner's ruling.")
+    return _latest(reading, answers, notes) if reading.correct or rulings < len(answers) else answers
+
+
+def _latest(reading: Reading, answers: list[Answer], notes: list[str]) -> list[Answer]:
+    """With --correct, keep each person's last source for a row.
 
     Within a source a labeller's last line stands, unless the lines are measurements to be averaged.
     """
-    last = {(answer.row, answer.column, answer.who): answer for answer in answers}
+    task, last = reading.task, {answer.subject: answer for answer in answers}
     measured = {a.column for a in answers if task is None and a.label.is_number and float(a.label.plain) % 1}
 
     def is_replaced(old: Answer, new: Answer) -> bool:
         if old.source != new.source:
-            return correct
+            return reading.correct
         return bool(old.who) and old is not new and task != "regression" and old.column not in measured
 
-    pairs = [(answer, last[answer.row, answer.column, answer.who]) for answer in answers]
-    kept = [old for old, new in pairs if not is_replaced(old, new)]
-    standing = {(answer.row, answer.column, answer.who, class_of(answer.label.plain)) for answer in kept}
-    changes = {
-        f"{old.label.text!r} to {new.label.text!r} (row {old.row}{f', by {old.who!r}' * bool(old.who)})": None
-        for old, new in pairs
-        if (old.row, old.column, old.who, class_of(old.label.plain)) not in standing
-    }
-    return kept, [f"Corrected {plural(len(changes), 'label')}: {first_few(changes)}."] * bool(changes)
+    kept = [old for old in answers if not is_replaced(old, last[old.subject])]
+    standing = {(answer.subject, class_of(answer.label.plain)) for answer in kept}
+    changes = []
+    for old in (old for old in answers if (old.subject, class_of(old.label.plain)) not in standing):
+        by = f", by {old.who!r}" if old.who else ""
+        changes.append(f"{old.label.text!r} to {last[old.subject].label.text!r} (row {old.row}{by})")
+    if changes := list(dict.fromkeys(changes)):
+        notes.append(f"Corrected {plural(len(changes), 'label')}: {first_few(changes)}.")
+    return kept
 
 
-def _askings(file: LabelFile, rows: Mapping[Entry, int], population: Population) -> list[tuple[int, Asking]]:
-    """Return how a file's rows came up.
-
-    A census cannot be checked once the pool's columns have changed, or a large pool's order. If the file's
-    rows show such a change, and the pool has as many rows as it had, those are taken to be the same rows.
-    """
-    found = [(rows[entry], entry) for entry in file.entries if entry in rows]
-    counted = [(row, entry) for row, entry in found if entry.asking.round.among]
-    keys = population.keys.of([row for row, _ in counted]) if counted else []
-    is_rekeyed = 2 * sum(key != entry.key for key, (_, entry) in zip(keys, counted, strict=True)) > len(keys)
-    is_moved = any(entry.position not in (None, row) for row, entry in counted)
-
-    def updated(asking: Asking) -> Asking:
-        then = asking.round.among
-        if then and (is_rekeyed or (is_moved and then.follows_order)) and then.size == population.census.size:
-            return replace(asking, round=replace(asking.round, among=population.census))
-        return asking
-
-    return [(row, updated(entry.asking)) for row, entry in found]
-
-
-def _asked(entries: list[tuple[int, Asking]]) -> dict[int, Asking]:
-    """Return the rows in order of asking. One that is listed twice keeps its first, and stays held out."""
+def _askings(reading: Reading, found: Mapping[LabelFile, Mapping[Entry, int]]) -> Iterator[Event]:
+    """Yield the rows in order of asking, and who is awaited. A row listed twice stays held out."""
+    population = Population(len(reading.pool), reading.keys, reading.candidates)
+    listed = [pair for rows in found.values() for pair in _recounted(rows, population)]
     asked: dict[int, Asking] = {}
-    for row, asking in sorted(entries, key=lambda entry: (entry[1].order is None, entry[1].order)):
+    for row, asking in sorted(listed, key=lambda pair: (pair[1].order is None, pair[1].order)):
         first = asked.setdefault(row, asking)
         extras = tuple((dict(asking.extras) | dict(first.extras)).items())
         kept = asking if asking.is_holdout > first.is_holdout else first
         again, audit = first.again | asking.again, first.audit or asking.audit
         asked[row] = replace(kept, extras=extras, again=again, audit=audit)
-    return asked
+    yield from map(Asked, asked, asked.values())
+    for rows in found.values():
+        yield from (
+            Answer(row, "", BLANK, e.who) for e, row in rows.items() if e.who and e.key and not e.labels
+        )
 
 
-def _without_filler(file: LabelFile, pool: Table) -> LabelFile:
-    """A list of nearly the whole pool is like a column of it: its blanks are rows that nobody has picked."""
-    filled = [entry for entry in file.entries if entry.key or entry.labels]
-    if len(file.entries) < _WHOLE_POOL * len(pool) or len(filled) == len(file.entries):
-        return file
-    note = f"{file.name} lists the whole pool or nearly, so its rows with no label may still be picked."
-    return replace(file, entries=filled, notes=(*file.notes, note))
+def _recounted(rows: Mapping[Entry, int], population: Population) -> Iterator[tuple[int, Asking]]:
+    """Yield how each of a file's rows came up.
 
-
-def _filled_cells(pool: Table, name: str, expected: Expected) -> tuple[dict[int, str], list[str]]:
-    """R and databases write a word where others leave a blank. Elsewhere NA may well be a class."""
-    cells, notes = tools.plain_labels(f"column {name!r}", name, pool.columns, pool.column, expected.tagging)
-    filled = {row: cell for row, cell in enumerate(cells) if trimmed(cell)}
-    present = {row: cell for row, cell in filled.items() if trimmed(cell).casefold() not in LIKE_MISSING}
-    if len(present) < len(filled) == len(pool) and (
-        len(present) < _FEW_LABELLED * len(pool) or all(map(read_number, set(present.values())))
-    ):
-        absent = len(pool) - len(present)
-        note = f"Took {plural(absent, 'cell')} of column {name!r} given as NA or the like for blanks."
-        return present, [*notes, note]
-    return filled, notes
-
-
-def _in_column(
-    pool: Table, column: str, name: str, filled: dict[int, str], options: ReadOptions, renaming: Renaming
-) -> list[Answer]:
-    nearby = chain.from_iterable(pool.cells(range(min(len(pool), 50))))
-    labels = read_labels(f"Column {column!r}", list(filled.values()), pool.separator, options.decimal, nearby)
-    return [
-        Answer(row, name, label, place=f"row {row} in column {column!r}", heading=column)
-        for row, label in zip(filled, map(renaming, labels), strict=True)
-        if label.text
-    ]
+    A census cannot be checked once the pool's columns have changed, or a large pool's order. If the file's
+    rows show such a change, and the pool has as many rows as it had, those are taken to be the same rows.
+    """
+    counted = {entry: row for entry, row in rows.items() if entry.asking.round.among}
+    keys = population.keys.of(list(counted.values()))
+    is_rekeyed = 2 * sum(key != entry.key for key, entry in zip(keys, counted, strict=True)) > len(keys)
+    is_moved = any(entry.position not in (None, row) for entry, row in counted.items())
+    for entry, row in rows.items():
+        asking, then = entry.asking, entry.asking.round.among
+        if then and (is_rekeyed or (is_moved and then.follows_order)) and then.size == population.census.size:
+            asking = replace(asking, round=replace(asking.round, among=population.census))
+        yield row, asking

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from nucal.errors import InputError, listing, unknown_name
-from nucal.labels.files import Expected, LabelFile, from_sheet
+from nucal.labels.files import LabelFile, from_sheet
 from nucal.labels.labels import Labels
 from nucal.labels.picks import KEY, LABEL, ROW, label_heading, loosely, property_in
+from nucal.labels.reading import Reading
 from nucal.labels.sheets import Sheet
 from nucal.labels.values import CANNOT_LABEL, OWNER, trimmed
 from nucal.models.targets import is_blank, label_list
@@ -20,13 +21,11 @@ from nucal.tables.table import Table
 NAME = "`labels`"
 
 
-def read_label_frame(source: Any, pool: Table, expected: Expected) -> LabelFile:
+def read_label_frame(source: Any, reading: Reading) -> list[LabelFile]:
     """Match a frame by its keys or its column of ids. Else its index holds the ids, as in a Series."""
-    from nucal.tables.cells import spell
-
-    frame, id = _as_frame(source, expected), expected.id
+    frame, pool, id = _as_frame(source, reading), reading.pool, reading.id
     if frame.empty:
-        return LabelFile(NAME, id, [], (), [], (), {})
+        return []
     if {KEY, loosely(id or KEY)}.isdisjoint(map(loosely, frame.columns)):
         if id is not None and id in pool.columns:
             frame = frame.assign(**{id: frame.index})
@@ -37,14 +36,13 @@ def read_label_frame(source: Any, pool: Table, expected: Expected) -> LabelFile:
             id = ROW  # Picks whose index was reset.
         else:
             id, frame = ROW, frame.assign(**{ROW: _positions(frame.index, pool)})
-    given = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    records = [{name: spell(value) for name, value in record.items()} for record in given]
-    file = from_sheet(Sheet(NAME, records), pool, replace(expected, id=id), given=given)
+    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    file = from_sheet(Sheet(NAME, records, is_frame=True), replace(reading, id=id))
     typed = (name for name, heading in file.headings.items() if frame[heading].dtype == "category")
-    return replace(file, categorical=frozenset(typed))
+    return [replace(file, categorical=frozenset(typed))]
 
 
-def _as_frame(source: Any, expected: Expected) -> Any:
+def _as_frame(source: Any, reading: Reading) -> Any:
     import pandas as pd
 
     if isinstance(source, Mapping):
@@ -60,7 +58,7 @@ def _as_frame(source: Any, expected: Expected) -> Any:
             for label in frame
         ]
         return pd.DataFrame(lines, frame.index, dtype=object)
-    return frame.to_frame(label_heading(frame.name if frame.name in expected.properties else ""))
+    return frame.to_frame(label_heading(frame.name if frame.name in reading.property_names else ""))
 
 
 def _positions(ids: Any, pool: Table) -> Any:

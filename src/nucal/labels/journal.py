@@ -12,22 +12,20 @@ import os
 import secrets
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from nucal.errors import InputError
-from nucal.labels.files import Expected, LabelFile, find_columns, read_label_file, whole_number
-from nucal.labels.keys import Keys
+from nucal.labels.files import LabelFile, find_columns, read_label_file, whole_number
 from nucal.labels.picks import ANSWER, KEY, ROW, label_heading, loosely, property_in
-from nucal.labels.sheets import Sheet, as_text
+from nucal.labels.reading import Reading
+from nucal.labels.sheets import Sheet
 from nucal.labels.spreadsheets import fits, fragility
 from nucal.labels.values import class_of, read_labels, trimmed
 from nucal.tables.notation import read_number
-from nucal.tables.table import ReadOptions, Table
 from nucal.tables.writing import escape, unescape, write_atomically
 from nucal.wording import announce, plural
 
@@ -181,50 +179,58 @@ class Merge:
         self.is_ours = True  # False for another campaign's file, which is then read as it stands.
         self.seen: list[tuple[str, int, Cells]] = []
         self.clashes: list[str] = []
-        self._unseen = f"the journal of {path.name}"
 
-    def files(
-        self, pool: Table, expected: Expected, options: ReadOptions, unkeyed: Collection[str]
-    ) -> list[LabelFile]:
-        def merged(sheets: list[Sheet]) -> list[Sheet]:
-            lines = [line for sheet in sheets for line in self._typed(sheet, pool, expected, options)]
-            for cells, copied in lines:
-                row = whole_number(cells.get(ROW, ""))
-                if not (cells.get(KEY) or copied.get(expected.id or "")) and row in range(len(pool)):
-                    cells[KEY] = Keys(pool, frozenset(unkeyed)).of([int(row or 0)])[0]
-            return self._merged(sheets, lines, expected.id)
+    def files(self, reading: Reading) -> list[LabelFile]:
+        files = read_label_file(self.path, reading, lambda sheets: self._merged(sheets, reading))
+        return [replace(file, tasks=self._journal.tasks) for file in files] if self.is_ours else files
 
-        files = read_label_file(self.path, pool, expected, options, merged)
-        tasks = self._journal.tasks if self.is_ours else {}
-        return [replace(file, is_unseen=file.name == self._unseen, tasks=tasks) for file in files]
-
-    def _typed(
-        self, sheet: Sheet, pool: Table, expected: Expected, options: ReadOptions
-    ) -> list[tuple[Cells, Cells]]:
-        """Return each line's own cells under the journal's headings, and those that it has from the pool."""
-        rows = [{name: as_text(value) for name, value in record.items()} for record in sheet.records]
-        names = {name: [row.get(name, "") for row in rows] for name in dict.fromkeys(chain(*rows))}
-        columns = find_columns(sheet.name, names, pool, expected)
-        copied = set(columns.own.values())
-        headings = {name: loosely(name) if loosely(name).startswith("nucal_") else name for name in names}
-        headings |= {heading: label_heading(name) for name, heading in columns.labels.items()}
-        typed = [{headings[n]: unescape(row.get(n, "")) for n in names if n not in copied} for row in rows]
-        for name in columns.labels:
+    def _typed(self, sheet: Sheet, reading: Reading) -> Iterator[tuple[Cells, Cells]]:
+        """Yield each line's own cells under the journal's headings, and those that it has from the pool."""
+        file = find_columns(sheet, reading)
+        copied = set(file.own.values())
+        headings = {
+            name: loosely(name) if loosely(name).startswith("nucal_") else name for name in sheet.cells
+        }
+        headings |= {heading: label_heading(name) for name, heading in file.headings.items()}
+        own = {
+            headings[name]: list(map(unescape, sheet.cells[name])) for name in headings if name not in copied
+        }
+        versions = list(map(self._journal.version, own.get(ANSWER, [""] * len(sheet.records))))
+        for name in (name for name in file.headings if self._journal.tasks.get(name) != "classification"):
             heading = label_heading(name)
-            if self._journal.tasks.get(name) != "classification":
-                # The file's numbers will stand beside the journal's, which have a decimal point.
-                column = [cells[heading] for cells in typed]
-                labels = read_labels(sheet.name, column, sheet.separator, options.decimal)
-                for cells, label in zip(typed, labels, strict=True):
-                    if label.is_number and not label.doubt and set(label.text) & set(".,"):
-                        cells[heading] = label.plain
+            shown = [version.cells.get(heading, "") if version else None for version in versions]
+            own[heading] = self._with_points(sheet, name, own[heading], shown, reading.options.decimal)
+        for line in range(len(sheet.records)):
+            cells = {heading: column[line] for heading, column in own.items()}
+            copies = {heading: sheet.cells[heading][line] for heading in sheet.cells if heading in copied}
+            row = whole_number(cells.get(ROW, ""))
+            if not (cells.get(KEY) or copies.get(reading.id or "")) and row in range(len(reading.pool)):
+                cells[KEY] = reading.keys.of([int(row or 0)])[0]
+            yield cells, copies
+
+    def _with_points(
+        self, sheet: Sheet, name: str, cells: list[str], shown: list[str | None], decimal: str | None
+    ) -> list[str]:
+        """Return a column of labels with decimal points in its numbers, as they stand beside the journal's.
+
+        The points that the page wrote itself say nothing of what was meant by a comma that was typed since.
+        """
+        is_kept = [old is not None and is_same_cell(new, old) for new, old in zip(cells, shown, strict=True)]
+        typed = ["" if kept and "," not in cell else cell for cell, kept in zip(cells, is_kept, strict=True)]
+        decimal, context = decimal or self._journal.settings.get("decimal"), cells * (sheet.separator == ";")
+        labels = read_labels(sheet.name, typed, sheet.separator, decimal, context)
+        if any(is_kept) and self._journal.tasks.get(name) == "regression":
+            for doubt in (label.doubt for label, kept in zip(labels, is_kept, strict=True) if not kept):
+                if doubt:
+                    raise InputError(doubt)
         return [
-            (cells, {name: cell for name, cell in row.items() if name in copied})
-            for cells, row in zip(typed, rows, strict=True)
+            label.plain if label.is_number and not label.doubt and set(label.text) & set(".,") else cell
+            for cell, label in zip(cells, labels, strict=True)
         ]
 
-    def _merged(self, sheets: list[Sheet], lines: list[tuple[Cells, Cells]], id: str | None) -> list[Sheet]:
-        journal, names = self._journal, _names(lines, id)
+    def _merged(self, sheets: list[Sheet], reading: Reading) -> list[Sheet]:
+        lines = [line for sheet in sheets for line in self._typed(sheet, reading)]
+        journal, id, names = self._journal, reading.id, _names(lines, reading.id)
         shown = [journal.version(cells.get(ANSWER, "")) for cells, _ in lines]
         is_stamped = any(cells.get(ANSWER) for cells, _ in lines)
         self.is_ours = (
@@ -278,7 +284,10 @@ class Merge:
         )
         listed = [*(records[line] | copies[line] for line in copies if line in records), *added]
         notes = (note,) * bool(behind and not self._is_running)
-        merged = Sheet(name, listed, notes), Sheet(self._unseen, lacking)
+        merged = (
+            Sheet(name, listed, notes),
+            Sheet(f"the journal of {self.path.name}", lacking, is_unseen=True),
+        )
         return [sheet for sheet in merged if sheet.records]
 
     def _taken(self, cells: Cells, bases: list[Cells], now: Cells, row: str) -> Cells:
@@ -299,24 +308,20 @@ class Merge:
         return taken
 
 
-def read_with_journal(
-    path: Path | Merge, pool: Table, expected: Expected, options: ReadOptions, unkeyed: Collection[str]
-) -> list[LabelFile]:
+def read_with_journal(path: Path, reading: Reading) -> list[LabelFile]:
     """Read a labels file, with any answers that the page has saved and the file lacks."""
-    if isinstance(path, Merge):
-        return path.files(pool, expected, options, unkeyed)
     try:
         journal = Journal(path) if path.is_file() and beside(path, "journal").exists() else None
     except InputError as error:
         announce([f"{path} may lack answers that the labelling page has saved. {error}"])
         journal = None
     if not journal:
-        warn_if_renamed(path, files := read_label_file(path, pool, expected, options))
+        warn_if_renamed(path, files := read_label_file(path, reading))
         return files
     if not journal.is_ahead and journal.settings.get("digest") == digest(path.read_bytes()):
-        return [replace(file, tasks=journal.tasks) for file in read_label_file(path, pool, expected, options)]
+        return [replace(file, tasks=journal.tasks) for file in read_label_file(path, reading)]
     merge = Merge(path, journal)
-    files = merge.files(pool, expected, options, unkeyed)
+    files = merge.files(reading)
     announce(merge.clashes)
     if journal.is_ahead and not merge.is_ours:
         announce(

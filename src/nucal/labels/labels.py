@@ -197,13 +197,17 @@ class Labels:
         """Return these labels with all that has been said of some rows, and what that comes to."""
         if not answers:
             return self
-        values, refused = {}, []
+        values, refused, shared = {}, [], {}
         for row, said in answers.items():
-            if said.get(OWNER) == CANNOT_LABEL or all(label == CANNOT_LABEL for label in said.values()):
+            said = {who: label for who, label in said.items() if who or label is not None}
+            if said and (said.get(OWNER) == CANNOT_LABEL or all(a == CANNOT_LABEL for a in said.values())):
                 refused.append(row)
             else:
                 values[row] = self._vote(_filled(said), self.task)
-        return replace(self.with_values(values, refused), answers={**self.answers, **answers})
+            if said.keys() - {OWNER}:
+                shared[row] = said
+        labels = self.with_values(dict(sorted(values.items())), refused)
+        return replace(labels, answers={**self.answers, **shared}) if shared else labels
 
     def _vote(self, given: dict[str, Any], task: str | None) -> Any:
         """The owner decides, or else the mean or the most votes. A tie goes to the first labeller by name."""

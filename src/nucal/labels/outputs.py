@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from nucal.errors import InputError
-from nucal.labels.picks import KEY
-from nucal.labels.tools import import_json
-from nucal.tables.table import Table
+from nucal.labels import tools
+from nucal.labels.picks import KEY, LABELLERS, PREDICTION, loosely, property_in
+from nucal.labels.sheets import Sheet, read_sheets
+from nucal.tables.formats.source import open_source
+from nucal.tables.table import ReadOptions, Table
 from nucal.tables.writing import (
     Columns,
     check_outputs,
@@ -56,7 +58,7 @@ class Outputs:
     def table(self, path: Path, columns: Columns, pool: Table | None = None) -> None:
         """Write in the format that the name's ending asks for. Picks may be .json, for Label Studio."""
         if path.suffix.lower() == ".json" and KEY in columns:
-            self.text(path, import_json(columns, pool))
+            self.text(path, tools.import_json(columns, pool))
             return
         with self._keeping_old(path):
             write_table(path, columns, force=self._force)
@@ -113,8 +115,18 @@ def _copy(path: Path, backup: Path) -> None:
 
 
 def _holds_labels(path: Path) -> bool:
+    """Tell whether a file may hold labels that someone has entered."""
     if not path.is_file() or path.suffix == ".html" or path.stat().st_size > _LARGEST_LABELS_BYTES:
         return False
-    from nucal.labels.files import is_filled_in
-
-    return is_filled_in(path)
+    try:
+        sheets = read_sheets(path, open_source(path), None, ReadOptions(), check_quotes=False)
+    except (InputError, OSError):
+        return False
+    sheet = Sheet(path.name, [record for sheet in sheets for record in sheet.records])
+    if tools.is_task_list(sheet.records):
+        return any(map(tools.holds_labels, sheet.records))
+    names = set(map(loosely, sheet.headings))
+    ours = [name for name in sheet.headings if property_in(name) is not None or name == LABELLERS]
+    if KEY not in names:
+        return bool(ours or "label" in names) and not any(name.startswith(PREDICTION) for name in names)
+    return not ours or any(cell.strip() for name in ours for cell in sheet.cells[name])

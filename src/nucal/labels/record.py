@@ -2,9 +2,8 @@
 
 import json
 import re
-import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, Self, TypeAlias
@@ -13,10 +12,9 @@ import numpy as np
 
 from nucal.arrays import Array
 from nucal.errors import InputError, listing
-from nucal.labels.in_memory import by_property, categorical_columns, contradiction, labellers_of
+from nucal.labels import in_memory, slips
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import UNASKED, Asking
-from nucal.labels.slips import doubtful_classes, refuse_error_cells, refuse_words_among_measurements
 from nucal.labels.spreadsheets import SERIAL_DATES
 from nucal.labels.values import (
     BLANK,
@@ -34,10 +32,9 @@ from nucal.labels.values import (
 )
 from nucal.models.targets import CATEGORIES, LASTING_REASONS, Targets, is_blank, read_targets, task_of_numbers
 from nucal.validation import LARGEST_LABEL
-from nucal.wording import announce, plural
+from nucal.wording import announce, first_few, plural
 
 _LITERAL = re.compile(r"0|-?[1-9][0-9]{0,14}|true|false")
-_MOST_ROWS = 2**40  # A labeller's own row is the pool's, less a multiple of this.
 _FAMILIAR_USES = 3  # A rarer class may yet turn out to be a misspelling.
 
 
@@ -50,23 +47,43 @@ class Asked:
 
 
 Event: TypeAlias = Asked | Answer
+Values: TypeAlias = dict[tuple[int, str, str], Any]  # By the `subject` of their answers.
 
 
 @dataclass(frozen=True)
 class Familiar:
-    """What it takes to read one more answer in a column, without reading the others again."""
+    """How a column of answers was read, which tells how to read more without reading those again."""
 
-    classes: Mapping[Label, Any] = field(default_factory=dict)  # In steady use under one spelling, or tags.
+    task: str | None  # None if there are no labels to tell by.
+    reason: str = ""  # Why this task, if it was not given.
     numbers: Array | None = None  # All the labels, if they are numbers. Whole ones tell the task by spread.
+    classes: Mapping[Label, Any] = field(default_factory=dict)  # In steady use under one spelling, or tags.
     spare: Counter[Any] = field(default_factory=Counter)  # The uses that a class can lose and stay steady.
 
-    def without(self, value: Any, task: str | None, reason: str) -> "Familiar | None":
-        """Return the same with a label taken back, or None if the others might then be read otherwise."""
-        if value == CANNOT_LABEL or (task == "regression" and not reason):
-            return self
-        lost = Counter(value if isinstance(value, frozenset) else [value])
-        is_settled = not reason or reason in LASTING_REASONS
-        return replace(self, spare=self.spare - lost) if is_settled and lost <= self.spare else None
+    def value(self, label: Label, has_tags: bool) -> Any:
+        """Return what a label comes to, or None unless it is like many before it."""
+        if has_tags:
+            tags = frozenset(self.classes.get(Label(tag, tag)) for tag in tags_in(label.text))
+            return None if None in tags or not self.classes else tags
+        if self.task != "regression":
+            return self.classes.get(label)
+        if not label.is_number or label.doubt or re.match("0[0-9]", label.text):
+            return None
+        number = float(label.plain)
+        could_be_date = number.is_integer() and int(number) in SERIAL_DATES
+        return None if could_be_date or abs(number) > LARGEST_LABEL else number
+
+    def changed(self, lost: Counter[Any], gained: list[str]) -> Self | None:
+        """Return the same after some labels went and came, or None if the rest might be read otherwise."""
+        if not self.reason or self.reason in LASTING_REASONS:
+            is_safe = lost <= self.spare or (self.task == "regression" and not self.reason)
+            return replace(self, spare=self.spare - lost if lost else self.spare) if is_safe else None
+        if lost or self.numbers is None:
+            return None
+        numbers = np.append(self.numbers, np.array(gained, float))
+        return (
+            replace(self, numbers=numbers) if task_of_numbers(numbers) == (self.task, self.reason) else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,31 +107,75 @@ class Record:
         for event in self.events:
             if isinstance(event, Answer):
                 earlier = standing.get(event.row, [])
-                standing[event.row] = [*(old for old in earlier if not event.overrules(old)), event]
+                kept = (old for old in earlier if not (event.corrects and old.subject == event.subject))
+                standing[event.row] = [*kept, event]
             elif event.asking is None:
                 standing.pop(event.row, None)
-        return [
-            answer for answers in standing.values() for answer in answers if answer.label.text or answer.who
-        ]
+        return [answer for own in standing.values() for answer in own if answer.label.text or answer.who]
 
     def plus(self, events: Iterable[Event]) -> Self:
         """Return the record with more events. Those that cannot change how others are read cost little."""
         events = tuple(events)
-        longer = replace(self, events=self.events + events)
         labels = replace(self.labels, asked=_asked(self.labels.asked, events))
+        longer = replace(self, events=self.events + events, labels=labels)
         is_withdrawn = any(isinstance(event, Asked) and event.asking is None for event in events)
-        answers = [event for event in events if isinstance(event, Answer)]
-        if not is_withdrawn and (quick := with_familiar(labels, answers, self.familiar)):
-            return replace(longer, labels=quick[0], familiar=quick[1])
-        settled, _ = replace(longer, labels=labels).settled()
-        announce(doubtful_classes(settled.labels, since=self.labels))
+        if not is_withdrawn and (quick := longer._updated([e for e in events if isinstance(e, Answer)])):
+            return quick
+        settled, _ = longer.settled()
+        announce(slips.doubtful_classes(settled.labels, since=self.labels))
         return settled
 
     def settled(self) -> tuple[Self, list[str]]:
         """Return the record with its labels derived from all its events, and notes on how they were read."""
-        blank = replace(self.labels, asked=_asked({}, self.events))
-        labels, familiar, notes = settle(blank, self.answers, self.task, self.categorical, self.stated)
+        answers, labels = self.answers, self.labels
+        slips.refuse_error_cells(answers)
+        said: dict[int, dict[str, Any]] = defaultdict(dict)
+        for answer in answers:  # A label outranks a question mark, which outranks a blank.
+            if answer.label.text == CANNOT_LABEL or answer.who not in said[answer.row]:
+                said[answer.row][answer.who] = CANNOT_LABEL if answer.label.text == CANNOT_LABEL else None
+        familiar, notes = {}, []
+        for name in labels.properties or [""]:
+            own = [a for a in answers if a.column == name and a.label.text not in ("", CANNOT_LABEL)]
+            task = self.stated.get(name, self.task)
+            is_typed = task is None and name in self.categorical and not labels.has_tags
+            task = "classification" if is_typed else task
+            values, usual, remarks = _merge_tags(own) if labels.has_tags else _merge(own, task)
+            familiar[name] = replace(usual, reason=CATEGORIES) if is_typed else usual
+            notes += [f"In {name!r}: {note}" if name else note for note in remarks]
+            for (row, _, who), value in values.items():
+                said[row][who] = _with(said[row][who], name, value)
+        tasks = {name: (usual.task, usual.reason) for name, usual in familiar.items()}
+        kinds = {task for task, _ in tasks.values()}
+        task, reason = tasks.pop("", (kinds.pop() if len(kinds) == 1 else None, ""))
+        blank = replace(labels, asked=_asked({}, self.events), values={}, refused=frozenset(), answers={})
+        labels = replace(blank, task=task, reason=reason, tasks=tasks).with_answers(said)
         return replace(self, labels=labels, familiar=familiar), notes
+
+    def _updated(self, answers: list[Answer]) -> Self | None:
+        """Return what `settled` would after these last answers, or None if the earlier must be read again."""
+        labels, familiar = self.labels, dict(self.familiar)
+        said = {a.row: {OWNER: labels.answer(a.row), **labels.answers.get(a.row, {})} for a in answers}
+        lost, gained = Counter[Any](), defaultdict[str, list[str]](list)
+        for answer in answers:
+            name, label, known = answer.column, answer.label, said[answer.row].get(answer.who)
+            if known is not None and (not isinstance(known, dict) or name in known):
+                if name or not answer.corrects:
+                    return None
+                lost.update(known if isinstance(known, frozenset) else {known} - {CANNOT_LABEL})
+                known = None
+            if label.text == CANNOT_LABEL and not name:
+                known = CANNOT_LABEL
+            elif label.text:
+                if name not in familiar or (value := familiar[name].value(label, labels.has_tags)) is None:
+                    return None
+                gained[name].append(label.plain)
+                known = _with(known, name, value)
+            said[answer.row][answer.who] = known
+        for name in gained.keys() | ({""} if lost else set()):
+            if name not in familiar or not (usual := familiar[name].changed(lost, gained[name])):
+                return None
+            familiar[name] = usual
+        return replace(self, labels=labels.with_answers(said), familiar=familiar)
 
     def asking(self, rows: Mapping[int, Asking | None]) -> Self:
         return self.plus(map(Asked, rows, rows.values()))
@@ -143,19 +204,18 @@ class Record:
         a set, a list or `a; b`. `who` is a labeller, or one for each row, or None for the owner. Only with
         `correct` may anyone's earlier answer change.
         """
-        pairs = zip(rows, labellers_of(rows, who), strict=True)
-        lines, now = dict(zip(pairs, by_property(self.labels, given, len(rows)), strict=True)), time.time()
+        pairs = zip(rows, in_memory.labellers_of(rows, who), strict=True)
+        lines = dict(zip(pairs, in_memory.by_property(self.labels, given, len(rows)), strict=True))
         events: list[Event] = [Asked(row, UNASKED) for row in rows if row not in self.labels.asked]
         for column in self.labels.properties or [""]:
             cells = {pair: line[column] for pair, line in lines.items() if column in line}
-            filled = {pair: cell for pair, cell in cells.items() if not is_blank(cell)}
-            read = dict(zip(filled, labels_from_values(list(filled.values())), strict=True))
-            for pair in cells:
-                label = BLANK if pair not in read else renaming(read[pair]) if renaming else read[pair]
-                answer = Answer(pair[0], column, label, pair[1], when=now, corrects=True)
+            labels = labels_from_values(list(cells.values()))
+            for ((row, name), cell), label in zip(cells.items(), labels, strict=True):
+                label = BLANK if is_blank(cell) else renaming(label) if renaming else label
+                answer = Answer(row, column, label, name, corrects=True)
                 if correct or self._is_news(answer):
                     events.append(answer)
-        categorical = self.categorical | categorical_columns(given)
+        categorical = self.categorical | in_memory.categorical_columns(given)
         if categorical != self.categorical:
             return replace(self, categorical=categorical, familiar={}).plus(events).settled()[0]
         return self.plus(events)
@@ -164,9 +224,10 @@ class Record:
         """Tell whether an answer fills a gap, and refuse one that contradicts what the same person said."""
         old, label = self.labels.answer(answer.row, answer.who), answer.label
         old = None if old == CANNOT_LABEL else old.get(answer.column) if isinstance(old, dict) else old
-        if old is not None and label.text and not is_same_label(old, label):
-            new = label.text if label.given is None else label.given
-            raise contradiction(answer.row, old, new, answer.who)
+        if old is not None and label.text and not _is_same_label(old, label):
+            raise in_memory.contradiction(
+                answer.row, old, label.text if label.given is None else label.given, answer.who
+            )
         return old is None and bool(label.text)
 
 
@@ -184,128 +245,61 @@ def _asked(before: Mapping[int, Asking], events: Iterable[Event]) -> Mapping[int
     return asked if events else before
 
 
-@dataclass(frozen=True)
-class Merged:
-    values: dict[int, Any]
-    task: str | None  # None if there are no labels to tell by.
-    reason: str  # Why this task, if it was not given.
-    notes: list[str]
-    familiar: Familiar = Familiar()
+def _with(known: Any, name: str, value: Any) -> Any:
+    """Return what someone has said of a row, once the property `name` or the whole of it has this value."""
+    return {**(known if isinstance(known, dict) else {}), name: value} if name else value
 
 
-def settle(
-    labels: Labels,
-    answers: list[Answer],
-    task: str | None,
-    categorical: Collection[str] = (),
-    stated: Mapping[str, str] = {},
-) -> tuple[Labels, dict[str, Familiar], list[str]]:
-    """Return `labels` with the values that `answers` come to, in place of its own, and notes.
-
-    `categorical` names the properties ("" for single labels) whose type says that they are classes, and
-    `stated` has any tasks that were given for single ones.
-    """
-    refuse_error_cells(answers)
-    # Labellers may differ, so each one's answers for a row are read as a row of their own, numbered below 0.
-    named = dict.fromkeys((answer.row, answer.who) for answer in answers if answer.who)
-    places = {(row, who): row - _MOST_ROWS * place for place, (row, who) in enumerate(named, 1)}
-    answers = [
-        replace(answer, row=places[answer.row, answer.who], place=answer.where) if answer.who else answer
-        for answer in answers
-        if answer.label.text
-    ]
-    parts = {}
-    for name in labels.properties or [""]:
-        own = [answer for answer in answers if answer.column == name and answer.label.text != CANNOT_LABEL]
-        if labels.has_tags:
-            parts[name] = _merge_tags(own)
-        elif name in stated:
-            parts[name] = merge(own, stated[name])
-        elif task is None and name in categorical:
-            parts[name] = replace(merge(own, "classification"), reason=CATEGORIES)
-        else:
-            parts[name] = merge(own, task)
-    if labels.properties:
-        values: dict[int, Any] = {}
-        for name, part in parts.items():
-            for row, value in part.values.items():
-                values.setdefault(row, {})[name] = value
-        tasks = {part.task for part in parts.values()}
-        notes = [f"In {name!r}: {note}" for name, part in parts.items() for note in part.notes]
-        whole = Merged(values, tasks.pop() if len(tasks) == 1 else None, "", notes)
-        labels = replace(labels, tasks={name: (part.task, part.reason) for name, part in parts.items()})
-    else:
-        whole = parts[""]
-    refused = {answer.row for answer in answers if answer.label.text == CANNOT_LABEL} - whole.values.keys()
-    values = whole.values | dict.fromkeys(sorted(refused), CANNOT_LABEL)
-    said: dict[int, dict[str, Any]] = {}
-    for (row, who), place in places.items():
-        said.setdefault(row, {OWNER: values.pop(row)} if row in values else {})[who] = values.pop(place, None)
-    emptied = replace(
-        labels, values={}, refused=frozenset(), answers={}, task=whole.task, reason=whole.reason
-    )
-    familiar = {name: part.familiar for name, part in parts.items()}
-    return emptied.with_values(values, refused & values.keys()).with_answers(said), familiar, whole.notes
+def _merge(answers: list[Answer], task: str | None) -> tuple[Values, Familiar, list[str]]:
+    """Average measurements, and require classes to agree."""
+    if not answers:
+        return {}, Familiar(task), []
+    # A tie between spellings goes to the first in this order: the latest labeller's, or the lowest row's.
+    turns = {subject: n for n, subject in enumerate(dict.fromkeys(a.subject for a in answers if a.who), 1)}
+    answers = sorted(answers, key=lambda a: (-turns.get(a.subject, 0), a.row, a.label.typed))
+    counted = _without_copies(answers)
+    # Among measurements NA can only mean that there is none. Among classes it is a name like any other.
+    present = [answer for answer in counted if answer.label.text.casefold() not in LIKE_MISSING]
+    slips.refuse_words_among_measurements(present, task)
+    targets, absent = _targets(present, task), len(counted) - len(present)
+    if targets.classes is not None:
+        spellings, notes = _spellings(counted, answers)
+        reason = _targets(counted, task).reason if absent else targets.reason
+        are_numbers = all(answer.label.is_number for answer in counted)
+        numbers = np.array([answer.label.plain for answer in counted], float) if are_numbers else None
+        values = _as_values(spellings, answers)
+        return (
+            _agreed(answers, values, task),
+            Familiar(targets.task, reason, numbers, *_steady(answers, values)),
+            notes,
+        )
+    if doubt := next((answer.label.doubt for answer in answers if answer.label.doubt), None):
+        raise InputError(doubt)
+    measured = defaultdict(list)
+    for answer, value in zip(present, targets.values.tolist(), strict=True):
+        measured[answer.subject].append(value)
+    notes = [f"Took {plural(absent, 'measurement')} given as NA or the like for blanks."] * bool(absent)
+    if repeated := [row for (row, *_), values in measured.items() if len(values) > 1]:
+        notes.append(f"Averaged the repeated measurements of row {listing(repeated)}.")
+    means = {subject: fmean(values) for subject, values in measured.items()}
+    return means, Familiar(targets.task, targets.reason, targets.values), notes
 
 
-def with_familiar(
-    labels: Labels, answers: list[Answer], familiar: Mapping[str, Familiar]
-) -> tuple[Labels, dict[str, Familiar]] | None:
-    """Return what `settle` would with these answers too, or None if that needs the earlier ones read again.
-
-    It does not if each answer is like many before it, and so is any label that it corrects.
-    """
-    new: dict[int, dict[str, Any]] = {}
-    numbers, updated = defaultdict(list), dict(familiar)
+def _merge_tags(answers: list[Answer]) -> tuple[Values, Familiar, list[str]]:
+    """Tags are spelt as classes are, and two sets for one row must agree."""
+    each = [replace(a, label=Label(tag, tag)) for a in answers for tag in tags_in(a.label.text)]
+    spellings, notes = _spellings(each, each)
+    sets, respelt = {}, []
     for answer in answers:
-        row, column, who = answer.row, answer.column, answer.who
-        if row not in new:
-            ruling = labels.answer(row)
-            new[row] = dict(labels.answers.get(row, {} if ruling is None else {OWNER: ruling}))
-        known, usual = new[row].get(who), updated.get(column, Familiar())
-        task, reason = labels.tasks.get(column, (labels.task, labels.reason))
-        if known is not None and (not isinstance(known, dict) or column in known):
-            if column or not answer.corrects or not (rest := usual.without(known, task, reason)):
-                return None
-            updated[column], known = rest, None
-            del new[row][who]
-        if answer.label.text == CANNOT_LABEL and not column:
-            new[row][who] = CANNOT_LABEL
-        elif answer.label.text:
-            if (value := _value(answer.label, task, usual.classes, labels.has_tags)) is None:
-                return None
-            if reason and reason not in LASTING_REASONS:
-                numbers[column].append(answer.label.plain)
-            new[row][who] = {**(known or {}), column: value} if column else value
-        elif who:
-            new[row][who] = known
-    for column, more in numbers.items():  # The task that was guessed must still hold.
-        if (earlier := familiar.get(column, Familiar()).numbers) is None:
-            return None
-        every = np.append(earlier, np.array(more, float))
-        if task_of_numbers(every) != labels.tasks.get(column, (labels.task, labels.reason)):
-            return None
-        updated[column] = replace(updated[column], numbers=every)
-    alone = {row: said.get(OWNER) for row, said in new.items() if said.keys() <= {OWNER}}
-    refused = [row for row, label in alone.items() if label == CANNOT_LABEL]
-    after = labels.with_values(alone, refused) if alone else labels
-    return after.with_answers({row: said for row, said in new.items() if row not in alone}), updated
+        text = as_cell(tags := frozenset(spellings[class_of(tag)] for tag in tags_in(answer.label.text)))
+        sets[class_of(text)] = tags
+        respelt.append(replace(answer, label=Label(text, text)))
+    task = "classification"
+    return _agreed(respelt, sets, task), Familiar(task, "", None, *_steady(each, spellings)), notes
 
 
-def _value(label: Label, task: str | None, familiar: Mapping[Label, Any], has_tags: bool) -> Any:
-    if has_tags:
-        tags = frozenset(familiar.get(Label(tag, tag)) for tag in tags_in(label.text))
-        return None if None in tags or not familiar else tags
-    if task != "regression":
-        return familiar.get(label)
-    if not label.is_number or label.doubt or re.match("0[0-9]", label.text):
-        return None
-    number = float(label.plain)
-    could_be_date = number.is_integer() and int(number) in SERIAL_DATES
-    return None if could_be_date or abs(number) > LARGEST_LABEL else number
-
-
-def _familiar(answers: list[Answer], values: Mapping[str, Any], numbers: Array | None = None) -> Familiar:
+def _steady(answers: list[Answer], values: Mapping[str, Any]) -> tuple[dict[Label, Any], Counter[Any]]:
+    """Return the `classes` and the `spare` uses for a `Familiar`."""
     uses: dict[str, Counter[Label]] = defaultdict(Counter)
     for label, count in Counter(answer.label for answer in answers).items():
         uses[class_of(label.text)][label] = count
@@ -317,48 +311,9 @@ def _familiar(answers: list[Answer], values: Mapping[str, Any], numbers: Array |
         and len({way.given for way in ways} - {None}) <= 1
         for label in ways
     }
-    rows = Counter(label for _, label in {(answer.row, answer.label) for answer in answers})
+    rows = Counter(label for _, label in {(answer.subject, answer.label) for answer in answers})
     plain = (label for label in classes if len(uses[class_of(label.text)]) == 1)
-    return Familiar(classes, numbers, +Counter({classes[one]: rows[one] - _FAMILIAR_USES for one in plain}))
-
-
-def _merge_tags(answers: list[Answer]) -> Merged:
-    """Tags are spelt as classes are, and two sets for one row must agree."""
-    each = [
-        replace(answer, label=Label(tag, tag)) for answer in answers for tag in tags_in(answer.label.text)
-    ]
-    spellings, notes = _spellings(each, each)
-    sets, respelt = {}, []
-    for answer in answers:
-        tags = frozenset(spellings[class_of(tag)] for tag in tags_in(answer.label.text))
-        text = as_cell(tags)
-        sets[class_of(text)] = tags
-        respelt.append(replace(answer, label=Label(text, text)))
-    agreed = _agreed(respelt, sets, "classification")
-    return Merged(agreed, "classification", "", notes, _familiar(each, spellings))
-
-
-def merge(answers: list[Answer], task: str | None) -> Merged:
-    """Average measurements, and require classes to agree. The order of `answers` makes no difference."""
-    answers = sorted(answers, key=lambda answer: (answer.row, answer.label.typed))
-    counted = _without_copies(answers)
-    # Among measurements NA can only mean that there is none. Among classes it is a name like any other.
-    present = [answer for answer in counted if answer.label.text.casefold() not in LIKE_MISSING]
-    refuse_words_among_measurements(present, task)
-    targets = _targets(present, task)
-    are_numbers = all(answer.label.is_number for answer in counted)
-    numbers = np.array([answer.label.plain for answer in counted], float) if are_numbers else None
-    if targets.classes is None:
-        absent = len(counted) - len(present)
-        notes = [f"Took {plural(absent, 'measurement')} given as NA or the like for blanks."] * bool(absent)
-        return replace(_averaged(answers, present, targets, notes), familiar=Familiar(numbers=targets.values))
-    if not answers:
-        return Merged({}, task, "", [])
-    spellings, notes = _spellings(counted, answers)
-    reason = targets.reason if len(present) == len(counted) else _targets(counted, task).reason
-    values = _as_values(spellings, answers)
-    familiar = _familiar(answers, values, numbers)
-    return Merged(_agreed(answers, values, task), targets.task, reason, notes, familiar)
+    return classes, +Counter({classes[label]: rows[label] - _FAMILIAR_USES for label in plain})
 
 
 def _targets(answers: list[Answer], task: str | None) -> Targets:
@@ -369,26 +324,13 @@ def _targets(answers: list[Answer], task: str | None) -> Targets:
         raise InputError(f"{error} The first is at {slip.where}." if slip else str(error)) from error
 
 
-def _averaged(answers: list[Answer], counted: list[Answer], targets: Targets, notes: list[str]) -> Merged:
-    if doubt := next((answer.label.doubt for answer in answers if answer.label.doubt), None):
-        raise InputError(doubt)
-    measured = defaultdict(list)
-    for answer, value in zip(counted, targets.values.tolist(), strict=True):
-        measured[answer.row].append(value)
-    if repeated := [row % _MOST_ROWS for row, values in measured.items() if len(values) > 1]:
-        notes = [*notes, f"Averaged the repeated measurements of row {listing(repeated)}."]
-    means = {row: fmean(values) for row, values in measured.items()}
-    return Merged(means, targets.task, targets.reason, notes)
-
-
 def _without_copies(answers: list[Answer]) -> list[Answer]:
     """Count a row's value as often as any one source gives it, so that a copy of a file adds nothing."""
-    given: Counter[tuple[int, str, int]] = Counter()
-    counted: dict[tuple[int, str, int], Answer] = {}
+    given, counted = Counter[Any](), dict[Any, Answer]()
     for answer in answers:
-        value = _rounded(answer.label.plain)
-        given[answer.row, value, answer.source] += 1
-        counted.setdefault((answer.row, value, given[answer.row, value, answer.source]), answer)
+        claim = answer.subject, _rounded(answer.label.plain)
+        given[claim, answer.source] += 1
+        counted.setdefault((claim, given[claim, answer.source]), answer)
     return list(counted.values())
 
 
@@ -399,24 +341,19 @@ def _rounded(plain: str) -> str:
         return plain.casefold()
 
 
-def is_same_label(one: Any, second: Label) -> bool:
-    (first,) = labels_from_values([one])
+def _is_same_label(one: Any, second: Label) -> bool:
     if isinstance(one, frozenset):
         return set(map(class_of, one)) == set(map(class_of, tags_in(second.text)))
+    (first,) = labels_from_values([one])
     return class_of(first.text) == class_of(second.text) or _rounded(first.plain) == _rounded(second.plain)
 
 
 def _as_values(spellings: dict[str, str], answers: list[Answer]) -> dict[str, Any]:
     """Return each class as a program gave it, or as a number or boolean, if all are then of one kind."""
-    given = {
-        class_of(answer.label.text): answer.label.given
-        for answer in answers
-        if answer.label.given is not None
-    }
     values = {
-        name: given.get(name, json.loads(text) if _LITERAL.fullmatch(text) else text)
-        for name, text in spellings.items()
+        name: json.loads(text) if _LITERAL.fullmatch(text) else text for name, text in spellings.items()
     }
+    values |= {class_of(a.label.text): a.label.given for a in answers if a.label.given is not None}
     kinds = set(map(type, values.values()))
     return values if kinds <= {int, float} or (len(kinds) == 1 and kinds != {str}) else spellings
 
@@ -424,15 +361,13 @@ def _as_values(spellings: dict[str, str], answers: list[Answer]) -> dict[str, An
 def _spellings(counted: list[Answer], answers: list[Answer]) -> tuple[dict[str, str], list[str]]:
     """Return the commonest spelling of each class, and notes on what was merged or looks amiss."""
     uses = Counter(answer.label.text for answer in counted)
-    typed: dict[str, dict[str, None]] = defaultdict(dict)
-    for label in dict.fromkeys(answer.label for answer in answers):
-        typed[class_of(label.text)][label.typed] = None
+    typed = defaultdict(list)
+    for cell in dict.fromkeys(answer.label.typed for answer in answers):
+        typed[class_of(trimmed(cell))].append(cell)
     chosen = {name: max(map(trimmed, ways), key=uses.__getitem__) for name, ways in typed.items()}
-    merged = [f"{listing(ways)} as {chosen[name]!r}" for name, ways in typed.items() if len(ways) > 1]
     notes = []
-    if merged:
-        rest = f"; and {len(merged) - 5:,} more" if len(merged) > 5 else ""
-        notes.append(f"Merged labels that differ only in how they are typed: {'; '.join(merged[:5])}{rest}.")
+    if merged := [f"{listing(ways)} as {chosen[name]!r}" for name, ways in typed.items() if len(ways) > 1]:
+        notes.append(f"Merged labels that differ only in how they are typed: {first_few(merged, 5)}.")
     if missing := [chosen[name] for name in chosen if name in LIKE_MISSING]:
         notes.append(f"{listing(missing)} is taken as a class. For a row with no label yet, leave a blank.")
     padded = [name for name in chosen if re.fullmatch("0+[1-9][0-9]*", name) and name.lstrip("0") in chosen]
@@ -444,31 +379,28 @@ def _spellings(counted: list[Answer], answers: list[Answer]) -> tuple[dict[str, 
     return chosen, notes
 
 
-def _agreed(answers: list[Answer], spellings: dict[str, Any], task: str | None) -> dict[int, Any]:
-    said: dict[int, dict[str, Answer]] = defaultdict(dict)
+def _agreed(answers: list[Answer], values: dict[str, Any], task: str | None) -> Values:
+    said: Values = defaultdict(dict)
     for answer in answers:
-        said[answer.row].setdefault(class_of(answer.label.text), answer)
-    disputed = [row for row, classes in said.items() if len(classes) > 1]
-    if disputed:
-        first = list(said[disputed[0]].values())
-        claims = " and ".join(f"{answer.label.text!r} ({answer.where})" for answer in first[:4])
-        row, *rest = (row % _MOST_ROWS for row in disputed)
-        others = f" So has row {listing(rest)}." if rest else ""
-        could_average = task is None and all(answer.label.is_number for answer in first)
-        average = " If they are measurements, --task regression averages them." if could_average else ""
-        cure = "Keep one, and correct or clear the rest."
-        if first[0].who:
-            cure = (
-                f"Both are from {first[0].who!r}. Keep one, or add --correct, by which a later source wins."
-            )
-        elif len({answer.source for answer in first}) > 1:
-            cure += (
-                " With --correct, a later source wins over an earlier one. If each is one labeller's, put "
-                "their name before it, as in ann=first.csv."
-            )
-        else:
-            cure += " If they are different labellers', name the column that says whose with --who."
-        if len({answer.heading for answer in first} - {""}) > 1:
-            cure += " If the columns are different properties, name them with --properties."
-        raise InputError(f"Row {row} of the pool has conflicting labels: {claims}.{others} {cure}{average}")
-    return {row: spellings[next(iter(classes))] for row, classes in said.items()}
+        said[answer.subject].setdefault(class_of(answer.label.text), answer)
+    if not (disputed := [list(classes.values()) for classes in said.values() if len(classes) > 1]):
+        return {subject: values[min(classes)] for subject, classes in said.items()}
+    first, rest = disputed[0], [rivals[0].row for rivals in disputed[1:]]
+    row, who, are_apart = first[0].row, first[0].who, len({answer.source for answer in first}) > 1
+    headings = {answer.heading for answer in first} - {""}
+    could_average = task is None and all(answer.label.is_number for answer in first)
+    sentences = {
+        f"So has row {listing(rest)}.": rest,
+        f"Both are from {who!r}.": who,
+        "Keep one, and correct or clear the rest.": True,
+        "With --correct, a later source wins over an earlier one.": are_apart,
+        "If each is one labeller's, put their name before it, as in ann=first.csv.": are_apart and not who,
+        "If they are different labellers', name the column that says whose with --who.": not (
+            are_apart or who
+        ),
+        "If the columns are different properties, name them with --properties.": len(headings) > 1,
+        "If they are measurements, --task regression averages them.": could_average,
+    }
+    claims = " and ".join(f"{answer.label.text!r} ({answer.where})" for answer in first[:4])
+    advice = " ".join(sentence for sentence, applies in sentences.items() if applies)
+    raise InputError(f"Row {row} of the pool has conflicting labels: {claims}. {advice}")

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import cached_property
+from itertools import chain, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
@@ -34,13 +35,27 @@ class Sheet:
     notes: tuple[str, ...] = ()
     separator: str | None = None
     is_json: bool = False
+    is_frame: bool = False  # Whether its cells are a program's own values.
     has_annotators: bool = False  # Whether it was Label Studio that named the labellers.
+    is_unseen: bool = False  # Whether its lines are only in a journal, where the user cannot delete them.
 
+    @cached_property
+    def headings(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(self.records)))
 
-def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return "" if value is None or value != value else json.dumps(value, ensure_ascii=False)
+    @cached_property
+    def cells(self) -> dict[str, list[str]]:
+        """Each column, as text."""
+        return {name: [self._text(line.get(name)) for line in self.records] for name in self.headings}
+
+    def _text(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        if self.is_frame:
+            from nucal.tables.cells import spell  # It brings in Arrow, which plain arrays do not need.
+
+            return spell(value)
+        return "" if value is None or value != value else json.dumps(value, ensure_ascii=False)
 
 
 def read_sheets(

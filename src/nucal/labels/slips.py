@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import combinations
+from itertools import combinations, takewhile
+from operator import eq
 
 import numpy as np
 
@@ -111,19 +112,14 @@ def _plain(name: str) -> str:
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.casefold().strip("\"'.,;:"))
 
 
-def _shared_start(one: str, other: str) -> int:
-    differing = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
-
-
 def _is_slip(typed: str, meant: str) -> bool:
     """Short names, codes and opposites differ on purpose: cat and car, type 1 and 2, (a)typical."""
     if re.findall(r"\d+", typed) != re.findall(r"\d+", meant):
         return False
     if typed.replace(" ", "") == meant.replace(" ", ""):
         return any(map(str.isalpha, meant))
-    start = _shared_start(typed, meant)
-    end = _shared_start(typed[start:][::-1], meant[start:][::-1])
+    start = sum(takewhile(bool, map(eq, typed, meant)))
+    end = sum(takewhile(bool, map(eq, reversed(typed[start:]), reversed(meant[start:]))))
     wrong, right = typed[start : len(typed) - end], meant[start : len(meant) - end]
     before, after = re.split(r"[\W_]", meant[:start])[-1], re.split(r"[\W_]", meant[len(meant) - end :])[0]
     word = before + right + after
@@ -167,14 +163,13 @@ def refuse_error_cells(answers: list[Answer]) -> None:
         )
 
 
-def without_failed_lookups(answers: list[Answer]) -> tuple[list[Answer], list[str]]:
+def without_failed_lookups(answers: list[Answer], notes: list[str]) -> list[Answer]:
     """A class that is really called #N/A has an apostrophe before it, as text has in a spreadsheet."""
-    failed = [answer for answer in answers if answer.label.text in FAILED_LOOKUP]
-    note = f"Took {plural(len(failed), 'failed lookup')} for blanks: {_cells(failed)}."
+    if failed := [answer for answer in answers if answer.label.text in FAILED_LOOKUP]:
+        notes.append(f"Took {plural(len(failed), 'failed lookup')} for blanks: {_cells(failed)}.")
     meant = {f"'{name}": Label(name, name) for name in FAILED_LOOKUP}
     kept = (answer for answer in answers if answer.label.text not in FAILED_LOOKUP)
-    named = [replace(a, label=meant[a.label.text]) if a.label.text in meant else a for a in kept]
-    return named, [note] * bool(failed)
+    return [replace(a, label=meant[a.label.text]) if a.label.text in meant else a for a in kept]
 
 
 def refuse_words_among_measurements(answers: list[Answer], task: str | None) -> None:

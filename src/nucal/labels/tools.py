@@ -5,27 +5,18 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from operator import eq
 from typing import Any
 from urllib.parse import unquote
 
 from nucal.errors import InputError, listing
-from nucal.labels.picks import (
-    BOOKKEEPING,
-    KEY,
-    LABEL,
-    LABELLERS,
-    ROW,
-    WHO,
-    label_heading,
-    own_headings,
-    property_in,
-)
+from nucal.labels.picks import BOOKKEEPING, KEY, LABEL, LABELLERS, ROW, WHO, label_heading, property_in
+from nucal.labels.reading import Reading
 from nucal.labels.sheets import Line, Sheet
 from nucal.labels.values import CANNOT_LABEL, as_cell, trimmed
 from nucal.tables.images import BadImageError
@@ -44,7 +35,7 @@ _JOINERS = ("#", "||", "|", ",", "，", "、", "\n", "\t", "><")
 _WRAPPED = re.compile(r"(?:c?\(|[\[{<|])(.*)[)\]}>|]", re.DOTALL)
 
 Answers = dict[str, list[Any]]  # The values that one annotation gives, by control or by heading.
-Task = tuple[Line, list[tuple[Any, Answers]]]  # Its data, and each annotation with its annotator.
+Annotation = tuple[Line, Any, Answers]  # A task's data, an annotator if it has one, and their answers.
 
 _KNOWN = "nucal_known"  # In a task's data, a label that it had when it was written.
 _IMAGE = "nucal_image"  # The field of a task's photo, if the pool has a column called image.
@@ -138,28 +129,30 @@ def marked_column(columns: Mapping[str, Cells], passed_over: Collection[str]) ->
 
 
 def plain_labels(
-    source: str, heading: str, names: Collection[str], column: Callable[[str], Cells], joiner: str | None
-) -> tuple[Cells, list[str]]:
-    """Return a column of labels as nucal writes them, and notes.
-
-    `column` gives the cells of any of `names`. `joiner` is as `Expected.tagging` says.
-    """
+    source: str,
+    heading: str,
+    names: Collection[str],
+    column: Callable[[str], Cells],
+    reading: Reading,
+    notes: list[str],
+) -> Cells:
+    """Return a column of labels as nucal writes them. `column` gives the cells of any of `names`."""
     column = cache(column)
-    cells, notes = column(heading), []
+    cells, joiner = column(heading), reading.tag_separator
     tool = next((tool for tool in TOOLS if tool.wrote(heading, names, column)), None)
     if is_ours := property_in(heading) is not None:
-        cells = _stored(cells, tool, joiner is not None)
+        cells = _stored(cells, tool, reading.tags)
     else:
-        cells = tool.labels(heading, column, joiner is not None) if tool else cells
+        cells = tool.labels(heading, column, reading.tags) if tool else cells
         cells = ["" if _NOT_YET.fullmatch(trimmed(cell)) else cell for cell in cells]
-        cells = _unlisted(cells) if joiner is None else _unwrapped(cells)
+        cells = _unwrapped(cells) if reading.tags else _unlisted(cells)
     if blanked := [old for old, new in zip(column(heading), cells, strict=True) if trimmed(old) and not new]:
         why = f"{tool.name} has no accepted or agreed decision" if tool else f"it says {blanked[0]!r}"
         notes.append(f"In {source}, took {plural(len(blanked), 'row')} for which {why} as not yet labelled.")
-    if joiner == "" and not is_ours and (joiner := _joiner(cells)):
+    if reading.tags and not (joiner or is_ours) and (joiner := _joiner(cells)):
         keep = as_typed({"tag_separator": ";"})
         notes.append(f"In {source}, parted tags at {joiner!r}. If it is part of a tag, add {keep}.")
-    return _parted(cells, joiner) if joiner else cells, notes
+    return _parted(cells, joiner) if joiner else cells
 
 
 def _stored(cells: Cells, tool: Tool | None, has_tags: bool) -> Cells:
@@ -227,37 +220,30 @@ def _embedded(pool: Table, row: int) -> str:
     return _EMBEDDED
 
 
-def as_picks(sheet: Sheet, pool: Table, id: str | None, properties: Sequence[str], has_tags: bool) -> Sheet:
+def as_picks(sheet: Sheet, reading: Reading) -> Sheet:
     """Return an export as a line of picks for each annotation, and any other sheet as it is."""
-    file, records, own = sheet.name, sheet.records, set(own_headings(pool).values())
-    if is_task_list(records):
-        tasks = _from_tasks(file, records, properties)
-    elif len((records[0].keys() - own) & {"annotator", "annotation_id", "lead_time"}) >= 2:
-        tasks = _from_flat_export(sheet, own, properties)
+    own = set(reading.headings.values())
+    if is_task_list(sheet.records):
+        annotations = list(_from_tasks(sheet, reading.property_names))
+    elif len((sheet.records[0].keys() - own) & {"annotator", "annotation_id", "lead_time"}) >= 2:
+        annotations = list(_from_flat_export(sheet, own, reading.property_names))
     else:
         return sheet
-    lines, photos = [], _Photos(file, pool, id)
-    for given, annotations in tasks:
-        data = photos.named(given)
-        known = {name.replace(_KNOWN, LABEL, 1): data[name] for name in data if name.startswith(_KNOWN)}
-        rest = {name: value for name, value in data.items() if not name.startswith(_KNOWN)}
-        blank = {} if any(map(property_in, known)) or LABEL in rest else {LABEL: None}
-        lines += [
-            rest
-            | blank
-            | known
-            | _signature(rest.get(WHO) or annotator)
-            | {name: _label(file, values, has_tags) for name, values in answers.items() if values or has_tags}
-            for annotator, answers in annotations or [(None, {})]
-        ]
-    is_signed = any(WHO in data or LABELLERS in data for data, _ in tasks)
+    lines, photos = [], _Photos(sheet.name, reading.pool, reading.id)
+    for data, annotator, answers in annotations:
+        line = photos.named(data)
+        known = {name.replace(_KNOWN, LABEL, 1): line.pop(name) for name in data if name.startswith(_KNOWN)}
+        line |= known if any(map(property_in, known)) else {LABEL: line.get(LABEL)} | known
+        if isinstance(annotator, dict):  # Else it is a number or an address.
+            annotator = annotator.get("email") or annotator.get("id")
+        if (who := line.get(WHO) or annotator) not in (None, ""):
+            line[WHO] = who
+        filled = {heading: values for heading, values in answers.items() if values or reading.tags}
+        lines.append(
+            line | {heading: _label(sheet.name, filled[heading], reading.tags) for heading in filled}
+        )
+    is_signed = any(WHO in data or LABELLERS in data for data, *_ in annotations)
     return replace(sheet, records=lines, has_annotators=not is_signed)
-
-
-def _signature(annotator: Any) -> Line:
-    """An annotator is a number or an address, or an object that holds them."""
-    name = annotator.get("email") or annotator.get("id") if isinstance(annotator, dict) else annotator
-    return {} if name in (None, "") else {WHO: name}
 
 
 def _is_address(value: Any) -> bool:
@@ -321,31 +307,27 @@ def holds_labels(task: Line) -> bool:
     return bool(_annotations_of(task)) or any(value not in (None, "") for value in known)
 
 
-def _from_tasks(file: str, tasks: list[Line], properties: Sequence[str]) -> list[Task]:
+def _from_tasks(sheet: Sheet, properties: Sequence[str]) -> Iterator[Annotation]:
     try:
-        annotations = [[_answers(found) for found in _annotations_of(task)] for task in tasks]
+        tasks = [[(a.get("completed_by"), _answers(a)) for a in _annotations_of(t)] for t in sheet.records]
     except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is not laid out as Label Studio's JSON. Export it again.") from error
-    controls = {
-        name: values[0] for task in annotations for found in task for name, values in (found or {}).items()
-    }
+        raise InputError(f"{sheet.name} is not laid out as Label Studio's JSON. Export it again.") from error
+    controls = {name: values[0] for _, said in chain(*tasks) for name, values in (said or {}).items()}
     # Free text beside another answer is a comment.
     questions = [name for name, value in controls.items() if set(value) != {"text"}] or list(controls)
     headings = _named_controls(controls, properties)
     if not headings and len(questions) > 1:
-        raise InputError(f"{file} answers several questions: {listing(questions)}. {_RENAME}.")
+        raise InputError(f"{sheet.name} answers several questions: {listing(questions)}. {_RENAME}.")
     headings = headings or dict.fromkeys(questions or [LABEL], LABEL)
     skipped = {heading: [CANNOT_LABEL] for heading in headings.values()}
-    result = []
-    for task, found in zip(tasks, annotations, strict=True):
-        names = [own.get("completed_by") for own in _annotations_of(task)]
+    for task, annotations in zip(sheet.records, tasks, strict=True):
         done = [
             (annotator, {heading: answers.get(name, []) for name, heading in headings.items()})
-            for annotator, answers in zip(names, found, strict=True)
+            for annotator, answers in annotations
             if answers is not None
         ]
-        result.append((task["data"], done or [(annotator, skipped) for annotator in names]))
-    return result
+        for annotator, answers in done or [(who, skipped) for who, _ in annotations] or [(None, {})]:
+            yield task["data"], annotator, answers
 
 
 def _annotations_of(task: Line) -> Any:
@@ -369,7 +351,7 @@ def _named_controls(names: Collection[str], properties: Sequence[str]) -> Mappin
     return ours | {name: label_heading(name) for name in properties if name in names}
 
 
-def _from_flat_export(sheet: Sheet, own: Collection[str], properties: Sequence[str]) -> list[Task]:
+def _from_flat_export(sheet: Sheet, own: Collection[str], properties: Sequence[str]) -> Iterator[Annotation]:
     """Read JSON-MIN or CSV, where an answer is a field like any other."""
     annotated = [record for record in sheet.records if record.get("annotation_id", True) not in (None, "")]
     filled = dict.fromkeys(name for r in annotated for name, value in r.items() if value not in (None, ""))
@@ -383,14 +365,10 @@ def _from_flat_export(sheet: Sheet, own: Collection[str], properties: Sequence[s
         found = f"several fields that could hold the label: {listing(names)}" if names else "no new field"
         raise InputError(f"{sheet.name} is a Label Studio export with {found}. {_RENAME}, or export as JSON.")
     headings, done = headings or dict.fromkeys(names, LABEL), set(map(id, annotated))
-    return [
-        (
-            {name: value for name, value in record.items() if name not in _EXPORTED and name not in headings},
-            [(record.get("annotator"), {own: _unpacked(record.get(name)) for name, own in headings.items()})]
-            * (id(record) in done),
-        )
-        for record in sheet.records
-    ]
+    for record in sheet.records:
+        data = {name: value for name, value in record.items() if name not in (*_EXPORTED, *headings)}
+        answers = {heading: _unpacked(record.get(name)) for name, heading in headings.items()}
+        yield (data, record.get("annotator"), answers) if id(record) in done else (data, None, {})
 
 
 def _unpacked(cell: Any) -> list[Any]:

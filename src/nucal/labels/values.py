@@ -21,6 +21,11 @@ OWNER = ""  # Whose an answer is if it names no labeller.
 NO_TAGS = "none"
 LIKE_MISSING = {"na", "n/a", "#n/a", "nan", "null", "<na>"}
 _WHOLE = re.compile(r"([+-]?[0-9]+)[.,]00?")
+_PAIR = re.compile(r"(.+)(?<![<>])=(.*)", re.DOTALL)  # The sign in `<=50` belongs to its name.
+_DOUBT = (
+    "{} has the label {!r}, whose mark could set off decimals or thousands. Write it with no thousands mark "
+    "or with a fourth decimal, or say which mark is the decimal one: --decimal point or --decimal comma."
+)
 _OTHER_WIDTH = re.compile("[\u3000\uff01-\uffee]+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")  # As `Label.plain` writes one.
 
@@ -55,7 +60,6 @@ class Answer:
     column: str  # Its property, or "" for a single label or tags.
     label: Label
     who: str = OWNER
-    when: float | None = None  # In seconds since 1970. A file's answers have none.
     corrects: bool = False  # Whether it replaces what `who` said before, or stands beside that.
     source: int = 0  # The file or column, by its place among those that were named.
     place: str = ""  # Its line there, for messages.
@@ -65,8 +69,10 @@ class Answer:
     def where(self) -> str:
         return self.place or f"row {self.row}" + f" ({self.column!r})" * bool(self.column)
 
-    def overrules(self, earlier: "Answer") -> bool:
-        return self.corrects and (self.column, self.who) == (earlier.column, earlier.who)
+    @property
+    def subject(self) -> tuple[int, str, str]:
+        """Answers that share this must agree, or correct each other."""
+        return self.row, self.column, self.who
 
 
 def class_of(text: str) -> str:
@@ -103,22 +109,18 @@ def trimmed(cell: str) -> str:
 def read_labels(
     source: str, cells: list[str], separator: str | None, decimal: str | None, context: Iterable[str] = ()
 ) -> list[Label]:
-    """Read one column of labels. `context` is the file's other cells, which may show its decimal mark."""
-    texts = list(dict.fromkeys(map(trimmed, cells)))
+    """Read one column of labels. `context` is other cells that may show its decimal mark."""
+    texts = set(map(trimmed, cells))
     unclear = [text for text in texts if possible_marks(text) == ".,"]
-    mark = _decimal_mark(texts, unclear[0], separator, decimal, context) if unclear else "."
-    doubt = None
-    if mark is None:
-        doubt = (
-            f"{source} has the label {unclear[0]!r}, whose mark could set off decimals or thousands. "
-            "Say which mark is the decimal one: --decimal point or --decimal comma."
-        )
+    seen = "," if "," in "".join(unclear) else "."
+    mark = _decimal_mark(seen, texts, separator, decimal, context) if unclear else "."
+    doubts = {text: _DOUBT.format(source, text) for text in unclear if seen in text and not mark}
     numbers = {text: found for text in texts if (found := read_number(text, mark or "."))}
     units = {unit for _, unit in numbers.values()}
     if len(units) > 1 and not (len(units - {""}) == 1 and is_currency(max(units))):  # As in 1st, 2nd, 3.
         numbers = {text: found for text, found in numbers.items() if not found[1]}
     plain = {text: repr(value) for text, (value, _) in numbers.items() if not text.isdigit()}
-    labels = {cell: Label(cell, plain.get(trimmed(cell), trimmed(cell)), doubt) for cell in set(cells)}
+    labels = {c: Label(c, plain.get(trimmed(c), trimmed(c)), doubts.get(trimmed(c))) for c in set(cells)}
     return [labels[cell] for cell in cells]
 
 
@@ -138,26 +140,20 @@ def labels_from_values(values: list[Any]) -> list[Label]:
 
 
 def _decimal_mark(
-    texts: list[str], unclear: str, separator: str | None, decimal: str | None, context: Iterable[str]
+    seen: str, texts: set[str], separator: str | None, decimal: str | None, context: Iterable[str]
 ) -> str | None:
-    """Settle a label like 1,234. Other cells count last: the pool's maker may write numbers differently."""
-    own = _sure_marks(texts)
+    """Settle labels like 1,234, whose mark is `seen`. Other cells count last: another hand made them."""
+    own, flagged = _sure_marks(texts), DECIMAL_MARKS.get(decimal or "")
     if len(own) == 1:
-        return own.pop()
-    mark = "," if "," in unclear else "."
-    if not own and (mark == ",") == (separator == ";"):  # Semicolons between cells go with decimal commas.
-        return mark
-    if decimal:
-        return DECIMAL_MARKS[decimal]
-    others = own or _sure_marks(context)
+        return None if seen == flagged and seen not in own else own.pop()
+    if not own and (seen == ",") == (separator == ";"):  # Semicolons between cells go with decimal commas.
+        return seen
+    others = {flagged} if flagged else own or _sure_marks(context)
     return others.pop() if len(others) == 1 else None
 
 
 def _sure_marks(texts: Iterable[str]) -> set[str]:
     return set(map(possible_marks, texts)) & {".", ","}
-
-
-_PAIR = re.compile(r"(.+)(?<![<>])=(.*)", re.DOTALL)  # The sign in `<=50` belongs to its name.
 
 
 class Renaming:

@@ -14,8 +14,7 @@ from filelock import FileLock, Timeout
 
 from nucal.campaign.setup import Setup
 from nucal.errors import InputError
-from nucal.labels.files import Expected
-from nucal.labels.gathering import property_names
+from nucal.labels.gathering import gather_labels
 from nucal.labels.journal import (
     LISTED,
     SKIPPED,
@@ -30,6 +29,7 @@ from nucal.labels.journal import (
 )
 from nucal.labels.labels import Labels
 from nucal.labels.picks import ANSWER, KEY, ROW, WHO, label_heading, laid_out, own_columns, own_headings
+from nucal.labels.reading import Source
 from nucal.labels.record import Record
 from nucal.labels.values import CANNOT_LABEL
 from nucal.tables.writing import Columns, opened_atomically, write_atomically, write_table
@@ -116,8 +116,7 @@ class LabelsFile:
             announce([f"{cause} To start afresh, stop the page and move the file away."])
         if self._bytes():
             merge = Merge(self.path, self.journal)
-            expected = Expected(roles.id, property_names(setup.table, setup.label_options["properties"]))
-            files = merge.files(setup.table, expected, setup.reading, roles.unkeyed)
+            files = merge.files(setup.label_reading())
             if any(cells.get(WHO) for *_, cells in merge.seen):  # The page's labels would be rulings.
                 raise InputError(
                     f"{self.path} has a labeller's own rows. Give it as --labels, name them with "
@@ -173,7 +172,8 @@ class LabelsFile:
         if not held or held != self._bytes():
             raise InputError("It is empty, or is still being written.")
         # The file corrects the pool's own columns. Read as classes, its cells stay as they were typed.
-        record = self._setup.gather({}, [merge], task=tasks.get("", "classification"), correct=True)
+        reading = self._setup.label_reading(task=tasks.get("", "classification"), correct=True)
+        record = gather_labels(reading, [Source(merge)])
         labels = replace(record, task=tasks.get(""), stated=tasks).settled()[0].labels
         if is_running and not merge.is_ours:
             raise InputError("It is now the file of another campaign.")

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import starmap
-from statistics import fmean
 
 import numpy as np
 
@@ -241,7 +240,8 @@ def _most_is_left_out(outcomes: Outcomes, texts: dict[str, list[str]], samples: 
     def letters(name: str) -> float:
         if isinstance(outcomes.get(name), Quantity | Category):
             return _VALUE_LETTERS
-        return fmean(map(len, _some_texts(samples[name]) or [""]))
+        own = _some_texts(samples[name])
+        return sum(map(len, own)) / max(len(own), 1)
 
     lost = [name for name in texts if outcomes[name] == LOOKS_LIKE_ID and not _are_serials(name, texts[name])]
     used = [name for name in samples if not isinstance(outcomes.get(name), str)]

@@ -49,16 +49,13 @@ class Network:
         source = in_card[1] if in_card else str(self.settings(files.CONFIG).get("_name_or_path"))
         return source if self.is_onnx and re.fullmatch(files.HUB_NAME, source) else None
 
-    def on_tokens(self, ids: Array, may_pool: bool = True) -> Array:
+    def on_tokens(self, texts: list[list[int]], may_pool: bool) -> Array:
         """Return a vector for each token of each text, or for each text if the network pools them itself."""
+        ids = np.array(texts, np.int64)
+        known = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
         if not self.is_onnx:
-            return self._forward(input_ids=ids, attention_mask=np.ones_like(ids))["last_hidden_state"]
-        known = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-            "position_ids": np.broadcast_to(np.arange(ids.shape[1]), ids.shape),
-        }
+            return self._forward(**known)["last_hidden_state"]
+        known |= {"token_type_ids": np.zeros_like(ids), "position_ids": np.indices(ids.shape)[1]}
         types = {node.name: node.type for node in self._session.get_inputs() if node.name in known}
         outputs = [node.name for node in self._session.get_outputs()]
         preferred = ("sentence_embedding" * may_pool, "last_hidden_state", "token_embeddings", outputs[0])

@@ -202,9 +202,7 @@ def _are_vectors(texts: list[str]) -> bool:
 
 def _is_boolean(filled: Column, fewest: int) -> bool:
     words = pc.unique(pc.utf8_lower(pc.utf8_trim_whitespace(cells.as_text(filled))))
-    if len(words) > 4:
-        return False
-    found = set(words.to_pylist())
+    found = set(words[:5].to_pylist())  # Five are too many in any case.
     are_truths = found <= {"true", "false", "yes", "no"} or found in ({"y", "n"}, {"t", "f"})
     return are_truths and len(found) >= fewest
 

@@ -115,7 +115,7 @@ class Sentence(Embedded, Worded):
         draft = cls(name, network.name, network.digest, 0, prompt, length, _poolings(makers), turns=turns)
         if prompt and not makers.settings(files.POOLING).get("include_prompt", True):
             draft = replace(draft, unpooled=_prompt_tokens(network, prompt))
-        if makers.has_dense and draft._outputs(network, draft.tokens(network, ["a"])).ndim > 2:
+        if makers.has_dense and network.on_tokens(draft.tokens(network, ["a"]), not draft.unpooled).ndim > 2:
             raise network.unusable("its last layer is not part of its network")
         draft = replace(draft, most_width=makers.settings(files.PROMPTS).get("truncate_dim"))
         return replace(draft, width=draft._vectors(["a"]).size)
@@ -161,12 +161,9 @@ class Sentence(Embedded, Worded):
         for length in set(lengths):
             places = np.flatnonzero(lengths == length)
             for batch in slices(len(places), _BATCH_TOKENS // length):
-                outputs = self._outputs(network, [tokens[place] for place in places[batch]])
+                outputs = network.on_tokens([tokens[place] for place in places[batch]], not self.unpooled)
                 vectors.update(zip(places[batch], self._pooled(outputs)[:, : self.most_width], strict=True))
         return [vectors[place] for place in range(len(items))]
-
-    def _outputs(self, network: Network, tokens: list[list[int]]) -> Array:
-        return network.on_tokens(np.array(tokens, np.int64), may_pool=not self.unpooled)
 
     def _pooled(self, outputs: Array) -> Array:
         if outputs.ndim == 2:

@@ -227,13 +227,13 @@ class Number(Quantity):
         percent &= cells.flags(pc.match_substring(column, "%")) if percent.any() else False
         is_respelt = 2 * self._is_outside(100 * values[percent]).sum() < percent.sum()
         steps = self.range.steps(values)
-        return {
+        found: Oddities = {
             "percent": percent & is_respelt,
             "outside": self._is_outside(values),
             "far": (steps < self.range.below) | (steps > self.range.above),
             "tiny": np.abs(values) < _TINY_SHARE * abs(self.range.centre),
-            "same": is_commonest(values) & ("same" in (self.profile or {})),
         }
+        return {**found, "same": is_commonest(values)} if "same" in (self.profile or {}) else found
 
     def profiled(self, sample: Column) -> dict[Sort, float]:
         same = float(is_commonest(self.values(sample)).mean())
@@ -313,7 +313,8 @@ class Vector(Treatment):
                 "(counting from 0). Correct that cell, or empty it."
             )
         np.copyto(values, self.mean, where=np.isnan(values))
-        return values * self.factor
+        values *= self.factor
+        return values
 
     def oddities(self, column: Column) -> Oddities:
         is_empty = cells.is_list(column) and _lists(self.name, column)[1] == 0

@@ -8,7 +8,7 @@ A large pool's covariance is estimated from a sample that is projected on a few 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigvalsh, get_lapack_funcs, lapack
+from scipy.linalg import eigh, eigvalsh, get_lapack_funcs, lapack
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices, stack
 from nucal.kernels import Kernel
@@ -85,7 +85,7 @@ class Embedding:
         unit = self._unit(scaled)
         narrow = single(scaled / np.sqrt(unit))
         matrix = np.diag(single(self.variances / unit)) - narrow.T @ narrow
-        return np.asarray(eigvalsh(matrix.T, overwrite_a=True, check_finite=False), np.float64) * unit
+        return np.asarray(eigvalsh(matrix.T, lower=False, overwrite_a=True), np.float64) * unit
 
     def _frobenius_norm(self, scaled: Array) -> float:
         unit = self._unit(scaled)
@@ -207,8 +207,8 @@ def _project(kernel: Kernel, sample: Matrix, population: int, rows: Matrix, land
         projected = inverse @ values.T
         covariance += projected @ projected.T
         paired.append(projected[:, -block.start % stride :: stride].T.copy())
-    values, vectors = np.linalg.eigh(covariance / count)
-    variances, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1].copy()
+    values, vectors = eigh(narrowed(covariance / count), driver="evd")
+    variances, vectors = np.maximum(values[::-1], 0, dtype=float), vectors[:, ::-1].astype(float)
     found = Embedding(features @ vectors, variances, max(1 - float(variances.sum()), 0.0))
     if found.remainder > 1e-5 and count > 1:
         matrix = gram(kernel, sample[::stride]) / unit

@@ -81,6 +81,12 @@ def test_every_format_has_the_same_rows_and_a_large_table_keeps_only_its_id(monk
     assert Path("out.csv").read_text(encoding="utf-8") == "\ufeff" + capsys.readouterr().out
 
 
+def test_an_unknown_id_is_refused_when_it_is_all_that_would_be_copied(monkeypatch):
+    monkeypatch.setattr("nucal.labels.picks.MOST_COPIED_CELLS", 100)
+    with pytest.raises(InputError, match="Did you mean 'id'"):
+        fitted().export("new.parquet", "out.csv", id="idd")
+
+
 def test_an_array_is_exported_in_blocks_too(monkeypatch):
     X = np.random.default_rng(0).normal(size=(300, 3))
     nucal.predict(X, range(40), X[:40, 0], model="ridge").save("model")

@@ -9,11 +9,15 @@ import dataclasses
 import io
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import read_array
 from scipy import sparse
 
 from nucal import kernels
@@ -170,28 +174,30 @@ def unpack(path: Path) -> Any:
         file = path.open("rb")
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
+    with file, blaming_file(path, Exception), zipfile.ZipFile(file) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        limits.check_unpacked(name, path.stat().st_size, size, limits.MAX_ARCHIVE_BYTES)
+        description = json.loads(archive.read(_DESCRIPTION))
+        if description["format"] != FORMAT:
+            raise ValueError("another format")
+        if description["version"] > VERSION:
+            raise _too_new(name, f"has version {description['version']} of the format")
+        content, is_first = description["content"], description["version"] == 1
+        return _Reader(name, archive).value(converted(content) if is_first else content)
+
+
+@contextmanager
+def blaming_file(path: Path, *signs: type[Exception]) -> Iterator[None]:
+    """Take these errors for damage, which can surface anywhere in zipfile, json, NumPy or a model."""
     try:
-        with file, zipfile.ZipFile(file) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            limits.check_unpacked(name, path.stat().st_size, size, limits.MAX_ARCHIVE_BYTES)
-            description = json.loads(archive.read(_DESCRIPTION))
-            if description["format"] != FORMAT:
-                raise ValueError("another format")
-            if description["version"] > VERSION:
-                raise _too_new(name, f"has version {description['version']} of the format")
-            content, is_first = description["content"], description["version"] == 1
-            return _Reader(name, archive).value(converted(content) if is_first else content)
+        yield
     except InputError:
         raise
-    except Exception as error:  # Damage can surface anywhere in zipfile, zlib, json or NumPy.
-        raise damaged(path, error) from error
-
-
-def damaged(path: Path, error: Exception) -> InputError:
-    return InputError(
-        f"{str(path)!r} is damaged, or is not a model that nucal saved ({str(error)[:100]!r}). "
-        "Copy it again, or save the model again from its pool and labels."
-    )
+    except signs as error:
+        raise InputError(
+            f"{str(path)!r} is damaged, or is not a model that nucal saved ({str(error)[:100]!r}). "
+            "Copy it again, or save the model again from its pool and labels."
+        ) from error
 
 
 def _too_new(name: str, sign: str) -> InputError:
@@ -200,9 +206,10 @@ def _too_new(name: str, sign: str) -> InputError:
 
 class _Reader:
     def __init__(self, name: str, archive: zipfile.ZipFile) -> None:
-        self._name, self._archive = name, archive
-        self._arrays: dict[int, Any] = {}
-        self._instances: list[Any] = []
+        self._name, self._instances = name, list[Any]()
+        # What is stored once is read once, and so stays shared.
+        self._bytes = cache(archive.read)
+        self._array = cache(lambda name: read_array(io.BytesIO(archive.read(name)), allow_pickle=False))
 
     def value(self, described: Any) -> Any:
         match described:
@@ -211,17 +218,12 @@ class _Reader:
             case {"again": int(number)}:
                 return self._instances[number]
             case {"array": int(number)}:
-                if number not in self._arrays:
-                    content = io.BytesIO(self._archive.read(f"{number}.npy"))
-                    self._arrays[number] = np.lib.format.read_array(content, allow_pickle=False)
-                shape = list(self._arrays[number].shape)
+                shape = list(self._array(f"{number}.npy").shape)
                 if described.get("shape", shape) != shape:  # Format 1 states none.
                     raise ValueError(f"{number}.npy has the wrong shape")
-                return self._arrays[number]
+                return self._array(f"{number}.npy")
             case {"safetensors": int(number)}:
-                if number not in self._arrays:
-                    self._arrays[number] = self._archive.read(f"{number}.safetensors")
-                return self._arrays[number]
+                return self._bytes(f"{number}.safetensors")
             case {"objects": list(items)}:
                 return np.fromiter(map(self.value, items), object, len(items))
             case {"sparse": [*parts, shape]}:
@@ -271,11 +273,9 @@ def read(path: Path) -> Models[Fit]:
     fits = unpack(path)
     if not isinstance(fits, Models) or not fits:
         raise InputError(f"{str(path)!r} holds no model. Save one with --save.")
-    try:
+    with blaming_file(path, Exception):
         for fit in fits.values():
             _try_out(fit)
-    except Exception as error:  # Parts that do not fit together can fail anywhere.
-        raise damaged(path, error) from error
     return fits
 
 

@@ -3,7 +3,6 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,18 +12,20 @@ import numpy as np
 from nucal.errors import InputError
 from nucal.features.embedding import files
 from nucal.features.encoded import Encoded, map_to_predict, read_noting
-from nucal.features.plan import Plan
+from nucal.features.treatments.base import Treatment
 from nucal.features.treatments.embedded import Embedded
 from nucal.labels.outputs import Outputs
 from nucal.labels.picks import copied_to_predictions, prediction_columns
 from nucal.prediction.fit import Fit
 from nucal.prediction.guesses import account_for
-from nucal.prediction.model_file import damaged, read
+from nucal.prediction.model_file import blaming_file, read
 from nucal.prediction.result import Prediction, Predictions, notes_on, predicted_each
 from nucal.prediction.several import Models
 from nucal.results import short_repr
 from nucal.tables.writing import as_part, check_format
 from nucal.wording import as_typed
+
+_DAMAGE = IndexError, TypeError, ValueError  # Some of a file's arrays meet only real rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class SavedModel:
 
     def predict(self, rows: Any) -> Prediction | Predictions:
         """Return the `Prediction`, or `Predictions`, for rows in any form that a pool may have."""
-        with self._blaming_file():
+        with blaming_file(self._path, *_DAMAGE):
             return predicted_each(self._fits, next(iter(self._fits.values())).encode(self._read(rows)))
 
     def export(
@@ -62,6 +63,8 @@ class SavedModel:
         check_format(path, len(table))
         outputs = Outputs([path], inputs=[table.path, self._path], force=force)
         copied, predictor = copied_to_predictions(table, id), next(iter(fits.values())).predictor
+        if id is not None and table.columns and not copied:
+            table.find(id)  # Without it, nothing but their positions would tell the rows apart.
         counts: dict[str, Counter[Any]] = defaultdict(Counter)
         skipped = []
 
@@ -79,7 +82,7 @@ class SavedModel:
                 skipped.append(bad)
                 yield part
 
-        with self._blaming_file():
+        with blaming_file(self._path, *_DAMAGE):
             outputs.parts(path, parts())
         noted = {
             name: replace(fit, notes=notes_on(fit, counts[name], np.concatenate(skipped)))
@@ -91,15 +94,6 @@ class SavedModel:
         table = read_noting(rows)
         account_for((fit.predictor.answer for fit in self._fits.values()), table)
         return table
-
-    @contextmanager
-    def _blaming_file(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except (IndexError, TypeError, ValueError) as error:  # Some of a file's arrays meet only real rows.
-            raise damaged(self._path, error) from error
 
 
 def load(
@@ -120,8 +114,10 @@ def load(
     def readied(fit: Fit) -> Fit:
         if (plan := fit.predictor.plan) is None:
             return fit
-        tuned = fit.predictor.tuned
-        tuned, plan = tuned.unpacked(plan) if tuned else (None, _with_model(plan, embed))
+        if tuned := fit.predictor.tuned:
+            tuned, plan = tuned.unpacked(plan)
+        else:
+            plan = replace(plan, treatments=tuple(_with_model(own, embed) for own in plan.treatments))
         plan = replace(plan.on(device), skip_bad_rows=skip_bad_rows or plan.skip_bad_rows)
         return replace(fit, predictor=replace(fit.predictor, plan=plan, tuned=tuned))
 
@@ -129,20 +125,15 @@ def load(
     return SavedModel(Models(parts, fits.notes, fits.has_tags), Path(path))
 
 
-def _with_model(plan: Plan, embed: str | os.PathLike[str] | None) -> Plan:
-    """Return the plan with the text or image model that the caller named, or check that its own is here."""
-    treatments = list(plan.treatments)
-    for place, treatment in enumerate(treatments):
-        if not isinstance(treatment, Embedded):
-            continue
-        if embed is not None:
-            model = files.at_commit_of(treatment.model, os.fspath(embed))
-            treatments[place] = replace(treatment, model=model)
-        elif not (
-            files.is_downloaded(treatment.model) or files.folder_with(treatment.model, treatment.digest)
-        ):
-            raise InputError(
-                f"This model needs the features of {treatment.model!r}, which is not on this machine. "
-                f"To fetch it, add {as_typed({'embed': treatment.model}, owned=False)}; a folder serves too."
-            )
-    return replace(plan, treatments=tuple(treatments))
+def _with_model(column: Treatment, embed: str | os.PathLike[str] | None) -> Treatment:
+    """Give a column the text or image model that the caller named, or check that its own is here."""
+    if not isinstance(column, Embedded):
+        return column
+    if embed is not None:
+        return replace(column, model=files.at_commit_of(column.model, os.fspath(embed)))
+    if files.is_downloaded(column.model) or files.folder_with(column.model, column.digest):
+        return column
+    raise InputError(
+        f"This model needs the features of {column.model!r}, which is not on this machine. "
+        f"To fetch it, add {as_typed({'embed': column.model}, owned=False)}; a folder serves too."
+    )

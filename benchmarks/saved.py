@@ -1,10 +1,11 @@
 """The peak memory of a saved model on a large Parquet file, alone and on a local Dask cluster.
 
-The table has ten numbers, two of them with gaps, a category and an id. The default model is fitted to 300
-labels of three classes. Memory is the most that was ever resident, as the system counts it, with the
+The table has ten numbers, two of them with gaps, a category and an id. The model is fitted to labels of
+three classes. Memory is the most that was ever resident, as the system counts it, with the
 interpreter and libraries. Each case's answers are compared with the first's, row by row. Not for Windows.
 
-    python benchmarks/saved.py FOLDER [--rows N] [--cases CASE ...] [--layouts LAYOUT ...]
+    python benchmarks/saved.py FOLDER [--rows N] [--model NAME] [--pool N] [--labels N]
+        [--cases CASE ...] [--layouts LAYOUT ...]
 """
 
 import argparse
@@ -54,14 +55,14 @@ def customers(count, seed):
     return pa.table({"id": ids, **columns}), np.array(["low", "mid", "high"])[np.digitize(score, [-1, 1])]
 
 
-def prepare(model, path, count, group_rows):
+def prepare(model, path, given, group_rows):
     import nucal
 
-    pool, labels = customers(20_000, 0)
+    pool, labels = customers(given.pool, 0)
     campaign = nucal.Campaign(pool, encoder=nucal.Encoder(id="id"))
-    campaign.tell(range(300), labels[:300])
-    campaign.predict().save(model, force=True)
-    parquet.write_table(customers(count, 1)[0], path, row_group_size=group_rows)
+    campaign.tell(range(given.labels), labels[: given.labels])
+    campaign.predict(model=given.model).save(model, force=True)
+    parquet.write_table(customers(given.rows, 1)[0], path, row_group_size=group_rows)
 
 
 def differing(first, other):
@@ -97,10 +98,11 @@ def measured(*arguments):
     return f"{int(peak) * UNIT / 1e6:,.0f}", f"{float(seconds):.0f}"
 
 
-def rows_for(folder, count, layout, cases):
+def rows_for(given, layout):
+    folder = given.folder.absolute()
     model, path, first = folder / "model.nucal", folder / "big.parquet", None
-    apart(prepare, model, path, count, LAYOUTS[layout])
-    for case in cases:
+    apart(prepare, model, path, given, LAYOUTS[layout])
+    for case in given.cases:
         output, workers = folder / f"{case}.{'csv' if case == 'csv' else 'parquet'}", ""
         output.unlink(missing_ok=True)
         command = "-m", "nucal", "predict", path, "--load", model, "--id", "id", "-o", output
@@ -120,11 +122,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the files, which take about 2 GB")
     parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--model", default="auto")
+    parser.add_argument("--pool", type=int, default=20_000, help="the rows of the model's own pool")
+    parser.add_argument("--labels", type=int, default=300)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help="the first must be parquet")
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=list(LAYOUTS))
     given = parser.parse_args()
-    folder = given.folder.absolute()
-    rows = (row for layout in given.layouts for row in rows_for(folder, given.rows, layout, given.cases))
+    rows = (row for layout in given.layouts for row in rows_for(given, layout))
     header = "Row groups", "Case", "Peak MB", "CPU seconds", "Workers' peak MB", "Rows that differ"
     print_table(f"{given.rows:,} rows", header, rows)
 

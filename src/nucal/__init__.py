@@ -6,64 +6,39 @@ The public surface is `__all__` here and in the subpackages that it lists. All e
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nucal.errors import InputError
+from nucal.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from nucal import adaptive, kernels, theory
-    from nucal.assessment.assess import assess
-    from nucal.assessment.divergence import Divergence, Weights, divergence, reweight
-    from nucal.assessment.history import History
-    from nucal.assessment.result import Assessment
-    from nucal.campaign import Campaign
-    from nucal.certify.result import AccuracyAssessment
-    from nucal.estimate.result import Estimate, Estimates
-    from nucal.experiments.compare import compare
-    from nucal.experiments.comparison import Comparison
-    from nucal.features.encoder import Encoder
-    from nucal.find.stopping import SearchAssessment
-    from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
-    from nucal.models.svm import SVM
-    from nucal.picking.select import select
-    from nucal.prediction.predict import predict
-    from nucal.prediction.result import Prediction, Predictions
-    from nucal.prediction.saved import SavedModel, load
-    from nucal.selection.request import Selection
-    from nucal.team.agreement import Agreement, Agreements
-
-__all__ = [
-    "SVM",
-    "AccuracyAssessment",
-    "Agreement",
-    "Agreements",
-    "Assessment",
-    "Campaign",
-    "Comparison",
-    "Divergence",
-    "Encoder",
-    "Estimate",
-    "Estimates",
-    "History",
-    "InputError",
-    "KernelRidge",
-    "KernelRidgeClassifier",
-    "Prediction",
-    "Predictions",
-    "SavedModel",
-    "SearchAssessment",
-    "Selection",
-    "Weights",
-    "adaptive",
-    "assess",
-    "compare",
-    "divergence",
-    "integrations",
-    "kernels",
-    "load",
-    "predict",
-    "reweight",
-    "select",
-    "theory",
-]
+    from nucal import adaptive as adaptive
+    from nucal import kernels as kernels
+    from nucal import theory as theory
+    from nucal.assessment.assess import assess as assess
+    from nucal.assessment.divergence import Divergence as Divergence
+    from nucal.assessment.divergence import Weights as Weights
+    from nucal.assessment.divergence import divergence as divergence
+    from nucal.assessment.divergence import reweight as reweight
+    from nucal.assessment.history import History as History
+    from nucal.assessment.result import Assessment as Assessment
+    from nucal.campaign import Campaign as Campaign
+    from nucal.certify.result import AccuracyAssessment as AccuracyAssessment
+    from nucal.estimate.result import Estimate as Estimate
+    from nucal.estimate.result import Estimates as Estimates
+    from nucal.experiments.compare import compare as compare
+    from nucal.experiments.comparison import Comparison as Comparison
+    from nucal.features.encoder import Encoder as Encoder
+    from nucal.find.stopping import SearchAssessment as SearchAssessment
+    from nucal.models.ridge import KernelRidge as KernelRidge
+    from nucal.models.ridge import KernelRidgeClassifier as KernelRidgeClassifier
+    from nucal.models.svm import SVM as SVM
+    from nucal.picking.select import select as select
+    from nucal.prediction.predict import predict as predict
+    from nucal.prediction.result import Prediction as Prediction
+    from nucal.prediction.result import Predictions as Predictions
+    from nucal.prediction.saved import SavedModel as SavedModel
+    from nucal.prediction.saved import load as load
+    from nucal.selection.request import Selection as Selection
+    from nucal.team.agreement import Agreement as Agreement
+    from nucal.team.agreement import Agreements as Agreements
 
 # Loaded on first use, so that `nucal --help` does not wait for NumPy.
 _HOMES: dict[str, str] = {
@@ -95,6 +70,7 @@ _HOMES: dict[str, str] = {
     "reweight": "assessment.divergence",
     "select": "picking.select",
 }
+__all__ = sorted([*_HOMES, "InputError", "adaptive", "integrations", "kernels", "theory"])
 
 
 def __getattr__(name: str) -> Any:
@@ -108,4 +84,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return __all__

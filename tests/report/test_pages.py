@@ -59,7 +59,7 @@ def three_pages(data, labels, kernel=None, budget=8, **options):
     origin = origin_of(encoded, **options)
     yield selection_page(selection, origin)
     yield nucal.assess(encoded, rows, labels=labels)._page(origin)
-    yield prediction_page(encoded, nucal.predict(encoded, rows, labels), **options)
+    yield prediction_page(nucal.predict(encoded, rows, labels), origin)
 
 
 @pytest.mark.slow
@@ -105,7 +105,7 @@ def test_predictions_for_other_rows_are_not_shown_with_the_pools_cells():
     result = nucal.predict(
         table, range(30), [f"c{i % 13}" for i in range(30)], on=pd.DataFrame({"x": X[:, 1]})
     )
-    html = prediction_page(encode(table), result)
+    html = prediction_page(result, origin_of(encode(table)))
     assert "coloured by prediction" not in html
     assert ">x<" not in html[html.index("Least sure") : html.index("Labelled rows")]
 

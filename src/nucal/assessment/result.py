@@ -112,7 +112,7 @@ class Assessment:
         model = [about, labels_to_check(self.suspects, self.suspicion, encoded.table)]
         notes = Section("Notes", self.notes)
         if not self._has_features:
-            return pool_page(title, origin.source, encoded, tiles, [], [*model, notes])
+            return pool_page(title, origin, tiles, [], *model, notes)
         groups = {"labelled": self.rows, "least covered": np.array([r.row for r in self.regions], np.intp)}
         pictures = [
             pool_map(bind(encoded.kernel, encoded.pool), groups, origin.seed, encoded.is_text),
@@ -124,8 +124,8 @@ class Assessment:
         tiles.append((f"{len(self.rows):,}", f"chosen rows, of {len(encoded.pool):,}"))
         tiles.append((f"{self.random_equivalent:,}", f"random rows would do as well{extrapolated}"))
         chosen = listed_rows("Chosen rows", np.sort(self.rows), encoded.table, {})
-        sections = [*model, *_coverage_sections(self, groups["least covered"], encoded.table), notes, chosen]
-        return pool_page(title, origin.source, encoded, tiles, pictures, sections)
+        coverage = _coverage_sections(self, groups["least covered"], encoded.table)
+        return pool_page(title, origin, tiles, pictures, *model, *coverage, notes, chosen)
 
 
 def _about_model(found: Assessment) -> Iterator[str]:

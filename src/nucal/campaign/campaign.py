@@ -463,9 +463,7 @@ def _page_of(result: Any, origin: Origin) -> str:
 
     if isinstance(result, Selection):
         return selection_page(result, origin)
-    if hasattr(result, "parts"):
-        return several_page(origin.encoded, result, source=origin.source)
-    return prediction_page(origin.encoded, result, source=origin.source, seed=origin.seed)
+    return (several_page if hasattr(result, "parts") else prediction_page)(result, origin)
 
 
 def _askings(setup: Setup, labels: Labels, wish: Wish, found: Selection, free: int) -> dict[int, Asking]:

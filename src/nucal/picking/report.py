@@ -35,4 +35,4 @@ def selection_page(selection: Selection, origin: Origin) -> str:
         listed_rows("Picked rows", picks, table, {"Order": range(1, len(picks) + 1)}, "Most useful first."),
         listed_rows("Holdout rows", holdout, table, {}, "Drawn at random, to score the model with."),
     ]
-    return pool_page("Rows to label", origin.source, encoded, tiles, pictures, sections)
+    return pool_page("Rows to label", origin, tiles, pictures, *sections)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.features.encoded import Encoded
 from nucal.kernels.binding import bind
 from nucal.models.scores import Score, shown
 from nucal.pools import sample_rows
@@ -15,6 +14,7 @@ from nucal.prediction.learned import best_score, telling_left_out
 from nucal.prediction.result import LEAST_SUSPICION, Prediction, Predictions
 from nucal.prediction.several import findings
 from nucal.report.figures import BLUE, COLOURS, GREY, PALE, chart, legend_below, new_axes, plain
+from nucal.report.origin import Origin
 from nucal.report.page import Picture, Section, Tile, as_cells, listed_rows, shortened
 from nucal.report.pool import MOST_MARKED, Map, flatten, measured_curve, pool_page, shuffled
 from nucal.tables.table import Table
@@ -28,8 +28,9 @@ _PALETTE = *COLOURS[:6], COLOURS[7], "#8C564B", "#6A3D9A", "#A6D854"  # Black is
 _CLASS_HEADER = "Class", "Labels", "Recall", "Precision", "Most often taken for"
 
 
-def prediction_page(encoded: Encoded, found: Prediction, *, source: str = "", seed: int = 0) -> str:
+def prediction_page(found: Prediction, origin: Origin) -> str:
     """Return the page that shows the predictions and how far to trust them."""
+    encoded, seed = origin.encoded, origin.seed
     bound = bind(encoded.kernel, encoded.pool)
     marked = sample_rows(len(found.rows), MOST_MARKED, np.random.default_rng(seed))
     flat = flatten(bound, found.rows[marked], seed, encoded.is_text)
@@ -48,10 +49,10 @@ def prediction_page(encoded: Encoded, found: Prediction, *, source: str = "", se
         *_what_matters(found),
         listed_rows("Labelled rows", found.rows, encoded.table, _label_cells(found, slice(None))),
     ]
-    return pool_page("Predictions", source, encoded, tiles, pictures, sections)
+    return pool_page("Predictions", origin, tiles, pictures, *sections)
 
 
-def several_page(encoded: Encoded, results: Predictions, *, source: str = "") -> str:
+def several_page(results: Predictions, origin: Origin) -> str:
     """Return the page of a prediction for each property or tag."""
     sections, tiles = [Section("Notes", results._remarks())], []
     pictures: list[Picture] = []
@@ -61,10 +62,10 @@ def several_page(encoded: Encoded, results: Predictions, *, source: str = "") ->
         if found.classes is None and len(pictures) < _MOST_TILES:
             pictures.append(_left_out_against_labels(found, f"{title}. "))
         sections.append(Section(title, findings(found, results.has_tags)))
-        details = [*_class_scores(found)[:1], _suspects(found, encoded.table), *_what_matters(found)]
+        details = [*_class_scores(found)[:1], _suspects(found, origin.table), *_what_matters(found)]
         sections += [replace(part, is_minor=True) for part in details]
     title = f"Predictions for each {'tag' if results.has_tags else 'property'}"
-    return pool_page(title, source, encoded, tiles[:_MOST_TILES], pictures, sections)
+    return pool_page(title, origin, tiles[:_MOST_TILES], pictures, *sections)
 
 
 def score_tiles(score: Score | None) -> list[Tile]:

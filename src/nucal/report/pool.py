@@ -1,6 +1,6 @@
 """What the pages about a pool share: its map, how well some rows stand for it, and its columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices
-from nucal.features.encoded import Encoded
 from nucal.kernels import Kernel
 from nucal.kernels.base import gram, parts
 from nucal.kernels.binding import Bound
 from nucal.kernels.standard import Linear, Radial
 from nucal.pools import Pool, sample_rows
 from nucal.report.figures import BLUE, COLOURS, GREY, PALE, chart, legend_below, new_axes
+from nucal.report.origin import Origin
 from nucal.report.page import Picture, Section, Tile, cut_short, page, shortened
 from nucal.selection.chance import Chance, Curve
 
@@ -101,21 +101,15 @@ def _principal_coordinates(cross: Array, anchors: Indices) -> tuple[Array, Array
     return points, shares
 
 
-def pool_page(
-    title: str,
-    source: str,
-    encoded: Encoded,
-    tiles: list[Tile],
-    pictures: list[Picture],
-    sections: Sequence[Section],
-) -> str:
+def pool_page(title: str, origin: Origin, tiles: list[Tile], drawn: list[Picture], *sections: Section) -> str:
     """Return a page that starts with the warnings about the pool, and ends with its columns."""
+    encoded = origin.encoded
     lines = [(shortened(c.name, 60), c.treatment, c.detail) for c in encoded.columns[:_MOST_TREATMENTS]]
     about = cut_short(_MOST_TREATMENTS, len(encoded.columns), "are listed")
     if not lines:
         about = [f"The pool's {encoded.pool.shape[1]:,} columns of numbers were used as they are."]
     columns = Section("What became of each column", about, ["Column", "Treatment", "Detail"], lines)
-    return page(title, source, tiles, pictures, [*sections, columns], encoded.warnings)
+    return page(title, origin.source, tiles, drawn, [*sections, columns], encoded.warnings)
 
 
 def pool_map(bound: Bound, groups: Mapping[str, Indices], seed: int, is_text: Array) -> Picture:

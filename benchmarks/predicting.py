@@ -3,7 +3,7 @@
     python benchmarks/predicting.py [--cpu] [pool] [labels] [tags] [command] [million]
 
 A pass is scikit-learn's rbf_kernel(pool, 300 rows). With --cpu, times are the processor's and not the
-clock's. "million" writes 1.5 GB to a temporary folder.
+clock's. "command" and "million" run only if named. "million" writes 1.5 GB to a temporary folder.
 """
 
 import resource
@@ -123,6 +123,6 @@ def million(folder):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {part.__name__: part for part in (pool, labels, tags, command, million)}
-    for name in [name for name in sys.argv[1:] if name != "--cpu"] or parts:
+    for name in [name for name in sys.argv[1:] if name != "--cpu"] or ("pool", "labels", "tags"):
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](scratch)

@@ -110,7 +110,7 @@ def test_assess_gives_each_tags_scores_without_predicting_the_pool(monkeypatch):
     scores = [f"  {part.holdout}" for part in campaign.predict().values()]
     module = importlib.import_module("nucal.prediction.result")
     answer = module.answer_pool
-    monkeypatch.setattr(module, "answer_pool", lambda by, pool: sizes.append(len(pool)) or answer(by, pool))
+    monkeypatch.setattr(module, "answer_pool", lambda pool, by: sizes.append(len(pool)) or answer(pool, by))
     assert set(scores) <= set(campaign.assess().summary())
     assert sizes == []
 

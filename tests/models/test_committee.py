@@ -6,9 +6,11 @@ from scipy import sparse
 from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal, rankdata
 
-from nucal.kernels.standard import Matern
+import nucal
+from nucal.kernels.standard import Gaussian, Linear, Matern
 from nucal.models.committee import members, process, survey
 from nucal.models.committee.survey import Seen, Views
+from nucal.models.sharing import shared, sharing
 
 
 def seen(X):
@@ -19,7 +21,7 @@ def test_left_out_answers_are_those_of_refitting_without_the_row():
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(15, 3)), rng.normal(size=(15, 2))
     K = Matern(1)(X)
-    dual, intercept, left_out = process.fit_process(K, Y, 0.2)
+    dual, intercept, left_out = process.Process.of(Matern(1), X).fit(Y, 0.2)
     for row in range(15):
         rest = np.delete(np.arange(15), row)
         solved = np.linalg.solve(K[np.ix_(rest, rest)] + 1 + 0.2 * np.eye(14), Y[rest] - Y.mean(axis=0))
@@ -104,11 +106,84 @@ def test_the_fit_to_features_is_the_fit_to_their_kernel(count, width):
     rng = np.random.default_rng(count + width)
     features = rng.normal(size=(count, width)) / width**0.5
     Y = features[:, :2] + 0.1 * rng.normal(size=(count, 2))
-    dual, intercept, left_out = process.fit_linear_process(features, Y)
+    dual, intercept, left_out = process.Process.of(None, features, features).fit(Y)
     K = features @ features.T
     noise = np.median((Y - K @ dual - intercept) / dual)
     inverse = np.linalg.inv(K + 1 + noise * np.eye(count))
     assert dual == pytest.approx(inverse @ (Y - Y.mean(axis=0)), abs=1e-6)
     assert left_out == pytest.approx(Y - dual / inverse.diagonal()[:, None], abs=1e-6)
-    for ours, plain in zip((dual, intercept, left_out), process.fit_process(K, Y), strict=True):
+    by_kernel = process.Process.of(Linear(), features).fit(Y)
+    for ours, plain in zip((dual, intercept, left_out), by_kernel, strict=True):
         assert ours == pytest.approx(plain, abs=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("kernel", "noise"), [(Gaussian(3.0), 1e-3), (Matern(0, 4.0), 0.1)])
+def test_the_fit_to_many_labels_is_close_to_the_exact_one(monkeypatch, form, kernel, noise):
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(1300, 8))
+    Y = 1e-30 * (np.sin(X[:, :2]) + 0.1 * rng.normal(size=(1300, 2)))
+    prior = process.Process.of(kernel, form(X), X[:, :1])
+    dual, _, left_out = prior.fit(Y, noise)
+    monkeypatch.setattr(process, "MOST_FACTORED", 0)
+    quick_dual, _, quick_left_out = prior.fit(Y, noise)
+    size = np.linalg.norm(Y - left_out)
+    assert np.linalg.norm(quick_dual - dual) < 0.03 * np.linalg.norm(dual)
+    assert np.linalg.norm(quick_left_out - left_out) < 0.2 * size
+    assert np.linalg.norm(Y - quick_left_out) / size == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("classes", [2, 10])
+def test_many_labels_that_mean_nothing_are_scored_as_chance(classes):
+    rng = np.random.default_rng(classes)
+    X, y = rng.normal(size=(2200, 140)), rng.integers(classes, size=2200)
+    score = nucal.predict(X, np.arange(2100), y[:2100]).leave_one_out
+    assert score.value < score.baseline + 0.02
+
+
+def test_cells_find_nearly_all_of_a_rows_neighbours():
+    rng = np.random.default_rng(8)
+    X = rng.normal(size=(3300, 6)) + 3 * rng.normal(size=(10, 6)).repeat(330, axis=0)[rng.permutation(3300)]
+    rows = seen(X[:3000])
+    graph, new = survey.Graph.of(rows), Seen(rows.views, X[3000:])
+    squared = ((graph.place(new)[:, None] - graph.nodes) ** 2).sum(axis=2)
+    weights = (np.exp(-4 * squared / np.sort(squared)[:, [11]]) - np.exp(-4)).clip(0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    assert graph(new).toarray() == pytest.approx(weights, abs=1e-4)
+    assert np.abs(graph.in_cells(rng)(new).toarray() - weights).sum(axis=1).mean() < 0.02
+
+
+def test_on_many_columns_trees_are_grown_if_one_column_decides(monkeypatch):
+    X, grown = np.random.default_rng(9).normal(size=(300, 200)), []
+    grow = members.grow_forest
+    monkeypatch.setattr(members, "grow_forest", lambda *given: grown.append(1) or grow(*given))
+    nucal.predict(X, np.arange(100), X[:100].sum(axis=1) > 0)
+    assert not grown
+    assert np.mean(nucal.predict(X, np.arange(100), X[:100, 7] > 0).predictions == (X[:, 7] > 0)) > 0.9
+
+
+def test_a_shared_step_is_taken_once_within_a_block_and_forgotten_after():
+    calls, X = [], np.ones((2, 2))
+    step = shared(lambda matrix, rows: calls.append(1) or matrix[rows])
+    with sharing():
+        assert step(X, np.arange(1)) is step(X, np.arange(1))
+        assert step(X + 1, np.arange(1))[0, 0] == 2
+        assert len(step(X, np.arange(2))) == 2
+    step(X, np.arange(1))
+    assert len(calls) == 4
+
+
+def test_tags_share_their_work_and_get_the_answers_that_they_would_alone(monkeypatch):
+    X, rows, searches = np.random.default_rng(10).normal(size=(400, 4)), np.arange(60), []
+    links = survey.Graph.links
+    monkeypatch.setattr(survey.Graph, "links", lambda *given: searches.append(1) or links(*given))
+
+    def results(names):
+        campaign, before = nucal.Campaign(X, tags=True), len(searches)
+        campaign.tell(rows, [{name for name in names if x["abc".index(name)] > 0} for x in X[rows]])
+        return campaign.predict()["c"], campaign.estimate()["c"], len(searches) - before
+
+    together, alone = results("abc"), results("c")
+    assert together[0].probabilities == pytest.approx(nucal.predict(X, rows, X[rows, 2] > 0).probabilities)
+    assert together[1].summary() == alone[1].summary()
+    assert together[2] < 1.5 * alone[2]

@@ -330,7 +330,8 @@ class Campaign:
         from nucal.estimate.result import Estimates
         from nucal.prediction.several import for_each
 
-        return self._noted(Estimates(*for_each(labels, estimated), labels.has_tags), labels)
+        each = for_each(labels, partial(estimated, among=labels if labels.has_tags else None))
+        return self._noted(Estimates(*each, labels.has_tags), labels)
 
     def agreement(self) -> "Agreement | Agreements":
         """Measure how well the labellers agree, estimate how each errs, and list the disputed rows.

@@ -6,13 +6,13 @@ model's own leave-one-out answers are not: they are tuned on, and treat copies o
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
+from nucal.arrays import Array, Indices, Matrix, slices
 from nucal.errors import InputError
 from nucal.estimate.design import Design, Domain, raked, worst_of_measurements, worst_of_shares
 from nucal.estimate.result import Estimate
@@ -20,10 +20,11 @@ from nucal.features.encoded import Encoded
 from nucal.features.inputs import read_groups
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Population
-from nucal.models.answers import Opinions
-from nucal.models.targets import Targets, read_targets
+from nucal.models.answers import PART_ROWS, Opinions
+from nucal.models.sharing import shared, sharing
+from nucal.models.targets import Targets, can_fit, read_targets
 from nucal.pools import sample_rows
-from nucal.prediction.fit import Predictor, fit_default
+from nucal.prediction.fit import Predictor, fit_default, taken
 from nucal.prediction.guesses import against_labels, counted
 from nucal.progress import track
 from nucal.validation import check_positive
@@ -34,7 +35,6 @@ _FEWEST_FITTED = 8
 _MOST_FITTED = 1000
 _FEWEST_SUMMED = 30_000
 _FEWEST_OF_PART = 200
-_BATCH_ROWS = 8192
 _MOST_GROUPS = 1000
 _LEAST_CORRECTION = 2 / 3  # Times the holdout's share of the labels.
 _PRIOR_DRAWS = 10  # With so many holdout rows, a group's own correction counts for half.
@@ -50,10 +50,12 @@ def estimate(
     by: Any = None,
     width: float | None = None,
     seed: int = 0,
+    among: Labels | None = None,
 ) -> Estimate:
     """Count the labelled rows exactly, predict the others, and correct that by the holdout's errors.
 
     `by` is a column, or one group for each row. `width` is that wanted of the interval, from end to end.
+    The labels of a tag are `among` those of all tags, which share one pass over the pool.
     """
     rows, count = labels.known, len(encoded.pool)
     if not len(rows):
@@ -61,13 +63,10 @@ def estimate(
             "There is nothing to estimate from, as no row is labelled. Select rows with --holdout N, fill in "
             "their labels, and pass them as --labels."
         )
-    encoded = encoded.about(labels.tag)
-    targets = encoded.widened(read_targets(labels.of(rows), len(rows), labels.task))
+    targets, truths = _read(encoded.about(labels.tag), labels)
     classes = None if targets.classes is None else targets.classes.tolist()
     width = _check_width(width, classes)
     names, groups = ([""], np.zeros(count, np.intp)) if by is None else _read_by(encoded, by)
-    # One more column, of zeros, stands for any class that no label names.
-    truths = targets.values[:, None] if classes is None else np.eye(len(classes) + 1)[targets.values]
     design = Design.of(labels, population)
 
     # A part is the rows of one group that the holdout could reach, or those that it could not.
@@ -75,7 +74,8 @@ def estimate(
     sizes = np.bincount(parts, minlength=2 * len(names))
     unlabelled, part_of = sizes - np.bincount(parts[rows], minlength=len(sizes)), parts[rows]
     parts[rows] = len(sizes)
-    predicted, left_out = predict_totals(encoded, rows, targets, truths, parts, unlabelled, seed)
+    predicted, left_out = _totals(encoded, among or labels, parts, unlabelled, seed)[labels.tag or ""]
+    encoded = encoded.about(labels.tag)
     errors, telling = truths - left_out, design.drawn & design.reached[rows]
     worst = worst_of_shares(left_out) if classes else worst_of_measurements(truths, left_out)
 
@@ -134,49 +134,80 @@ def _read_by(encoded: Encoded, by: Any) -> tuple[list[Any], Indices]:
     return names, groups
 
 
-def predict_totals(
-    encoded: Encoded, rows: Indices, targets: Targets, truths: Array, parts: Array, sizes: Array, seed: int
-) -> tuple[Array, Array]:
-    """Return (parts, outputs) sums of predictions, and (labelled, outputs) left-out ones.
+def _read(encoded: Encoded, labels: Labels) -> tuple[Targets, Array]:
+    """Return the labels, also as (labelled, outputs). A last column stands for classes that none names."""
+    targets = encoded.widened(read_targets(labels.of(labels.known), len(labels.known), labels.task))
+    values, classes = targets.values, targets.classes
+    return targets, values[:, None] if classes is None else np.eye(len(classes) + 1)[values]
 
-    `truths` are the labels of `rows` as outputs. `parts` gives each row's part, or len(sizes) if it is
-    labelled. Predictions shrink to the labels' mean, and wholly so with too little to learn from.
+
+@dataclass(frozen=True, eq=False)
+class _CrossFit:
+    """Models of one column of labels. Their answers shrink to the labels' mean, wholly so with no models."""
+
+    mean: Array  # (outputs,)
+    left_out: Array  # (labelled, outputs) after shrinking.
+    models: tuple[Model, ...] = ()  # One for each fold.
+    trust: float = 0.0
+    wanted: float = 0.0  # How many rows of the pool to predict.
+
+
+@shared
+def _totals(
+    encoded: Encoded, labels: Labels, parts: Array, sizes: Array, seed: int
+) -> dict[str, tuple[Array, Array]]:
+    """Return for each tag, or under "", (parts, outputs) sums of predictions and the left-out ones.
+
+    `parts` gives each row's part, or len(sizes) if it is labelled.
     """
-    mean = truths.mean(axis=0)
-    flat_sums, flat = np.outer(sizes, mean), np.tile(mean, (len(rows), 1))
-    if len(rows) < _FEWEST_FITTED or not sizes.any() or not np.ptp(targets.values):
-        return flat_sums, flat
-    rng = np.random.default_rng(seed)
+    rng, rows = np.random.default_rng(seed), labels.known
     folds = rng.integers(_FOLDS, size=len(parts), dtype=np.int8)
     folds[rows] = rng.permutation(len(rows)) % _FOLDS
-    X, left_out, models = encoded.pool.take(rows), np.empty_like(truths), list[Model]()
-    for fold in track(range(_FOLDS), "Fitting"):
-        own, others = np.flatnonzero(folds[rows] == fold), np.flatnonzero(folds[rows] != fold)
-        others = others[sample_rows(len(others), _MOST_FITTED, rng)]
-        if encoded.can_start or (np.ptp(targets.values[others]) and len(distinct_rows(X[others])[0]) > 1):
+    taught = [np.flatnonzero(folds[rows] != fold) for fold in range(_FOLDS) if sizes.any()]
+    taught = [others[sample_rows(len(others), _MOST_FITTED, rng)] for others in taught]
+    fits = {
+        own.tag or "": _cross_fit(encoded.about(own.tag), own, folds[rows], taught, seed)
+        for own in track(labels.split().values(), "Fitting")
+    }
+    sums = [np.outer(sizes, (1 - fit.trust) * fit.mean) for fit in fits.values()]
+    if wanted := max(fit.wanted for fit in fits.values()):
+        rates = np.append(np.maximum(wanted / sizes.sum(), _FEWEST_OF_PART / sizes.clip(1)), 0)
+        parts = np.where(rng.random(len(parts)) < rates[parts], parts, len(sizes))
+        scales = sizes / np.bincount(parts, minlength=len(sizes))[: len(sizes)].clip(1)
+        work = partial(_sum_block, list(fits.values()), folds, parts, len(sizes))
+        blocks = zip(*track(encoded.pool.map(work), "Predicting"), strict=True)
+        sums = [flat + scales[:, None] * sum(own) for flat, own in zip(sums, blocks, strict=True)]
+    return {tag: (own, fit.left_out) for (tag, fit), own in zip(fits.items(), sums, strict=True)}
+
+
+def _cross_fit(encoded: Encoded, labels: Labels, folds: Array, taught: list[Indices], seed: int) -> _CrossFit:
+    """Fit a model to each set of `taught` labels, to answer for that fold."""
+    rows, (targets, truths) = labels.known, _read(encoded, labels)
+    mean = truths.mean(axis=0)
+    flat = _CrossFit(mean, np.tile(mean, (len(rows), 1)))
+    if len(rows) < _FEWEST_FITTED or not taught or not np.ptp(targets.values):
+        return flat
+    left_out, models = np.empty_like(truths), list[Model]()
+    for fold, others in enumerate(taught):
+        if encoded.can_start or can_fit(taken(encoded.pool, rows[others]), targets.values[others]):
             predictor = fit_default(encoded, rows[others], targets.among(others), seed)[1]
             seen = np.asarray(truths[others].any(axis=0))
             seen[:-1] |= targets.is_closed  # Then it answers for every class but the unnamed one.
             models.append(partial(_outputs, predictor, predictor.opinions(encoded), seen))
         else:
             models.append(partial(_constant, truths[others].mean(axis=0)))
-        left_out[own] = models[-1](X[own], rows[own])
+        own = rows[folds == fold]
+        left_out[folds == fold] = models[-1](taken(encoded.pool, own), own)
 
     # The models count as far as their left-out answers bear them out, so useless features cost little.
     unit = np.abs(truths - mean).max()
     centred = (left_out - left_out.mean(axis=0)) / unit
     trust = np.clip(np.vdot(centred, (truths - mean) / unit) / (np.vdot(centred, centred) or 1), 0, 1)
-    if not trust:
-        return flat_sums, flat
     # Of a large pool a sample will do, so large that it adds only a hundredth to the holdout's variance.
     ratio = np.vdot(centred, centred) / max(np.sum(((truths - left_out) / unit) ** 2), 1e-12)
-    wanted = max(100 * len(rows) * ratio, _FEWEST_SUMMED) / sizes.sum()
-    rates = np.append(np.maximum(wanted, _FEWEST_OF_PART / sizes.clip(1)), 0)
-    parts = np.where(rng.random(len(parts)) < rates[parts], parts, len(sizes))
-    scales = sizes / np.bincount(parts, minlength=len(sizes))[: len(sizes)].clip(1)
-    blocks = encoded.pool.map(partial(_sum_block, models, folds, parts, flat_sums.shape))
-    sums = scales[:, None] * sum(track(blocks, "Predicting"))
-    return trust * sums + (1 - trust) * flat_sums, trust * left_out + (1 - trust) * flat
+    wanted = max(100 * len(rows) * ratio, _FEWEST_SUMMED)
+    shrunk = trust * left_out + (1 - trust) * mean
+    return _CrossFit(mean, shrunk, tuple(models), trust, wanted) if trust else flat
 
 
 def _outputs(predictor: Predictor, opinions: Opinions | None, seen: Array, X: Matrix, rows: Indices) -> Array:
@@ -191,11 +222,15 @@ def _constant(mean: Array, X: Matrix, _rows: Indices) -> Array:
 
 
 def _sum_block(
-    models: list[Model], folds: Array, parts: Array, shape: tuple[int, ...], block: Matrix, start: int
-) -> Array:
-    span, sums = slice(start, start + block.shape[0]), np.zeros(shape)
-    for fold, model in enumerate(models):
-        rows = np.flatnonzero((folds[span] == fold) & (parts[span] < len(sums)))
-        for some in slices(len(rows), _BATCH_ROWS):
-            np.add.at(sums, parts[span][rows[some]], model(block[rows[some]], start + rows[some]))
+    fits: list[_CrossFit], folds: Array, parts: Array, count: int, block: Matrix, start: int
+) -> list[Array]:
+    span, sums = slice(start, start + block.shape[0]), [np.zeros((count, len(fit.mean))) for fit in fits]
+    for fold in range(_FOLDS):
+        rows = np.flatnonzero((folds[span] == fold) & (parts[span] < count))
+        for some in (rows[part] for part in slices(len(rows), PART_ROWS)):
+            X = block[some]
+            with sharing(afresh=True):
+                for fit, own in zip(fits, sums, strict=True):
+                    if fit.models:
+                        np.add.at(own, parts[span][some], fit.trust * fit.models[fold](X, start + some))
     return sums

@@ -89,7 +89,7 @@ def search_hyperparameters(X: Array, y: Array, seed: int) -> Array:
         to_known = distances[np.ix_(order, order[:_SEARCH_LABELS])]
         for loss, bandwidth in zip(losses, bandwidths, strict=True):
             among, cross = np.split(decay(to_known.copy(), 2 * bandwidth**2), [_SEARCH_LABELS])
-            path = RidgePath(among, known, np.ones(_SEARCH_LABELS), fit_intercept=False)
+            path = RidgePath(among, np.ones(_SEARCH_LABELS), fit_intercept=False).to(known)
             duals = np.hstack([path.solve(penalty)[0] for penalty in _SEARCH_PENALTIES])
             loss += ((cross @ duals - others) ** 2).mean(axis=0)
     row, column = np.unravel_index(losses.argmin(), losses.shape)

@@ -13,7 +13,7 @@ from nucal.find.aim import Aim, class_key, read_aim
 from nucal.find.classes import class_scores, views_of
 from nucal.find.highest import Process, promising_batch
 from nucal.kernels import Linear
-from nucal.models.answers import answer_pool
+from nucal.models.answers import Asked, answer_pool
 from nucal.prediction.rounds import informed_model
 from nucal.selection.auto import run_auto
 from nucal.selection.request import Request, Selection
@@ -79,7 +79,7 @@ def _expected(request: Request, encoded: Encoded, aim: Aim) -> Array | None:
     classes, wanted = list(map(class_key, model.reader.classes or ())), class_key(True if tag else aim.name)
     if model.doubt == 1 or not (wanted in classes if classes else aim.sign):
         return None
-    answers = answer_pool(model, encoded.pool, in_full=True, opinions=model.reader.read(encoded.table))
+    (answers,) = answer_pool(encoded.pool, Asked(model, model.reader.read(encoded.table), in_full=True))
     if answers.probabilities is None:
         return np.asarray(aim.sign * answers.values + answers.spread)
     return np.asarray(logit(answers.probabilities[:, classes.index(wanted)].clip(1e-6, 1 - 1e-6)), float)

@@ -40,8 +40,12 @@ class Gaussian(Radial):
     """k(x, y) = exp(-‖x - y‖² / 2σ²). σ is `bandwidth`; by default half the median non-zero distance."""
 
     def _matrix(self, X: Matrix, Y: Matrix) -> Array:
+        return self._at(squared_distances(X, Y))
+
+    def _at(self, squared: Array) -> Array:
+        """Return k at these squared distances, which it overwrites."""
         assert self.bandwidth is not None
-        return decay(squared_distances(X, Y), 2 * self.bandwidth * self.bandwidth)
+        return decay(squared, 2 * self.bandwidth * self.bandwidth)
 
 
 class Laplacian(Radial):
@@ -148,10 +152,15 @@ class Matern(UnitDiagonal):
     bandwidth: float = 1.0
 
     def _matrix(self, X: Matrix, Y: Matrix) -> Array:
-        squared = squared_distances(X, Y)
-        if self.order == 0:  # In place, as this order serves for the most labels.
-            return decay(np.sqrt(squared, out=squared), self.bandwidth)
-        return self.with_slopes(squared)[0]
+        return self._at(squared_distances(X, Y))
+
+    def _at(self, squared: Array) -> Array:
+        r = np.sqrt(squared, out=squared)
+        if self.order == 0:
+            return decay(r, self.bandwidth)
+        r *= (2 * self.order + 1) ** 0.5 / self.bandwidth
+        rising = r + 1 if self.order == 1 else (r / 3 + 1) * r + 1
+        return np.asarray(np.multiply(rising, decay(r, 1), out=rising))
 
     def with_slopes(self, squared: Array) -> tuple[Array, Array]:
         """For orders 1 and 2, return k at these squared distances, and a multiple of its derivative by them.

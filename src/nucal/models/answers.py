@@ -1,16 +1,22 @@
 """What a model says about each row, gathered block by block, and which rows are unfamiliar to it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, slices, squared_norms
 from nucal.kernels.distances import squared_distances
-from nucal.pools import Pool
+from nucal.models.sharing import shared, sharing
+from nucal.parallel import in_threads
+from nucal.pools import BLOCK_VALUES, Pool
 from nucal.progress import track
 
+NORMAL_95 = 1.959964
+PART_ROWS = 2048  # That are answered at a time.
 _LEAST_COSINE = 0.02
 _REACH = 2.0  # As a multiple of the gap that nine rows in ten are within.
 _MOST_EXACT = 2**23  # More probabilities than this are kept in single precision,
@@ -29,24 +35,40 @@ class Familiarity:
     reach: float
 
     @classmethod
+    @shared
     def of(cls, rows: Matrix, sample: Matrix) -> tuple["Familiarity", Array]:
         """Fit to a sample of the pool. Also return each labelled row's gap to the others."""
         norms = squared_norms(sample)
         low, high = np.quantile(norms, [0.1, 0.9])
         draft = cls(rows, bool(low > 0.95 * high), np.inf)
-        squared = squared_distances(rows, rows)
-        np.fill_diagonal(squared, np.inf)
-        own, pooled = draft._gaps(rows, squared)[1], draft.nearest(sample)[1]
+        own, pooled = draft.nearest(rows, True)[1], draft.nearest(sample)[1]
         usual = min(float(np.quantile(gaps[gaps > 0], 0.9)) for gaps in (own, pooled) if gaps.any())
         # However densely the pool is labelled, a row within half its radius is no stranger.
         radius = float(np.sqrt(np.median(squared_distances(sample[:200], sample[:200])) / 2))
         return replace(draft, reach=max(_REACH * usual, radius / 2)), own
 
-    def nearest(self, X: Matrix) -> tuple[Indices, Array, Array]:
-        """Return for each row its nearest labelled row, its gap, and its plain distance."""
-        parts = (X[part] for part in slices(X.shape[0], 2**21 // self.rows.shape[0]))
-        found = [self._gaps(part, squared_distances(part, self.rows)) for part in parts]
-        places, gaps, distances = map(np.concatenate, zip(*found, strict=True))
+    @shared
+    def nearest(self, X: Matrix, is_own: bool = False) -> tuple[Indices, Array, Array]:
+        """Return for each row its nearest labelled row, its gap, and its plain distance.
+
+        If X `is_own`, the labelled rows themselves, then each is compared only with the others.
+        """
+        places, least = np.empty(X.shape[0], np.intp), np.empty(X.shape[0])
+        parts = list(slices(X.shape[0], BLOCK_VALUES // self.rows.shape[0]))
+        for part in parts:
+            if len(parts) == 1 and not is_own:
+                squared = shared(squared_distances)(X, self.rows)
+            else:
+                squared = squared_distances(X[part], self.rows)
+            if is_own:
+                np.fill_diagonal(squared[:, part], np.inf)
+            places[part] = squared.argmin(axis=1)
+            least[part] = squared[np.arange(len(squared)), places[part]]
+        distances = gaps = np.sqrt(least)
+        if self.by_angle:
+            own, other = squared_norms(X.astype(np.float64, copy=False)), squared_norms(self.rows)[places]
+            cosines = (own + other - least) / (2 * np.maximum(own, other) + 1e-300)
+            gaps = distances / np.maximum(cosines, _LEAST_COSINE)
         return places, gaps, distances
 
     def is_copy(self, distances: Array) -> Array:
@@ -56,19 +78,6 @@ class Familiarity:
     def trust(self, gaps: Array) -> Array:
         """Return a weight that is one for usual gaps, a half at `reach`, and soon near zero beyond."""
         return np.asarray(1 / (1 + ((gaps / self.reach).clip(0.7, 100) - 0.7) ** 2 / 0.09))
-
-    def _gaps(self, X: Matrix, squared: Array) -> tuple[Indices, Array, Array]:
-        places = squared.argmin(axis=1)
-        least = squared[np.arange(len(places)), places]
-        distances = gaps = np.sqrt(least)
-        if self.by_angle:
-            own, other = squared_norms(X.astype(np.float64)), squared_norms(self.rows)[places]
-            cosines = (own + other - least) / (2 * np.maximum(own, other) + 1e-300)
-            gaps = distances / np.maximum(cosines, _LEAST_COSINE)
-        return places, gaps, distances
-
-
-NORMAL_95 = 1.959964
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,18 +111,10 @@ class Answers:
         return replace(self, spread=np.hypot(self.spread, extra), interval=interval)
 
     @classmethod
-    def joined(cls, parts: Iterable["Answers"], count: int) -> "Answers":
-        """Put the answers for `count` rows end to end, holding one part at a time."""
-        whole: dict[str, Array] = {}
-        start = 0
-        for part in parts:
-            for field in fields(cls):
-                if (values := getattr(part, field.name)) is not None:
-                    if not start:
-                        whole[field.name] = np.empty((count, *values.shape[1:]), values.dtype)
-                    whole[field.name][start : start + len(values)] = values
-            start += len(part.values)
-        return cls(**whole)
+    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        """Put the answers for several sets of rows end to end."""
+        names = [field.name for field in fields(cls) if getattr(parts[0], field.name) is not None]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,27 +147,36 @@ class Opinions:
         return np.asarray(self.guesses[np.arange(len(support)), support.argmax(axis=1)])
 
 
-def answer_pool(
-    model: Callable[..., Answers], pool: Pool, *, in_full: bool = False, opinions: Opinions | None = None
-) -> Answers:
-    """Return a model's answers for every row. Probabilities that would fill the memory need `in_full`.
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """A model that is to answer for a pool. Given the pool's `opinions`, it gets its rows' own."""
 
-    With the pool's `opinions`, the model gets each block's own beside its features.
-    """
-    blocks = pool.map(partial(_answer_block, model, opinions, len(pool), in_full))
-    return Answers.joined(track(blocks, "Predicting"), len(pool))
+    model: Callable[..., Answers]
+    opinions: Opinions | None = None
+    in_full: bool = False  # Whether to keep probabilities that would fill the memory.
+
+    def __call__(self, X: Matrix, start: int, count: int) -> Answers:
+        opinions = () if self.opinions is None else (self.opinions[start : start + X.shape[0]],)
+        answers = self.model(X, *opinions)
+        if answers.probabilities is None or (size := count * answers.probabilities.shape[1]) <= _MOST_EXACT:
+            return answers
+        is_kept = self.in_full or size <= _MOST_KEPT
+        return replace(answers, probabilities=answers.probabilities.astype(np.float32) if is_kept else None)
+
+
+def answer_pool(pool: Pool, *models: Asked, is_thread_safe: bool = False) -> list[Answers]:
+    """Return each model's answers for every row, in one pass that does their common work once."""
+    blocks = track(pool.map(partial(_answer_block, models, len(pool), is_thread_safe)), "Predicting")
+    return list(map(Answers.joined, zip(*chain.from_iterable(blocks), strict=True)))
 
 
 def _answer_block(
-    model: Callable[..., Answers],
-    opinions: Opinions | None,
-    count: int,
-    in_full: bool,
-    block: Matrix,
-    start: int,
-) -> Answers:
-    answers = model(block) if opinions is None else model(block, opinions[start : start + block.shape[0]])
-    if answers.probabilities is None or (size := count * answers.probabilities.shape[1]) <= _MOST_EXACT:
-        return answers
-    is_kept = in_full or size <= _MOST_KEPT
-    return replace(answers, probabilities=answers.probabilities.astype(np.float32) if is_kept else None)
+    models: Sequence[Asked], count: int, is_thread_safe: bool, block: Matrix, start: int
+) -> list[list[Answers]]:
+    def answer(part: slice) -> list[Answers]:
+        X = block[part]
+        with sharing(afresh=True) if len(models) > 1 else nullcontext():
+            return [model(X, start + part.start, count) for model in models]
+
+    parts = list(slices(block.shape[0], PART_ROWS))
+    return list(in_threads(answer, parts, is_thread_safe and len(parts) > 1))

@@ -4,11 +4,10 @@ Each member's share and calibration come from its answers for rows left out.
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax, stdtrit
+from scipy.special import softmax, stdtrit
 from scipy.stats import skew
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
@@ -19,18 +18,27 @@ from nucal.models.answers import NORMAL_95, Familiarity
 from nucal.models.committee import members
 from nucal.models.committee.blend import Committee, Errors, Seat, Warp
 from nucal.models.committee.members import Candidate, Expansion
-from nucal.models.committee.process import tuning_rows
+from nucal.models.committee.process import MOST_FACTORED
 from nucal.models.committee.survey import Seen, Survey
-from nucal.models.confidence import Confidence, Evidence, true_classes, wild_chances, with_classmates
-from nucal.models.estimator import require_fit_memory
+from nucal.models.confidence import (
+    Confidence,
+    Evidence,
+    has_classmates,
+    sharpness,
+    true_classes,
+    wild_chances,
+    with_classmates,
+)
+from nucal.models.estimator import as_input_errors, check_classes, require_fit_memory
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier, _Ridge
+from nucal.models.sharing import shared, sharing
 from nucal.pools import ArrayPool
 from nucal.validation import check_matrix
 
 _BLENDING_FREEDOM = 2  # The shares are fitted to the left-out errors too.
-_LEAST_SHARE = 0.02  # Of the largest. A member with less is not worth its time.
+# Of the largest. A member with less is not worth its time, on a small pool and on a large one.
+_LEAST_SHARE = 0.02, 0.1
 _SKEWED = 0.4
-_SHARPNESSES = 2 ** np.arange(-1, 5.6, 0.25)
 
 
 def _for_classes(
@@ -39,25 +47,22 @@ def _for_classes(
     """Return the committee for one-hot `targets`, its left-out answers, and the suspicion of each label."""
     merged = _merged(targets, group)
     candidates = [ridge, *members.for_classes(survey, rows, merged, kernel)]
-    seats = [Seat(c.member, 0, _sharpness(c.left_out, merged)) for c in candidates]
-    few = Seen(rows.views, survey.few.features)  # A fresh one, so that the survey keeps no basis.
-    candidates = list(map(partial(_judged_on_pool, few, survey.few_neighbours), seats, candidates))
-    kept, left_out, _ = _blended(seats, candidates, merged)
+    candidates += members.trees(survey, rows, merged, candidates)
+    seats = [Seat(c.member, 0, sharpness(c.left_out, merged)) for c in candidates]
+    on_pool = {seat.member: seat.member.scores(survey.few) for seat in seats}
+    familiarity, gaps = Familiarity.of(rows.features, survey.few.features)
+    _, pool_gaps, distances = familiarity.nearest(survey.few.features)
+    favours = [_favour(seat.output(on_pool[seat.member]), survey.few_neighbours) for seat in seats]
+    kept, left_out, _ = _blended(survey, seats, candidates, merged, np.array(favours))
     codes = merged.argmax(axis=1)
     chances = true_classes(with_classmates(left_out, rows.features, codes)[group], targets.argmax(axis=1))
-    familiarity, gaps = Familiarity.of(rows.features, few.features)
     committee = Committee(rows.views, kept, familiarity, _merged(chances, group))
     by_member = {candidate.member: candidate.left_out for candidate in candidates}
     own = Evidence(*committee.blended([by_member[seat.member] for seat in kept]), gaps)
-    confidence = Confidence.fit(own, _on_unlabelled(committee, few) or own, codes)
+    is_new = ~familiarity.is_copy(distances)
+    others = Evidence(*committee.blended([on_pool[seat.member][is_new] for seat in kept]), pool_gaps[is_new])
+    confidence = Confidence.fit(own, others if is_new.any() else own, codes)
     return replace(committee, confidence=confidence), left_out[group], (chances * (1 - targets)).sum(axis=1)
-
-
-def _on_unlabelled(committee: Committee, sample: Seen) -> Evidence | None:
-    _, gaps, distances = committee.familiarity.nearest(sample.features)
-    is_new = ~committee.familiarity.is_copy(distances)
-    chances, scores = committee.blended([seat.member.scores(sample) for seat in committee.seats])
-    return Evidence(chances[is_new], scores[is_new], gaps[is_new]) if is_new.any() else None
 
 
 def _for_measurements(
@@ -66,12 +71,13 @@ def _for_measurements(
     """Return the same for a column of measurements."""
     merged, (warp, floor) = _merged(targets, group), _warp_and_floor(targets[:, 0])
     candidates = [ridge, *members.for_measurements(survey, rows, merged)]
+    candidates += members.trees(survey, rows, merged, candidates)
     seats = [Seat(c.member, 0, 1) for c in candidates]
     for warped in members.smooth(survey, rows, warp(merged)) if warp.shift is not None else ():
         factor = float(np.exp(warp(merged)).sum() / np.exp(warped.left_out.clip(max=warp.ceiling)).sum())
         candidates.append(warped)
         seats.append(Seat(replace(warped.member, name=f"log {warped.member.name}"), 0, factor, warp))
-    kept, left_out, freedom = _blended(seats, candidates, merged)
+    kept, left_out, freedom = _blended(survey, seats, candidates, merged)
     left_out = np.maximum(left_out, floor)[group]
     familiarity, gaps = Familiarity.of(rows.features, survey.few.features)
     gaps = np.minimum(gaps, familiarity.reach)[group]
@@ -89,21 +95,21 @@ def _merged(values: Array, group: Indices) -> Array:
 
 
 def _blended(
-    seats: list[Seat], candidates: list[Candidate], targets: Array
+    survey: Survey, seats: list[Seat], candidates: list[Candidate], targets: Array, favours: Array | float = 1
 ) -> tuple[tuple[Seat, ...], Array, float]:
     """Share out the vote by left-out squared error. Return the seats, their blend and its fitted parameters.
 
     Shares follow error ** (-√n / 2), far softer than a likelihood, as picked rows are no fair test.
     """
-    judged = _judged(targets) if targets.shape[1] > 1 else np.ones(len(targets), bool)
+    judged = has_classmates(targets) if targets.shape[1] > 1 else np.ones(len(targets), bool)
     count, unit = max(int(judged.sum()), 1), float(targets.std()) or 1.0
     outputs = np.array([seat.output(c.left_out) for seat, c in zip(seats, candidates, strict=True)])
     freedoms = np.array([c.freedom for c in candidates])
     errors = (((outputs - targets)[:, judged] / unit) ** 2).mean(axis=2).sum(axis=1) / count
     # Getting a few classes right is often luck, so every member starts with half a mistake.
     losses = np.log(errors + (2 / count if targets.shape[1] > 1 else 1e-20)) + _optimism(freedoms, count)
-    shares = softmax(np.log([c.prior for c in candidates]) - np.sqrt(count) / 2 * losses)
-    shares[shares < _LEAST_SHARE * shares.max()] = 0
+    shares = softmax(np.log(favours * np.array([c.prior for c in candidates])) - np.sqrt(count) / 2 * losses)
+    shares[shares < _LEAST_SHARE[survey.is_large] * shares.max()] = 0
     shares /= shares.sum()
     kept = (replace(seat, share=float(share)) for seat, share in zip(seats, shares, strict=True) if share)
     return tuple(kept), np.tensordot(shares, outputs, 1), float(shares @ freedoms)
@@ -114,31 +120,13 @@ def _optimism(freedom: Array | float, count: int) -> Array:
     return np.asarray(2.5 * freedom / count * (1 + freedom / count))
 
 
-def _judged_on_pool(few: Seen, neighbours: Indices, seat: Seat, candidate: Candidate) -> Candidate:
+def _favour(chances: Array, neighbours: Indices) -> float:
     """Favour a member that is sure of the unlabelled rows and seldom parts neighbours among them."""
-    chances = seat.output(seat.member.scores(few))
     impurity = 1 - float(np.mean(np.sum(chances**2, axis=1)))
     answers = chances.round(9).argmax(axis=1)
     by_chance = 1 - float(np.sum((np.bincount(answers) / len(answers)) ** 2))
     cut = (np.mean(answers[neighbours] != answers[:, None]) + 0.001) / (by_chance + 0.001)
-    return replace(candidate, prior=candidate.prior / np.sqrt(impurity + 0.003) / (cut + 0.005))
-
-
-def _judged(targets: Array) -> Array:
-    """Mark all but a class's only label, which is always missed when left out, and so says nothing."""
-    return np.asarray((targets > 0) @ (targets > 0).sum(axis=0) > 1)
-
-
-def _sharpness(left_out: Array, targets: Array) -> float:
-    """Return the softmax's most probable inverse temperature."""
-    judged, usual = np.flatnonzero(_judged(targets)), 3.25 * np.log(targets.shape[1] + 2)
-    judged = judged[tuning_rows(len(judged))]
-
-    def surprise(sharpness: float) -> float:  # Floored, so that one wrong label cannot flatten the rest.
-        logs = (log_softmax(sharpness * left_out[judged], axis=1) * targets[judged]).sum(axis=1)
-        return float(2 * np.log(sharpness / usual) ** 2 - np.logaddexp(logs, -6).sum())
-
-    return float(min(_SHARPNESSES, key=surprise))
+    return float(1 / np.sqrt(impurity + 0.003) / (cut + 0.005))
 
 
 def _warp_and_floor(y: Array) -> tuple[Warp, float]:
@@ -177,34 +165,25 @@ class _Auto(_Ridge):
     Predictions and `leave_one_out_` are the whole committee's. `shares_` gives each member's say.
     """
 
-    _survey: Survey | None = None
-    _soft: Array | None = None
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit with X itself for the pool."""
+        with as_input_errors():
+            X, y = self._validated(X, y)
+        if sample_weight is not None or is_precomputed(self._given_kernel()):
+            raise InputError("The default model takes features, and no weights. Use the ridge model.")
+        X = check_matrix("array X", X)
+        return self.fit_within(Survey.of(ArrayPool(X), 0), X, y)
 
+    @sharing()
     def fit_within(self, survey: Survey, X: Matrix, y: Array, soft: Array | None = None) -> Self:
-        """Fit to labelled rows of the surveyed pool. Plain `fit` takes X itself for the pool.
-
-        If the classes in y are not certain, `soft` holds their (labels, classes) chances.
-        """
-        self._survey, self._soft = survey, soft
-        try:
-            return self.fit(X, y)  # type: ignore[no-any-return]
-        finally:
-            del self._survey, self._soft
-
-    def _fit(self, X: Matrix, targets: Array, sample_weight: Any) -> None:
-        X, kernel = check_matrix("array X", X), self._given_kernel()
-        columns = self._columns(targets) if self._soft is None else self._soft
-        if sample_weight is not None or is_precomputed(kernel) or columns is None:
-            raise InputError(
-                "The default model takes features and one unweighted label for each row, of at least two "
-                "classes if they are classes. Use the ridge model."
-            )
-        require_fit_memory("The default model", len(columns), 8 * 8 * len(columns) ** 2)
-        first, group = distinct_rows(X)
+        """Fit to labelled rows of the surveyed pool, and to any (labels, classes) `soft` chances."""
+        kernel, columns, count = self._given_kernel(), self._columns(y), len(y)
+        columns, self.n_features_in_ = columns if soft is None else soft, X.shape[1]
+        require_fit_memory("The default model", count, 8 * count**2 + 64 * count * min(count, MOST_FACTORED))
+        first, group = shared(distinct_rows)(X)
         if len(first) < 2:
             raise InputError("All labelled rows have the same features. Label rows that differ.")
-        survey = self._survey or Survey.of(ArrayPool(X), 0)
-        rows = Seen(survey.sample.views, X[first].astype(np.float64))
+        rows = Seen.of(survey.sample.views, X, first)
         ridge, self.regularisation_ = members.ridge(rows, _merged(columns, group), kernel, self._search())
         self.committee_, left_out, self.suspicion_ = (
             _for_classes(survey, rows, ridge, kernel, columns, group)
@@ -220,13 +199,15 @@ class _Auto(_Ridge):
         self.dual_coef_ = self._as_scores(dual[group] / np.bincount(group)[group, None]) - origin
         self.intercept_ = self._as_scores(ridge.member.intercept[None])[0]
         self.leave_one_out_ = self._as_scores(left_out)
+        return self
 
-    def _columns(self, targets: Array) -> Array | None:
-        """Return kernel ridge's targets as the committee takes them, if it does."""
-        return targets[:, None] if targets.ndim == 1 else None
+    def _columns(self, y: Array) -> Array:
+        """Return the labels as the committee takes them."""
+        with as_input_errors():
+            return np.asarray(check_matrix("array y", np.asarray(y, np.float64)[:, None]))
 
     def _as_scores(self, columns: Array) -> Array:
-        """Undo `_columns`."""
+        """Return the committee's outputs as kernel ridge gives its own."""
         return columns[:, 0]
 
 
@@ -251,9 +232,12 @@ class AutoClassifier(_Auto, KernelRidgeClassifier):
     def _scores(self, X: Matrix) -> Array:
         return self._as_scores(np.asarray(self.committee_(X).probabilities))
 
-    def _columns(self, targets: Array) -> Array | None:
-        columns = np.column_stack([-targets, targets]) if targets.ndim == 1 else targets
-        return (columns + 1) / 2 if len(self.classes_) > 1 else None
+    def _columns(self, y: Array) -> Array:
+        check_classes(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("The default model needs two classes. Label more rows, or use the ridge model.")
+        return np.asarray(np.eye(len(self.classes_))[codes])
 
     def _as_scores(self, columns: Array) -> Array:
         return np.asarray((2 * (columns[:, 1] if len(self.classes_) == 2 else columns) - 1).round(12))

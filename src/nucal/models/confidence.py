@@ -5,23 +5,33 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, logit
 from scipy.stats import t as student
 
 from nucal.arrays import Array, Indices, Matrix
 from nucal.kernels.distances import squared_distances
+from nucal.models.sharing import shared
 from nucal.pools import sample_rows
 
 _USUAL_RATE = 0.02  # Of wrong labels, before any are seen,
 _USUAL_WEIGHT = 50  # and how many labels that belief is worth.
 _WILD_SCALE = 10
 _MOST_JUDGED = 400
+_MOST_MATES = 1200
+_FIRMNESS = np.array([4, 0.1, 0.1])  # Of the prior that only the members' chances count.
+_SHARPNESSES = 2 ** np.arange(-1, 5.6, 0.25)
 
 # Prior means and deviations for the weights of a row's signs: on being right, and on being of a new class.
 _RIGHT = np.array([(-1, 0, 5, 1, 0), (1, 0, 2, 2, 0.7)])
 _NEW = np.array([(-2, 0, 0, 0, 4), (3, 0, 0, 0, 6)])
 # How much each of `corrections` counts. benchmarks/trust.py fits these to pools whose labels are known.
 _CORRECTIONS = np.array([0.91, -2.33, 0.86, -0.63, 1.42, 0.36, -0.73, -1.19, 0.89, -2.24, 0.79, 0.2, -0.19])
+
+
+def softmax(scores: Array, axis: int = 1) -> Array:
+    """SciPy's takes twice as long for a few hundred rows, and a fit calls this dozens of times."""
+    odds = np.exp(scores - scores.max(axis, keepdims=True))
+    return np.asarray(odds / odds.sum(axis, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -59,21 +69,53 @@ def with_classmates(left_out: Array, X: Matrix, codes: Indices) -> Array:
 
     Among many classes the members' chances cannot tell an unlikely class from an absurd one. Distances can.
     """
-    given = np.eye(left_out.shape[1])[codes]
+    count, size = left_out.shape
+    given = np.eye(size)[codes]
     mates = given.sum(axis=0) - given
-    distances = np.where(mates > 0, np.sqrt(squared_distances(X, X)) @ given / np.maximum(mates, 1), np.nan)
+    # Of many labels, each class's first few in a random order stand for it.
+    order = np.random.default_rng(0).permutation(count)
+    places = (given[order].cumsum(axis=0) * given[order]).sum(axis=1)
+    some = np.sort(order[places <= max(np.sort(places)[:_MOST_MATES][-1], 2)])
+    compared = given[some].sum(axis=0) - given * np.isin(np.arange(count), some)[:, None]
+    distances = np.where(mates > 0, _distances(X, some) @ given[some] / np.maximum(compared, 1), np.nan)
     excess = distances - np.nanmin(distances, axis=1, keepdims=True)
     farness = np.nan_to_num(excess / (np.nanmean(excess) or 1), nan=1)
     evidence = np.stack([np.log(left_out + 1e-9), -farness, np.log(mates + 0.5)], axis=-1)
-    judged = sample_rows(len(codes), _MOST_JUDGED, np.random.default_rng(0))
+    judged = sample_rows(count, _MOST_JUDGED, np.random.default_rng(0))
     judged = judged[mates[judged, codes[judged]] > 0]
+    signs = np.ascontiguousarray(
+        (evidence[judged] - evidence[judged, codes[judged], None]).transpose(1, 0, 2)
+    )
 
-    def loss(weights: Array) -> float:
-        chances = (softmax(evidence[judged] @ weights, axis=1) * given[judged]).sum(axis=1)
-        likelihoods = (1 - _USUAL_RATE) * chances + _USUAL_RATE / left_out.shape[1]
-        return float((weights - [1, 0, 0]) ** 2 @ [4, 0.1, 0.1] - np.log(likelihoods).sum())
+    def loss(weights: Array) -> tuple[float, Array]:
+        chances, strays = softmax(signs @ weights, axis=0), weights - [1, 0, 0]
+        right = (1 - _USUAL_RATE) * chances[codes[judged], np.arange(len(judged))]
+        likelihoods = right + _USUAL_RATE / size
+        slopes = (chances * (right / likelihoods)).ravel() @ signs.reshape(-1, 3)
+        return strays**2 @ _FIRMNESS - np.log(likelihoods).sum(), 2 * strays * _FIRMNESS + slopes
 
-    return np.asarray(softmax(evidence @ minimize(loss, [1.0, 0, 0]).x.round(2), axis=1))
+    found = minimize(loss, [1.0, 0, 0], jac=True, method="L-BFGS-B").x
+    return np.asarray(softmax(evidence @ found.round(2), axis=1))
+
+
+@shared
+def _distances(X: Matrix, some: Indices) -> Array:
+    return np.sqrt(squared_distances(X, X[some]))
+
+
+def sharpness(left_out: Array, targets: Array) -> float:
+    """Return the most probable inverse temperature of a softmax, from scores for one-hot `targets`."""
+    rows, usual = np.flatnonzero(has_classmates(targets)), 3.25 * np.log(targets.shape[1] + 2)
+    rows = rows[sample_rows(len(rows), _MOST_JUDGED, np.random.default_rng(0))]
+    chances = softmax(_SHARPNESSES[:, None, None] * np.ascontiguousarray(left_out[rows].T), axis=1)
+    logs = np.einsum("scr,rc->sr", np.log(chances + 1e-300), targets[rows])
+    fits = np.log(np.exp(logs) + np.exp(-6)).sum(axis=1)  # So that one wrong label cannot flatten the rest.
+    return float(_SHARPNESSES[np.argmin(2 * np.log(_SHARPNESSES / usual) ** 2 - fits)])
+
+
+def has_classmates(targets: Array) -> Array:
+    """Mark all but a class's only label, which is always missed when left out, and so says nothing."""
+    return np.asarray((targets > 0) @ (targets > 0).sum(axis=0) > 1)
 
 
 def true_classes(left_out: Array, codes: Indices) -> Array:
@@ -131,12 +173,12 @@ class Confidence:
 
     def signs(self, rows: Evidence) -> Array:
         """Return for each row: one, its class's log odds, lead and score, and how remote the row is."""
-        best, rivals = rows.best, rows.scores.copy()
+        best, rivals = rows.best, rows.scores.copy("K")
         rivals[best] = -np.inf
         odds, scores = logit(rows.chances[best].clip(0.007, 0.9999)), rows.scores[best]
         leads = (scores - rivals.max(axis=1)).clip(-0.1, 1.2)
         remoteness = np.log(np.maximum(rows.gaps / self.usual_gap, 1e-9)) / self.gap_range
-        return np.column_stack([np.ones(len(odds)), odds, leads, scores.clip(0, 1.2), remoteness.clip(-2, 1)])
+        return np.transpose([np.ones(len(odds)), odds, leads, scores.clip(0, 1.2), remoteness.clip(-2, 1)])
 
     def __call__(self, rows: Evidence) -> Array:
         """Return the chances, with the best class's set to this confidence. The classes keep their order."""
@@ -160,7 +202,8 @@ class Confidence:
         draft = cls(_RIGHT[0], usual_gap, max(float(high - low), 0.01), _NEW[0], most_novel)
         signs = draft.signs(left_out)
         weights = _CORRECTIONS @ corrections(signs, left_out.chances, unlabelled.chances, codes)
-        return replace(draft, weights=weights, novelty=_logistic(signs, alone, *_NEW))
+        novelty = _logistic(signs, alone, *_NEW) if most_novel else draft.novelty
+        return replace(draft, weights=weights, novelty=novelty)
 
 
 def corrections(signs: Array, left_out: Array, unlabelled: Array, codes: Indices) -> Array:
@@ -170,7 +213,8 @@ def corrections(signs: Array, left_out: Array, unlabelled: Array, codes: Indices
     left out. A class's only label is always missed, though such labels also tell of classes not yet seen.
     """
     hits, alone = left_out.round(12).argmax(axis=1) == codes, np.bincount(codes)[codes] == 1
-    of_known, of_all = _logistic(signs[~alone], hits[~alone], *_RIGHT), _logistic(signs, hits, *_RIGHT)
+    of_all = _logistic(signs, hits, *_RIGHT)
+    of_known = _logistic(signs[~alone], hits[~alone], *_RIGHT) if alone.any() else of_all
     doubt, doubts = 1 - unlabelled.max(axis=1).mean(), 1 - left_out[~alone].max(axis=1)
     # How much harder than the pool the labelled rows are: zero for random ones, and high after rounds.
     hardness = np.log((doubts.sum() + doubt + 0.02) / (len(doubts) + 1) / (doubt + 0.005)).clip(0, 2)
@@ -197,11 +241,12 @@ def corrections(signs: Array, left_out: Array, unlabelled: Array, codes: Indices
 
 def _logistic(signs: Array, hits: Array, usual: Array, spread: Array) -> Array:
     """Return the most probable weights of a logistic regression, under a normal prior."""
-
-    def loss(deviations: Array) -> tuple[float, Array]:
-        logits = signs @ (usual + spread * deviations)
-        value = np.sum(np.logaddexp(0, logits) - hits * logits) + deviations @ deviations / 2
-        return float(value), (expit(logits) - hits) @ signs * spread + deviations
-
-    found = minimize(loss, np.zeros(signs.shape[1]), jac=True, method="BFGS", tol=1e-7).x
-    return np.asarray(usual + spread * found)
+    scaled, deviations = signs * spread, np.zeros(len(usual))
+    for _ in range(100):
+        chances = expit(signs @ usual + scaled @ deviations)
+        curvature = scaled.T * (chances * (1 - chances)) @ scaled + np.eye(len(usual))
+        step = np.linalg.solve(curvature, (chances - hits) @ scaled + deviations)
+        if (reach := np.abs(np.append(scaled @ step, step)).max()) < 1e-7:
+            break
+        deviations -= step * np.log1p(reach) / reach  # Newton's step, so shortened that it must descend.
+    return np.asarray(usual + spread * deviations)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from nucal.arrays import Array, Indices, Matrix, distinct_rows, squared_norms
+from nucal.arrays import Array, Indices, Matrix, squared_norms
 from nucal.kernels import Gaussian, Linear
 from nucal.models.answers import Answers
 from nucal.models.committee.members import Basis, Expansion, Member
@@ -51,13 +51,13 @@ class Names:
 
     @classmethod
     def of(cls, survey: Survey, names: Matrix, is_text: Array) -> "Names":
-        X, centred = survey.sample.features, dense(names) - dense(names).mean(axis=0, dtype=np.float64)
+        centred = dense(names) - dense(names).mean(axis=0, dtype=np.float64)
         links = (survey.graph.links(survey.graph.nodes) > 0).astype(float)
         return cls(
             survey,
             is_text,
             centred / np.sqrt(squared_norms(centred) + 1e-24)[:, None],
-            Seen(survey.sample.views, X[distinct_rows(X)[0]]),
+            survey.nodes,
             sparse.csr_array(links / links.sum(axis=1).clip(1)[:, None]),
         )
 

@@ -6,6 +6,7 @@ towards the median distance for the bandwidth and a tenth of the mean eigenvalue
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Self
@@ -19,6 +20,7 @@ from nucal.kernels.base import Kernel, diagonal, gram, is_precomputed, parts, re
 from nucal.kernels.distances import manhattan_distances, median_of_pairs, squared_distances
 from nucal.kernels.standard import Gaussian, Laplacian, Radial, decay
 from nucal.models.estimator import KernelEstimator, as_input_errors, check_classes, require_fit_memory
+from nucal.models.sharing import shared
 from nucal.pools import BLOCK_VALUES, sample_rows
 from nucal.validation import check_matrix, check_positive, check_weights
 
@@ -67,8 +69,11 @@ class RidgePath:
     eigenpairs of SKS. A free intercept b confines these to the directions orthogonal to √w.
     """
 
-    def __init__(self, gram: Array, targets: Array, weights: Array, fit_intercept: bool) -> None:
-        self.targets = targets
+    targets: Array
+    _offset: Array
+    _projections: Array
+
+    def __init__(self, gram: Array, weights: Array, fit_intercept: bool) -> None:
         self.weights = weights / weights.sum()
         self.fit_intercept = fit_intercept
         self.roots = np.sqrt(self.weights)
@@ -76,14 +81,19 @@ class RidgePath:
         # The weights that define the origin: the mean row with an intercept, else zero.
         self._origin = self.weights if fit_intercept else np.zeros(len(gram))
         self._row_means = gram @ self._origin
-        self._offset = self._origin @ targets
         matrix = self._centred(gram) * self.roots * self.roots[:, None]
         if fit_intercept:  # Make √w the lowest eigenvector, well apart from the others, and drop it.
             matrix -= np.outer(self.roots * (self.size or 1), self.roots)
         values, vectors = np.linalg.eigh(matrix)
         self.values = np.maximum(values[int(fit_intercept) :], 0)
         self.vectors = np.ascontiguousarray(vectors[:, int(fit_intercept) :])
-        self._projections = self.vectors.T @ (self.roots[:, None] * (targets - self._offset))
+
+    def to(self, targets: Array) -> Self:
+        """Return the path for these (m, outputs) targets. Only then can it be solved."""
+        path = copy(self)
+        path.targets, path._offset = targets, self._origin @ targets
+        path._projections = self.vectors.T @ (self.roots[:, None] * (targets - path._offset))
+        return path
 
     def solve(self, penalty: float) -> tuple[Array, Array]:
         """Return α, (m, outputs), and b, (outputs,)."""
@@ -99,7 +109,7 @@ class RidgePath:
             return np.full(shape, np.nan)
         scaled = inverse[:, :, None] * self._projections[:, None]
         dual = (self.vectors @ scaled.reshape(len(inverse), -1)).reshape(shape)
-        dual /= (self._precisions(inverse) * self.roots[:, None])[:, :, None]
+        dual /= (_precisions(self.vectors, self.values, penalties) * self.roots[:, None])[:, :, None]
         return np.asarray(dual)
 
     def surprise(self, penalties: Array, unit: float) -> Array:
@@ -119,7 +129,7 @@ class RidgePath:
 
     def amplitude(self, penalty: float) -> Array:
         """Return (outputs,): the prior variance at which leave-one-out z-scores have a mean square of one."""
-        precisions = self._precisions(1 / (self.values + penalty)) * self.weights
+        precisions = _precisions(self.vectors, self.values, np.array([penalty]))[:, 0] * self.weights
         return np.asarray(precisions @ self.residuals(np.array([penalty]))[:, 0] ** 2 / len(precisions))
 
     def variance(self, penalty: float, cross: Array, own: Array) -> Array:
@@ -128,13 +138,16 @@ class RidgePath:
         explained = ((self._centred(cross) * self.roots) @ self.vectors) ** 2 @ (1 / (self.values + penalty))
         return np.asarray(np.maximum(prior - explained, 0) + penalty * self.fit_intercept)
 
-    def _precisions(self, inverse: Array) -> Array:
-        return np.asarray(self.vectors**2 @ inverse)
-
     def _centred(self, cross: Array) -> Array:
         shifted = cross - self._row_means
         shifted -= (shifted @ self._origin)[:, None]
         return np.asarray(shifted)
+
+
+@shared
+def _precisions(vectors: Array, values: Array, penalties: Array) -> Array:
+    """Return (m, penalties): the diagonal of G."""
+    return np.asarray(vectors**2 @ (1 / (values[:, None] + penalties)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,13 +169,13 @@ class Grid:
     def run(self, kernel: Kernel, X: Matrix, targets: Array, weights: Array) -> Tuned:
         """Fill in whatever was left open. The rows of X are distinct, and their weights positive."""
         if not any(map(_is_open, parts(kernel))) or len(targets) < 3:
-            kernel = resolve(kernel, X)
+            kernel = shared(resolve)(kernel, X)
         elif len(targets) <= _BANDWIDTH_ROWS:
-            return self._over_bandwidths(_Family(kernel, X), targets, weights)
+            return self._over_bandwidths(shared(_Family)(kernel, X), targets, weights)
         else:
             rows = sample_rows(len(targets), _BANDWIDTH_ROWS, np.random.default_rng(0))
-            kernel = self._over_bandwidths(_Family(kernel, X[rows]), targets[rows], weights[rows]).kernel
-        return self._over_penalties(kernel, gram(kernel, X), targets, weights)
+            kernel = self.run(kernel, X[rows], targets[rows], weights[rows]).kernel
+        return self._over_penalties(kernel, shared(gram)(kernel, X), targets, weights)
 
     def _over_bandwidths(self, family: "_Family", targets: Array, weights: Array) -> Tuned:
         def attempt(octave: float) -> tuple[float, float, Tuned]:
@@ -174,7 +187,7 @@ class Grid:
         return min(coarse, attempt(coarse[1] + 0.5), attempt(coarse[1] - 0.5), key=itemgetter(0))[2]
 
     def _over_penalties(self, kernel: Kernel, matrix: Array, targets: Array, weights: Array) -> Tuned:
-        path = RidgePath(matrix, targets, weights, self.fit_intercept)
+        path = shared(RidgePath)(matrix, weights, self.fit_intercept).to(targets)
         if self.fixed_penalty is None:
             mean = path.values.sum() / len(targets) or path.size or 1.0
             penalties = self.penalties * mean
@@ -210,6 +223,7 @@ class _Family:
             octave = np.log2(max(gap / 2 / self.medians[kind], 2.0**_NARROWEST))
             self.narrowest = min(self.narrowest, int(np.floor(octave + 1e-9)))
 
+    @shared
     def at(self, factor: float) -> tuple[Kernel, Array]:
         def widen(part: Kernel) -> Kernel:
             if isinstance(part, Radial) and part.bandwidth is None:

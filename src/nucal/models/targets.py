@@ -13,6 +13,7 @@ import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
+from nucal.models.sharing import shared
 from nucal.validation import LARGEST_LABEL, TASKS, check_name
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -93,7 +94,7 @@ def read_targets(labels: Any, count: int, task: str | None = None) -> Targets:
 
 def can_fit(X: Matrix, values: Array) -> bool:
     """Tell whether these rows and their labels are enough for a model, and differ."""
-    return len(values) >= FEWEST_LABELS and np.ptp(values) > 0 and len(distinct_rows(X)[0]) > 1
+    return len(values) >= FEWEST_LABELS and np.ptp(values) > 0 and len(shared(distinct_rows)(X)[0]) > 1
 
 
 def label_list(labels: Any, count: int) -> list[Any]:

@@ -34,6 +34,7 @@ from nucal.models.fitting import (
 )
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import ClassScores, Score, accuracy, rmse, rmse_interval
+from nucal.models.sharing import shared
 from nucal.models.targets import FEWEST_LABELS, Targets, can_fit, read_targets
 from nucal.pools import Pool, sample_rows
 from nucal.prediction.guesses import against_labels
@@ -70,7 +71,7 @@ class Predictor:
 
     def at(self, encoded: Encoded, rows: Indices) -> Answers:
         """Answer for some rows of a table, from their features and their guesses."""
-        return self.revised(self(encoded.pool.take(rows), self.opinions(encoded, rows)), encoded, rows)
+        return self.revised(self(taken(encoded.pool, rows), self.opinions(encoded, rows)), encoded, rows)
 
     def revised(self, answers: Answers, encoded: Encoded, rows: Indices) -> Answers:
         return self.tuned.revised(answers, self.plan, encoded, rows) if self.tuned else answers
@@ -221,10 +222,19 @@ def _fit_to_labels(encoded: Encoded, seed: int, rows: Indices, targets: Targets,
     kernel = as_kernel(encoded.kernel)
     if model == "auto" and encoded.given_kernel is not None:
         model = "ridge"  # A caller's kernel says which rows are alike, so nothing of that is left to learn.
-    X = narrowed(encoded.pool.take(rows), rows if is_precomputed(kernel) else None)
+    X = (
+        taken(encoded.pool, rows)
+        if model == "auto"
+        else narrowed(encoded.pool.take(rows), rows if is_precomputed(kernel) else None)
+    )
     cure = "Change its settings, label more rows, or leave `model` out"
     with nullcontext() if isinstance(model, str) else blaming(type(model).__name__, len(rows), cure):
         return _fit(model, encoded.pool, kernel, X, targets, seed)
+
+
+@shared
+def taken(pool: Pool, rows: Indices) -> Matrix:
+    return pool.take(rows)
 
 
 def check_model(model: Any, seed: int) -> Any:
@@ -262,12 +272,12 @@ def check_enough(training: Targets, where: str = "") -> None:
 
 def _fit(model: Any, pool: Pool, kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Fitted:
     count = len(targets.values)
-    if len(distinct_rows(X)[0]) == 1:
+    if len(shared(distinct_rows)(X)[0]) == 1:
         raise InputError(
             f"All {count:,} labelled rows have the same features, so nothing tells their labels apart. "
             "Label rows that differ, and check which columns were left out."
         )
-    if isinstance(model, str) and not fits(6 * 8 * count**2):
+    if model == "svm" and not fits(6 * 8 * count**2):
         raise InputError(
             f"A kernel model on {count:,} labels needs about {6 * 8 * count**2 / 1e9:.0f} GB of memory. "
             "Use fewer labels, or pass a scikit-learn estimator as the model."

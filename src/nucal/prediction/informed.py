@@ -82,7 +82,7 @@ class Informed:
         if opinions is None:
             opinions = Opinions(*(np.full((count, len(self.reader.columns)), fill) for fill in (np.nan, 0)))
         parts = slices(count, max(min(_BLOCK_CHANCES // size, 4096), 1))
-        return Answers.joined((self._answer(X[part], opinions[part], size) for part in parts), count)
+        return Answers.joined([self._answer(X[part], opinions[part], size) for part in parts])
 
     def _answer(self, X: Matrix, opinions: Opinions, size: int) -> Answers:
         heard = [voice(X) for voice in self.voices]

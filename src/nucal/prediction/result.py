@@ -23,7 +23,8 @@ from nucal.labels.picks import (
     label_cells,
     prediction_columns,
 )
-from nucal.models.answers import Opinions, answer_pool
+from nucal.models.answers import Answers, Asked, Opinions, answer_pool
+from nucal.models.committee.blend import Committee
 from nucal.models.scores import shown
 from nucal.pools import Pool
 from nucal.prediction.changed_rows import allowing_for_changes
@@ -214,8 +215,20 @@ class Predictions(Models[Prediction]):
 def predicted(fit: Fit, rows: Encoded, *, is_of_pool: bool = False) -> Prediction:
     """Return a model's answers for all of `rows`, block by block."""
     fit, pool = fit.for_pool(rows.pool) if is_of_pool else (fit, rows.pool)
-    opinions, classes, skipped = fit.predictor.opinions(rows), fit.classes, rows.skipped
-    answers = answer_pool(fit.predictor, pool, in_full=bool(fit.predictor.tuned), opinions=opinions)
+    return _predicted_together([fit], rows, pool, is_of_pool)[0]
+
+
+def _predicted_together(fits: list[Fit], rows: Encoded, pool: Pool, is_of_pool: bool) -> list[Prediction]:
+    asked = [Asked(fit.predictor, fit.predictor.opinions(rows), bool(fit.predictor.tuned)) for fit in fits]
+    is_ours = all(isinstance(fit.predictor.answer, Committee) for fit in fits)
+    each = zip(fits, asked, answer_pool(pool, *asked, is_thread_safe=is_ours), strict=True)
+    return [_prediction(fit, rows, pool, own.opinions, answers, is_of_pool) for fit, own, answers in each]
+
+
+def _prediction(
+    fit: Fit, rows: Encoded, pool: Pool, opinions: Opinions | None, answers: Answers, is_of_pool: bool
+) -> Prediction:
+    classes, skipped = fit.classes, rows.skipped
     answers = allowing_for_changes(answers, fit.predictor, rows)
     answers = fit.predictor.revised(answers, rows, np.arange(len(pool)))
     predictions = answers.values if classes is None else classes[answers.values]
@@ -254,7 +267,11 @@ def predicted(fit: Fit, rows: Encoded, *, is_of_pool: bool = False) -> Predictio
 
 def predicted_each(fits: Models[Fit], rows: Encoded, *, is_of_pool: bool = False) -> Prediction | Predictions:
     """Return every model's answers: for single labels a `Prediction`, and otherwise `Predictions`."""
-    parts = {name: predicted(fit, rows, is_of_pool=is_of_pool) for name, fit in fits.items()}
+    if all(fit.predictor.columns is None for fit in fits.values()):
+        each = _predicted_together([*fits.values()], rows, rows.pool, is_of_pool)
+    else:  # Of a Gram matrix, each model may want its own form.
+        each = [predicted(fit, rows, is_of_pool=is_of_pool) for fit in fits.values()]
+    parts = dict(zip(fits, each, strict=True))
     return parts[""] if "" in parts else Predictions(parts, fits.notes, fits.has_tags)
 
 
@@ -271,7 +288,7 @@ def _save(fits: Models[Fit], path: str | os.PathLike[str], force: bool) -> None:
 
 
 def _all_probabilities(predictor: Predictor, pool: Pool, opinions: Opinions | None) -> Array | None:
-    return answer_pool(predictor, pool, in_full=True, opinions=opinions).probabilities
+    return answer_pool(pool, Asked(predictor, opinions, in_full=True))[0].probabilities
 
 
 def _with_labels(predictions: Array, told: dict[int, Any]) -> Array:

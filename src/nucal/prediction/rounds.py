@@ -20,7 +20,7 @@ from nucal.features.priors import class_key
 from nucal.kernels import Gaussian, Kernel
 from nucal.kernels.binding import as_kernel
 from nucal.labels.values import tags_in
-from nucal.models.answers import Answers, answer_pool
+from nucal.models.answers import Answers, Asked, answer_pool
 from nucal.models.committee.blend import Committee
 from nucal.models.committee.members import Expansion
 from nucal.models.committee.survey import Seen, Survey, column_variances
@@ -151,7 +151,7 @@ def _gather_as_seen(
     parts.append(seen.features * np.sqrt(max(plain, _LEAST_PLAIN)))
     is_sparse = sparse.issparse(seen.features)
     moved = sparse.hstack(list(map(sparse.csr_array, parts)), format="csr") if is_sparse else np.hstack(parts)
-    disputes = committee.outputs(seen)[:, :, 0].var(axis=0)
+    disputes = np.var([seat.output(seat.member.scores(seen))[:, 0] for seat in committee.seats], axis=0)
     weights = points.weights * np.minimum(1 + disputes / (points.weights @ disputes or 1), _MOST_DISPUTED)
     return replace(problem, points=replace(points, rows=moved, weights=weights / weights.sum())), rows
 
@@ -194,7 +194,7 @@ def _likely_errors(request: Request, encoded: Encoded, models: list[Informed]) -
     free, gains = request.rng(6).permutation(request.free), np.zeros(len(encoded.pool))  # Ties go by chance.
     for model in models:
         opinions = model.reader.read(encoded.table)
-        spread = answer_pool(model, encoded.pool, opinions=opinions).spread
+        spread = answer_pool(encoded.pool, Asked(model, opinions))[0].spread
         gains += spread if request.task == "regression" else 1 - spread
     gains = gains.round(9) / (1 if request.costs is None else request.costs)
     ranked, can_learn = free[np.argsort(-gains[free], kind="stable")], bool(model.voices)

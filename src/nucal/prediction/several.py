@@ -1,6 +1,7 @@
 """Several labels for each row: properties or tags, each with a model of its own."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ import numpy as np
 from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
+from nucal.models.sharing import sharing
 from nucal.prediction.consensus import fit_team
 from nucal.prediction.fit import Fit
 from nucal.prediction.learned import Learned, score_lines
@@ -29,11 +31,12 @@ def for_each(labels: Labels, work: Callable[[Labels], Result]) -> tuple[dict[str
     if not (labels.properties or labels.has_tags):
         return {"": work(labels)}, ()
     results, notes = {}, []
-    for name, part in track(labels.split().items(), "Fitting"):
-        try:
-            results[name] = work(part)
-        except InputError as error:
-            notes.append(f"Nothing for {name!r}: {error}")
+    with sharing() if labels.has_tags else nullcontext():  # Only tags are sure to have the same rows.
+        for name, part in track(labels.split().items(), "Fitting"):
+            try:
+                results[name] = work(part)
+            except InputError as error:
+                notes.append(f"Nothing for {name!r}: {error}")
     if not results:
         raise InputError(notes[0] if notes else "No row has a tag yet. Label more rows.")
     return results, tuple(notes)

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from nucal.arrays import Array, Matrix, slices
-from nucal.models.answers import NORMAL_95, Answers, Familiarity
+from nucal.models.answers import NORMAL_95, PART_ROWS, Answers, Familiarity
 from nucal.models.committee.members import Member
 from nucal.models.committee.survey import Seen, Views
-from nucal.models.confidence import Confidence, Evidence
-
-_BLOCK_ROWS = 2048
+from nucal.models.confidence import Confidence, Evidence, softmax
+from nucal.models.sharing import sharing
+from nucal.pools import BLOCK_VALUES
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Seat:
 
     def output(self, scores: Array) -> Array:
         if scores.shape[1] > 1:
-            return np.asarray(softmax(self.factor * scores, axis=1))
+            return softmax(self.factor * scores)
         return self.warp.undone(scores, self.factor)
 
 
@@ -66,7 +65,7 @@ class Errors:
 
 @dataclass(frozen=True, eq=False)
 class Committee:
-    """Call it with rows of features. `answer_pool(committee, pool)` does so for a whole pool."""
+    """Call it with rows of features. `answer_pool` does so for a whole pool."""
 
     views: Views
     seats: tuple[Seat, ...]
@@ -77,21 +76,18 @@ class Committee:
     confidence: Confidence | None = None  # For classes. Without it, the blend is taken at its word.
 
     def __call__(self, X: Matrix) -> Answers:
-        size = min(_BLOCK_ROWS, 2**21 // self.familiarity.rows.shape[0])
-        parts = (X[part].astype(np.float64, copy=False) for part in slices(X.shape[0], size))
-        return Answers.joined((self._answer(Seen(self.views, part)) for part in parts), X.shape[0])
-
-    def outputs(self, rows: Seen) -> Array:
-        """Return each member's (rows, classes) probabilities or (rows, 1) values."""
-        return np.array([seat.output(seat.member.scores(rows)) for seat in self.seats])
+        parts = slices(X.shape[0], min(PART_ROWS, BLOCK_VALUES // self.familiarity.rows.shape[0]))
+        return Answers.joined([self._answer(X, part) for part in parts])
 
     def blended(self, scores: list[Array]) -> tuple[Array, Array]:
         """Return the blend of the members' outputs, and that of their `scores`."""
-        shares = [seat.share for seat in self.seats]
-        outputs = [seat.output(own) for seat, own in zip(self.seats, scores, strict=True)]
-        return np.tensordot(shares, outputs, 1), np.tensordot(shares, scores, 1)
+        pairs = list(zip(self.seats, scores, strict=True))
+        outputs = sum(seat.share * seat.output(own) for seat, own in pairs)
+        return np.asarray(outputs), np.asarray(sum(seat.share * own for seat, own in pairs))
 
-    def _answer(self, rows: Seen) -> Answers:
+    @sharing()
+    def _answer(self, X: Matrix, part: slice) -> Answers:
+        rows = Seen.of(self.views, X, np.arange(part.start, part.stop))
         blend, scores = self.blended([seat.member.scores(rows) for seat in self.seats])
         places, gaps, distances = self.familiarity.nearest(rows.features)
         reach, trust = self.familiarity.reach, self.familiarity.trust(gaps)

@@ -7,18 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Array, Indices, Matrix
-from nucal.kernels.base import Kernel, gram, resolve
+from nucal.arrays import Array, Indices, Matrix, squared_norms
+from nucal.kernels.base import Kernel, resolve
 from nucal.kernels.standard import Gaussian, Laplacian, Matern
-from nucal.models.committee.process import (
-    fit_linear_process,
-    fit_process,
-    learn_metric,
-    tuning_rows,
-    weigh_parts,
-)
+from nucal.models.committee.process import Process, learn_metric, similarities, tuning_rows, weigh_parts
 from nucal.models.committee.survey import Graph, Mixtures, Seen, Survey
 from nucal.models.ridge import Grid
+from nucal.models.sharing import shared
+from nucal.pools import sample_rows
 
 _TREES = 60
 _FOLDS = 10
@@ -27,6 +23,9 @@ _MOST_TRIED = 64  # Columns tried at a split.
 _MOST_MANHATTAN = 64  # Columns. With more, that member is slow and overfits.
 _MOST_WHITENED = 30
 _TREES_FROM = 3  # Labels for each class.
+_WIDE, _MANY_LABELS = 128, 1000
+_MOST_SCREENED, _SHUFFLES, _CLEARLY = 1000, 7, 1.5
+_CUTS = 12**0.5 * np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # Ranks run from 0 to √12.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +105,13 @@ class Expansion:
     stretch: Array | None = None  # A factor for each column, or a matrix to multiply by.
 
     @classmethod
+    @shared
     def at(cls, rows: Seen, view: str, kernel: Kernel, stretch: Array | None = None) -> "Expansion":
         return cls(view, kernel, _stretched(getattr(rows, view), stretch), stretch)
 
+    @shared
     def __call__(self, rows: Seen) -> Array:
-        return gram(self.kernel, self.place(rows), self.centres)
+        return similarities(self.kernel, self.place(rows), self.centres)
 
     def place(self, rows: Seen) -> Matrix:
         return _stretched(getattr(rows, self.view), self.stretch)
@@ -136,7 +137,8 @@ class Member:
 
     def scores(self, rows: Seen) -> Array:
         terms = zip(self.bases, self.coefficients, strict=True)
-        return np.asarray(sum(rows.through(basis) @ weights for basis, weights in terms) + self.intercept)
+        # With each class's scores together in memory, all that follows is several times faster.
+        return np.asfortranarray(sum(basis(rows) @ weights for basis, weights in terms) + self.intercept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,51 +149,54 @@ class Candidate:
     prior: float = 1.0  # Its weight before the labels are heard.
 
 
-def _process(name: str, basis: Expansion, rows: Seen, targets: Array, noise: float) -> Candidate:
-    dual, intercept, left_out = fit_process(basis(rows), targets, noise)
+def _process(name: str, basis: Expansion, targets: Array, noise: float | None = None) -> Candidate:
+    dual, intercept, left_out = Process.of(basis.kernel, basis.centres).fit(targets, noise)
     return Candidate(Member(name, (basis,), (dual,), intercept), left_out)
 
 
 def ridge(rows: Seen, targets: Array, kernel: Kernel, grid: Grid) -> tuple[Candidate, float]:
     """Return kernel ridge, tuned as it is on its own, and its regularisation."""
     some = tuning_rows(len(targets))
-    count = len(targets[some])
-    tuned = grid.run(kernel, rows.features[some], targets[some], np.full(count, 1 / count))
+    count, X = len(some), Seen.of(rows.views, rows.features, some).features
+    tuned = grid.run(kernel, X, targets[some], np.full(count, 1 / count))
     basis = Expansion.at(rows, "features", tuned.kernel)
     noise = count * max(tuned.penalty, 1e-12 * (1 + tuned.path.size))
     prior = 1 if kernel == Gaussian() else 3  # An encoding's own kernel knows its field.
-    return replace(_process("ridge", basis, rows, targets, noise), prior=prior), noise / len(targets)
+    return replace(_process("ridge", basis, targets, noise), prior=prior), noise / len(targets)
 
 
 def for_classes(survey: Survey, rows: Seen, targets: Array, kernel: Kernel) -> Iterator[Candidate]:
-    """Yield the members, besides ridge, for one-hot `targets`."""
+    """Yield the processes, besides ridge, for one-hot `targets`."""
+    plain, modes, graph, clusters = _pool_priors(survey, rows, kernel)
     shares = survey.mixtures(rows)
-    modes = survey.graph(rows) @ survey.modes
-    is_default = kernel == Gaussian()
-    own = Matern(0, survey.median_distance) if is_default else resolve(kernel, survey.few.features)
-    plain = Expansion.at(rows, "features", own)
 
-    dual, intercept, left_out = fit_linear_process(np.hstack([0.6**0.5 * modes, 0.4**0.5 * shares]), targets)
-    coefficients = 0.6 * survey.modes @ (modes.T @ dual), 0.4 * shares.T @ dual
-    member = Member("graph", (survey.graph, survey.mixtures), coefficients, intercept)
-    yield Candidate(member, left_out)
+    dual, intercept, left_out = graph.fit(targets)
+    coefficients = survey.modes @ (modes.T @ (0.6 * dual)), shares.T @ (0.4 * dual)
+    yield Candidate(Member("graph", (survey.graph, survey.mixtures), coefficients, intercept), left_out)
 
-    dual, intercept, left_out = fit_process(plain(rows) + 0.5 * (shares @ shares.T), targets)
-    coefficients = dual, 0.5 * shares.T @ dual
+    dual, intercept, left_out = clusters.fit(targets)
+    coefficients = dual, shares.T @ (0.5 * dual)
     yield Candidate(Member("clusters", (plain, survey.mixtures), coefficients, intercept), left_out)
 
     yield from _weighed(survey, rows, targets)
-    if len(targets) >= _TREES_FROM * targets.shape[1]:
-        yield replace(_trees(survey, rows, targets), prior=2)  # The others err alike.
+
+
+@shared
+def _pool_priors(survey: Survey, rows: Seen, kernel: Kernel) -> tuple[Expansion, Array, Process, Process]:
+    """Return a rough kernel's basis, the rows' modes in the graph, and the priors of each with clusters."""
+    own = Matern(0, survey.median_distance) if kernel == Gaussian() else resolve(kernel, survey.few.features)
+    modes, shares = survey.graph(rows) @ survey.modes, survey.mixtures(rows)
+    graph = Process.of(None, rows.features, 0.6**0.5 * modes, 0.4**0.5 * shares)
+    clusters = Process.of(own, rows.features, 0.5**0.5 * shares)
+    return Expansion.at(rows, "features", own), modes, graph, clusters
 
 
 def for_measurements(survey: Survey, rows: Seen, targets: Array) -> Iterator[Candidate]:
-    """Yield the members, besides ridge, for (labels, 1) `targets`."""
+    """Yield the processes, besides ridge, for (labels, 1) `targets`."""
     yield from smooth(survey, rows, targets)
     yield (ranked := _learned(survey, rows, targets, "ranks", Matern(1), 1.0))
     if len(rows.views.columns) <= _MOST_MANHATTAN:
         yield _rough(rows, targets, ranked)
-    yield _trees(survey, rows, targets)
     yield from _weighed(survey, rows, targets)
 
 
@@ -200,7 +205,7 @@ def _weighed(survey: Survey, rows: Seen, targets: Array) -> Iterator[Candidate]:
     if survey.parts is not None:
         stretch, noise = weigh_parts(rows.features, targets, survey.parts)
         basis = Expansion.at(rows, "features", Gaussian(0.5**0.5), stretch)
-        yield replace(_process("parts", basis, rows, targets, noise), freedom=1, prior=3)
+        yield replace(_process("parts", basis, targets, noise), freedom=1, prior=3)
 
 
 def smooth(survey: Survey, rows: Seen, targets: Array) -> Iterator[Candidate]:
@@ -227,7 +232,7 @@ def _learned(
     stretch = scales * metric.scales
     stretch = stretch if metric.turn is None else stretch[:, None] * metric.turn
     basis = Expansion.at(rows, view, kernel, stretch)
-    return replace(_process(view, basis, rows, targets, max(metric.noise, 1e-9)), freedom=metric.freedom)
+    return replace(_process(view, basis, targets, max(metric.noise, 1e-9)), freedom=metric.freedom)
 
 
 def _rough(rows: Seen, targets: Array, ranked: Candidate) -> Candidate:
@@ -236,12 +241,43 @@ def _rough(rows: Seen, targets: Array, ranked: Candidate) -> Candidate:
     assert isinstance(learned, Expansion)
     assert learned.stretch is not None
     scales = np.sqrt(learned.stretch)
-    basis = Expansion.at(rows, "ranks", Laplacian(2.3 * float(scales.sum())), scales)
-    dual, intercept, left_out = fit_process(3 * basis(rows), targets)
-    member = Member("steps", (basis,), (3 * dual,), intercept)
-    return replace(ranked, member=member, left_out=left_out)
+    basis = Expansion.at(rows, "ranks", 3 * Laplacian(2.3 * float(scales.sum())), scales)
+    return replace(_process("steps", basis, targets), freedom=ranked.freedom)
 
 
-def _trees(survey: Survey, rows: Seen, targets: Array) -> Candidate:
+def trees(survey: Survey, rows: Seen, targets: Array, others: list[Candidate]) -> Iterator[Candidate]:
+    """Yield the forest, which is the slowest member both to fit and to ask.
+
+    On many columns it seldom helps. So where its time would tell, the `others` must have missed something:
+    on a large pool, with many labels, and for two classes, which may be one tag of fifty.
+    """
+    count, outputs = targets.shape
+    if outputs > 1 and count < _TREES_FROM * outputs:
+        return
+    if len(rows.views.columns) > _WIDE and (survey.is_large or count > _MANY_LABELS or outputs == 2):
+        errors = min((targets - other.left_out for other in others), key=np.linalg.norm)
+        if not _has_a_cut(rows, errors):
+            return
     forest, values, left_out = grow_forest(rows, targets, np.random.default_rng(survey.seed))
-    return Candidate(Member("trees", (forest,), (values,), np.zeros(targets.shape[1])), left_out)
+    member = Member("trees", (forest,), (values,), np.zeros(outputs))
+    yield Candidate(member, left_out, prior=2 if outputs > 1 else 1)  # The others err alike.
+
+
+def _has_a_cut(rows: Seen, errors: Array) -> bool:
+    """Tell whether one cut of one column explains these errors clearly better than it does shuffled ones."""
+    rng = np.random.default_rng(0)
+    some = sample_rows(len(errors), _MOST_SCREENED, rng)
+    errors = errors[some] / (np.abs(errors).max() or 1)
+    trials = np.hstack([errors, *(rng.permutation(errors) for _ in range(_SHUFFLES))])
+    gains = (trials.T.astype(np.float32) @ _cuts(rows, some)) ** 2
+    best = gains.reshape(_SHUFFLES + 1, errors.shape[1], -1).sum(axis=1).max(axis=1)
+    return bool(best[0] > _CLEARLY * best[1:].max())
+
+
+@shared
+def _cuts(rows: Seen, some: Indices) -> Array:
+    """Return (rows, cuts): on which side of each cut a row lies, centred and of unit length."""
+    ranks = Seen.of(rows.views, rows.features, some).ranks
+    sides = np.hstack([ranks > level for level in _CUTS]).astype(np.float32)
+    sides -= sides.mean(axis=0)
+    return np.asarray(sides / np.sqrt(squared_norms(sides.T) + 1e-9))

@@ -1,26 +1,36 @@
-"""Gaussian processes on a few labels: the fit for a given kernel, and a metric learned for one."""
+"""Gaussian processes on the labels: the fit for a given kernel, and metrics learned for one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator, cg
 
-from nucal.arrays import Array, Indices, Matrix, squared_norms
+from nucal.arrays import Array, Indices, Matrix, slices, squared_norms
+from nucal.kernels.base import Kernel, gram
 from nucal.kernels.distances import squared_distances
-from nucal.kernels.standard import Matern
+from nucal.kernels.factors import pivoted_cholesky
+from nucal.kernels.standard import Gaussian, Matern
+from nucal.models.committee.survey import k_means
 from nucal.models.ridge import RidgePath
+from nucal.models.sharing import shared
 from nucal.pools import sample_rows
 
+Operator = Callable[[Array], Array]
 _NOISES = np.array([0.003, 0.03, 0.1, 0.3, 1, 3])
 _MOST_TUNED = 400  # With more labels, settings are chosen on a sample of them.
+MOST_FACTORED = 2000  # With more labels, the covariance is not factored.
+_LANDMARKS, _CELL_ROWS, _PROBES = 384, 400, 2
+_TOLERANCE = 0.03  # What conjugate gradients may leave of the left-out errors.
 _MOST_TURNED = 40  # With more columns, a metric only stretches them.
 _TURN_PRIOR = 0.7
 # The prior's mean and deviation for the logs of the amplitude, the noise and a common scale.
 _CENTRE = (1.5, -2.0, -1.3)
 _PRIOR = (1.2, 2.0, 0.8)
-
-# The prior's mean and deviation for the logs of the noise and of each part's weight.
+# The same for the logs of the noise and of each part's weight.
 _NOISE, _WEIGHT = (-1.5, 1.0), (-0.3, 1.5)
 _MOST_OUTPUTS = 5  # The classes' errors are far from independent, so more count as no more evidence.
 
@@ -30,33 +40,128 @@ def tuning_rows(count: int) -> Indices:
     return sample_rows(count, _MOST_TUNED, np.random.default_rng(0))
 
 
-def fit_process(gram: Array, targets: Array, noise: float | None = None) -> tuple[Array, Array, Array]:
-    """Return the dual coefficients, the intercept, and the leave-one-out answers, under the kernel k + 1."""
-    mean = targets.mean(axis=0)
-    some, shifted = tuning_rows(len(gram)), gram + 1
-    shifted.flat[:: len(gram) + 1] += noise or _best_noise(shifted[np.ix_(some, some)], targets[some] - mean)
-    whitening = _inverse_factor(shifted)
-    dual = whitening.T @ (whitening @ (targets - mean))
-    return dual, mean + dual.sum(axis=0), targets - dual / squared_norms(whitening.T)[:, None]
+def similarities(kernel: Kernel, X: Matrix, Y: Matrix) -> Array:
+    """Return the kernel's matrix. Kernels of the plain distance share the work of measuring it."""
+    if isinstance(kernel, Gaussian | Matern):
+        with np.errstate(over="ignore", invalid="ignore"):
+            squared = shared(squared_distances)(X, Y)
+        if np.isfinite(squared.max(initial=0)):
+            return kernel._at(squared.copy())
+    return gram(kernel, X, Y)
 
 
-def fit_linear_process(features: Array, targets: Array) -> tuple[Array, Array, Array]:
-    """Return the same for the kernel `features` @ `features`.T, in time linear in the labels."""
-    if len(features) <= _MOST_TUNED:
-        return fit_process(features @ features.T, targets)
-    mean, some = targets.mean(axis=0), tuning_rows(len(features))
-    features = np.column_stack([features, np.ones(len(features))])
-    noise = _best_noise(features[some] @ features[some].T, targets[some] - mean)
-    whitened = features @ _inverse_factor(features.T @ features + noise * np.eye(features.shape[1])).T
-    residuals = targets - mean - whitened @ (whitened.T @ (targets - mean))
-    left_out = targets - residuals / (1 - squared_norms(whitened))[:, None]
-    return residuals / noise, mean + residuals.sum(axis=0) / noise, left_out
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A prior on the labelled rows, whose covariance is features featuresᵀ, plus k(points) given a kernel."""
+
+    features: Array  # (labels, any number) the last of which is one, for the intercept.
+    kernel: Kernel | None
+    points: Matrix
+
+    @classmethod
+    @shared
+    def of(cls, kernel: Kernel | None, points: Matrix, *features: Array) -> "Process":
+        return cls(np.column_stack([*features, np.ones(points.shape[0])]), kernel, points)
+
+    def fit(self, targets: Array, noise: float | None = None) -> tuple[Array, Array, Array]:
+        """Return the dual coefficients, the intercept, and each label's answer when it is left out."""
+        mean = targets.mean(axis=0)
+        centred, count, some = targets - mean, len(targets), tuning_rows(len(targets))
+        if noise is None:  # Judged as by kernel ridge, whose weights sum to one.
+            noise = _NOISES[self._path().to(centred[some]).losses(_NOISES / len(some), _NOISES).argmin()]
+        if self.kernel is None and count > _MOST_TUNED:
+            shed = _shed(self.features, self.features.T @ self.features / noise) / noise
+            dual, precisions = centred / noise - shed @ (shed.T @ centred), 1 / noise - squared_norms(shed)
+        elif self.kernel is None or count <= MOST_FACTORED:
+            whitening = self._whitening(noise)
+            dual, precisions = whitening.T @ (whitening @ centred), squared_norms(whitening.T)
+        else:
+            dual, precisions = solve_many(self.kernel, self.points, self.features, max(noise, 1e-8), centred)
+        return dual, mean + dual.sum(axis=0), targets - dual / precisions[:, None]
+
+    def _covariance(self, rows: Indices) -> Array:
+        features, points = self.features[rows], self.points[rows]
+        return np.asarray(features @ features.T + (0 if self.kernel is None else gram(self.kernel, points)))
+
+    @shared
+    def _path(self) -> RidgePath:
+        some = tuning_rows(len(self.features))
+        return RidgePath(self._covariance(some), np.ones(len(some)), fit_intercept=False)
+
+    @shared
+    def _whitening(self, noise: float) -> Array:
+        count = len(self.features)
+        return _inverse_factor(self._covariance(np.arange(count)) + noise * np.eye(count))
 
 
-def _best_noise(gram: Array, targets: Array) -> float:
-    """Judge as kernel ridge's tuning does. Its weights sum to one, so its penalty is the noise over n."""
-    path = RidgePath(gram, targets, np.ones(len(gram)), fit_intercept=False)
-    return float(_NOISES[path.losses(_NOISES / len(gram), _NOISES).argmin()])
+def solve_many(kernel: Kernel, X: Matrix, features: Array, noise: float, Y: Array) -> tuple[Array, Array]:
+    """Return C⁻¹Y and about the diagonal of C⁻¹, for C = k(X) + features featuresᵀ + noise I, in O(n²) time.
+
+    A simpler process guides conjugate gradients. Its diagonal is scaled to the mean that random probes find.
+    """
+    guide, diagonal = _in_cells(kernel, X, features, noise)
+    kind = np.float32 if noise >= _NOISES[0] else np.float64  # Such noise drowns the rounding.
+    strips = [(part, similarities(kernel, *pair).astype(kind, copy=False)) for part, *pair in _strips(X)]
+
+    def covariance(values: Array) -> Array:
+        found, values = features @ (features.T @ values) + noise * values, values.astype(kind)
+        for part, strip in strips:
+            found[part] += strip @ values[: part.stop]
+            found[: part.start] += (values[part].T @ strip[:, : part.start]).T
+        return np.asarray(found)
+
+    def flat(operator: Operator) -> LinearOperator:
+        return LinearOperator((sides.size,) * 2, lambda x: operator(x.reshape(sides.shape)), dtype=float)
+
+    # Each side is in units of its left-out errors.
+    unit = np.abs(guide(Y) / diagonal[:, None]).mean() or 1.0
+    probes = np.random.default_rng(0).choice([-1, 1], (len(Y), _PROBES)) / np.sqrt(diagonal)[:, None]
+    sides = np.hstack([Y / unit, probes := probes / np.abs(probes).mean()])
+    tolerance = _TOLERANCE * np.sqrt(sides.size)
+    found, _ = cg(flat(covariance), sides.ravel(), rtol=1e-9, atol=tolerance, maxiter=200, M=flat(guide))
+    dual, probed = np.hsplit(found.reshape(sides.shape), [Y.shape[1]])
+    return unit * dual, diagonal * np.vdot(probes, probed) / np.vdot(probes, guide(probes))
+
+
+def _in_cells(kernel: Kernel, X: Matrix, features: Array, noise: float) -> tuple[Operator, Array]:
+    """Return the precision of a simpler process, and its diagonal, in time linear in the labels.
+
+    That has the true covariance within each cell of rows, and between cells only what some landmarks
+    explain (Snelson and Ghahramani's PIC).
+    """
+    count, rng = len(features), np.random.default_rng(0)
+    landmarks = X[sample_rows(count, _LANDMARKS, rng)]
+    factor, pivots = pivoted_cholesky(gram(kernel, landmarks), 1e-10)
+    explained = solve_triangular(factor[pivots], gram(kernel, X, landmarks[pivots]).T, lower=True).T
+    common = np.hstack([explained, features])
+    cells, clusters = [], k_means(X, count // _CELL_ROWS, rng)[0]
+    weighted, diagonal = np.empty_like(common), np.empty(count)
+    for rows in (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters)):
+        for cell in np.array_split(rows, len(rows) // (2 * _CELL_ROWS) + 1):
+            own = explained[cell]
+            whitening = _inverse_factor(gram(kernel, X[cell]) - own @ own.T + noise * np.eye(len(cell)))
+            cells.append((cell, inverse := whitening.T @ whitening))
+            weighted[cell], diagonal[cell] = inverse @ common[cell], inverse.diagonal()
+    shed = _shed(weighted, common.T @ weighted)
+
+    def precision(values: Array) -> Array:
+        found = shed @ -(shed.T @ values)
+        for cell, inverse in cells:
+            found[cell] += inverse @ values[cell]
+        return np.asarray(found)
+
+    return precision, diagonal - squared_norms(shed)
+
+
+@shared
+def _strips(X: Matrix) -> list[tuple[slice, Matrix, Matrix]]:
+    """Cut the lower half of a kernel's matrix into strips: their places, their rows and their columns."""
+    return [(part, X[part], X[: part.stop]) for part in slices(X.shape[0], 256)]
+
+
+def _shed(weighted: Array, inner: Array) -> Array:
+    """For Woodbury's identity, return S in (A + UUᵀ)⁻¹ = A⁻¹ - SSᵀ, from A⁻¹U and UᵀA⁻¹U."""
+    return np.asarray(weighted @ _inverse_factor(inner + np.eye(len(inner))).T)
 
 
 def _inverse_factor(matrix: Array) -> Array:
@@ -71,7 +176,7 @@ def _inverse_factor(matrix: Array) -> Array:
     return inverse
 
 
-def inverse_and_log_determinant(matrix: Array) -> tuple[Array, float]:
+def _inverse_and_log_determinant(matrix: Array) -> tuple[Array, float]:
     """Return the inverse of a positive definite matrix, and its log determinant."""
     factor = lapack.dpotrf(matrix)[0]
     upper = lapack.dpotri(factor)[0]
@@ -96,16 +201,26 @@ def learn_metric(X: Array, y: Array, kernel: Matern, spread: float, turns: bool 
     centre = np.concatenate([_CENTRE, np.zeros(width + turned)])
     prior = np.concatenate([_PRIOR, np.full(width, spread), np.full(turned, _TURN_PRIOR / width**0.5)])
 
-    def loss(deviations: Array) -> tuple[float, Array]:
-        value, slopes = negative_log_likelihood(centre + prior * deviations, X, y, kernel)
-        return value + deviations @ deviations / 2, slopes * prior + deviations
-
-    options = {"maxiter": 25, "ftol": 1e-4}
     bounds = [(-6, 6)] * 3 + [(None, None)] * (width + turned)
-    found = minimize(loss, 0 * centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    found = _most_probable(lambda at: negative_log_likelihood(at, X, y, kernel), centre, prior, bounds, 25)
     found = found.round(3)  # So that rounding in the features has no say.
     amplitude, noise, scales, turn = _unpacked(centre + prior * found, width)
     return Metric(scales, turn, noise / amplitude, float(found[3:] @ found[3:]))
+
+
+def _most_probable(
+    misfit: Callable[[Array], tuple[float, Array]], centre: Array, spread: Array, bounds: Any, steps: int
+) -> Array:
+    """Return the most probable settings under a normal prior, as deviations from its centre."""
+
+    def loss(deviations: Array) -> tuple[float, Array]:
+        value, slopes = misfit(centre + spread * deviations)
+        return value + deviations @ deviations / 2, slopes * spread + deviations
+
+    options = {"maxiter": steps, "ftol": 1e-4}
+    return np.asarray(
+        minimize(loss, 0 * centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    )
 
 
 def _unpacked(settings: Array, width: int) -> tuple[float, float, Array, Array | None]:
@@ -122,7 +237,7 @@ def negative_log_likelihood(settings: Array, X: Array, y: Array, kernel: Matern)
     Z = scaled if turn is None else scaled @ turn
     norms = squared_norms(Z)
     gram, slopes = kernel.with_slopes(np.maximum(norms + norms[:, None] - 2 * Z @ Z.T, 0))
-    inverse, log_determinant = inverse_and_log_determinant(amplitude * gram + 1 + noise * np.eye(len(y)))
+    inverse, log_determinant = _inverse_and_log_determinant(amplitude * gram + 1 + noise * np.eye(len(y)))
     solved = inverse @ y
     by_entry = (inverse - np.outer(solved, solved)) / 2
     pulls = by_entry * slopes
@@ -145,12 +260,11 @@ def weigh_parts(X: Matrix, targets: Array, parts: Indices) -> tuple[Array, float
     centre, spread = np.transpose([_NOISE, *[_WEIGHT] * len(names)])
     outputs = min(max(Y.shape[1] - 1, 1), _MOST_OUTPUTS)
 
-    def loss(deviations: Array) -> tuple[float, Array]:
-        value, slopes = parts_misfit(centre + spread * deviations, distances / unit, Y)
-        return outputs * value + deviations @ deviations / 2, outputs * slopes * spread + deviations
+    def misfit(settings: Array) -> tuple[float, Array]:
+        value, slopes = parts_misfit(settings, distances / unit, Y)
+        return outputs * value, outputs * slopes
 
-    bounds, options = [(-4, 4)] * len(centre), {"maxiter": 15, "ftol": 1e-4}
-    found = minimize(loss, 0 * centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    found = _most_probable(misfit, centre, spread, [(-4, 4)] * len(centre), 15)
     settings = np.exp(centre + spread * found.round(2))  # So that rounding in the features has no say.
     return np.sqrt(settings[1:] / unit)[places], float(settings[0])
 
@@ -159,7 +273,7 @@ def parts_misfit(settings: Array, distances: Array, Y: Array) -> tuple[float, Ar
     """Return the value for one output, less a constant, at the likeliest amplitude, and its gradient."""
     noise, weights = np.exp(settings[0]), np.exp(settings[1:])
     gram = np.exp(-np.tensordot(weights, distances, 1))
-    inverse, log_determinant = inverse_and_log_determinant(gram + 1 + noise * np.eye(len(Y)))
+    inverse, log_determinant = _inverse_and_log_determinant(gram + 1 + noise * np.eye(len(Y)))
     solved = inverse @ Y
     fit = float(np.vdot(solved, Y)) + 1e-300
     by_entry = (inverse - len(Y) / fit * solved @ solved.T) / 2

@@ -1,9 +1,7 @@
 """What the unlabelled rows teach, worked out once for a pool: views of a row, a graph and clusters."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +10,7 @@ from scipy.special import softmax
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices, squared_norms
 from nucal.kernels.distances import median_of_pairs, squared_distances
 from nucal.kernels.factors import orthonormal
+from nucal.models.sharing import shared
 from nucal.pools import Pool, sample_rows
 
 COMPONENTS = 50
@@ -21,6 +20,8 @@ _KNOTS = 129
 _RANKED_ROWS = 2000
 
 _NEIGHBOURS = 12
+_LARGE_POOL = 50_000  # With more rows, the time to answer for them all counts in the design.
+_CELLS, _NEARBY = 128, 256
 _MODES = 192
 # Added to the Laplacian. In few dimensions a cluster is many links across, so labels must spread farther.
 _SHIFT, _WIDE_SHIFT = 0.003, 0.02
@@ -60,13 +61,12 @@ class Seen:
 
     views: Views
     features: Matrix
-    _made: dict[Any, Matrix] = field(default_factory=dict, repr=False)
 
-    def through(self, basis: Callable[["Seen"], Matrix]) -> Matrix:
-        """Return basis(self), made once, since members share some bases."""
-        if basis not in self._made:
-            self._made[basis] = basis(self)
-        return self._made[basis]
+    @staticmethod
+    @shared
+    def of(views: Views, X: Matrix, rows: Indices) -> "Seen":
+        """Return some distinct rows of X, in rising order."""
+        return Seen(views, (X if len(rows) == X.shape[0] else X[rows]).astype(np.float64, copy=False))
 
     @cached_property
     def columns(self) -> Array:
@@ -125,36 +125,52 @@ class Graph:
 
     scales: Array  # (components,) what each principal component is multiplied by.
     nodes: Array  # (m, components)
+    cells: Array | None = None  # (cells, components) the centres of some clusters of nodes,
+    nearby: Indices | None = None  # and (cells, nodes) where their rows seek neighbours. Else among all.
 
     @classmethod
     def of(cls, sample: Seen) -> "Graph":
         spreads = sample.views.spreads
         scales = (spreads / spreads[0]) ** -0.3 / spreads[0]  # Partly whitened.
-        distinct = distinct_rows(sample.features)[0]
-        return cls(scales, _placed(sample.components[distinct], scales))
+        return cls(scales, _placed(sample.components, scales))
 
+    def in_cells(self, rng: np.random.Generator) -> "Graph":
+        """Return a graph that finds most of a row's neighbours in a tenth of the time."""
+        cells = k_means(self.nodes, min(_CELLS, len(self.nodes)), rng)[1]
+        squared = squared_distances(cells, self.nodes)
+        remoteness = squared - squared.min(axis=0) / 2  # A node far from every centre may yet be near a row.
+        return Graph(self.scales, self.nodes, cells, _least(remoteness, _NEARBY))
+
+    @shared
     def __call__(self, rows: Seen) -> sparse.csr_array:
         links = self.links(self.place(rows))
-        return sparse.csr_array(links / (links.sum(axis=1) + 1e-6)[:, None])
+        links.data /= np.repeat(links.sum(axis=1) + 1e-6, np.diff(links.indptr))
+        return links
 
     def place(self, rows: Seen) -> Array:
         return _placed(rows.components, self.scales)
 
     def links(self, points: Array) -> sparse.csr_array:
         """Return weights that fall to zero at the last neighbour, so that no tie there matters."""
-        count = min(_NEIGHBOURS, len(self.nodes))
-        extended = np.column_stack([-2 * self.nodes, squared_norms(self.nodes)]).T
-        places, weights = np.empty((len(points), count), np.intp), np.empty((len(points), count))
-        for part in slices(len(points), 2**18 // len(self.nodes)):
-            block = points[part]
-            squared = np.column_stack([block, np.ones(len(block))]) @ extended
-            places[part] = np.argpartition(squared, count - 1, axis=1)[:, :count]
-            near = np.take_along_axis(squared, places[part], 1) + squared_norms(block)[:, None]
-            near = np.maximum(near, 0) + 1e-9
-            weights[part] = np.exp(-_FALL * near / near.max(axis=1, keepdims=True)) - np.exp(-_FALL)
-        starts = np.arange(len(points) + 1) * count
-        shape = len(points), len(self.nodes)
-        return sparse.csr_array((weights.clip(0).ravel(), places.ravel(), starts), shape=shape)
+        nearby = np.arange(len(self.nodes))[None] if self.nearby is None else self.nearby
+        if len(points) > (most := 2**20 // nearby.shape[1]):
+            return sparse.vstack([self.links(points[part]) for part in slices(len(points), most)], "csr")
+        cells = np.zeros(len(points), int) if self.cells is None else _scores(points, self.cells).argmin(1)
+        extended = np.column_stack([-2 * points, squared_norms(points), np.ones(len(points))])
+        squared = np.empty((len(points), nearby.shape[1]))
+        for cell in np.unique(cells):
+            own = (cells == cell).nonzero()[0]
+            squared[own] = extended[own] @ self._extended.take(nearby[cell], 0).T
+        last = min(_NEIGHBOURS, len(self.nodes)) - 1
+        farthest = np.partition(squared, last, axis=1)[:, last]
+        i, j = np.divmod(np.flatnonzero(squared < farthest[:, None]), nearby.shape[1])
+        shares = (squared[i, j].clip(0) + 1e-9) / (farthest[i].clip(0) + 1e-9)
+        weights, starts = np.exp(-_FALL * shares) - np.exp(-_FALL), i.searchsorted(np.arange(len(points) + 1))
+        return sparse.csr_array((weights, nearby[cells[i], j], starts), (len(points), len(self.nodes)))
+
+    @cached_property
+    def _extended(self) -> Array:
+        return np.column_stack([self.nodes, np.ones(len(self.nodes)), squared_norms(self.nodes)])
 
     def modes(self, rng: np.random.Generator) -> Array:
         """Return a unit row for each node. Their products approximate the kernel (L + shift I)⁻², centred.
@@ -162,7 +178,7 @@ class Graph:
         L is the normalised Laplacian, whose slowest modes come from Chebyshev-filtered subspace iteration.
         """
         size = len(self.nodes)
-        links = self.links(self.nodes)
+        links = Graph(self.scales, self.nodes).links(self.nodes)  # Here the few that cells miss would matter.
         links.setdiag(1e-3)
         links = links + links.T
         scale = 1 / np.sqrt(links.sum(axis=1))
@@ -181,6 +197,11 @@ class Graph:
 def _placed(components: Array, scales: Array) -> Array:
     """In many dimensions, rows near the mean are everybody's neighbours, so only directions are compared."""
     return _unit(components * scales) if len(scales) == COMPONENTS else components * scales
+
+
+def _least(squared: Array, count: int) -> Indices:
+    """Return the places of each row's least entries. Those that differ only by rounding keep their order."""
+    return np.argsort(squared.astype(np.float32), kind="stable")[:, :count].copy()
 
 
 def _unit(rows: Array) -> Array:
@@ -204,7 +225,7 @@ class Mixtures:
         sizes = np.minimum(_SIZES, len(points))
         forms = []
         for size in sizes:
-            shares = _k_means(modes, size, rng)
+            shares = np.eye(size)[k_means(modes, size, rng)[0]]
             for _ in range(20 if size < 6 else 6):
                 form = _log_densities(monomials.T @ shares, points.var(axis=0) + 1e-9)
                 shares = softmax(monomials @ form, axis=1)
@@ -212,16 +233,19 @@ class Mixtures:
             forms.append(form)
         return cls(sizes, unit, np.hstack(forms))
 
+    @shared
     def __call__(self, rows: Seen) -> Array:
-        logs = _monomials(rows.components[:, :_DIMENSIONS] / self.unit) @ self.forms
-        parts = np.split(logs / 2, np.cumsum(self.sizes)[:-1], axis=1)
-        shares = np.hstack([softmax(part, axis=1) for part in parts])
-        return np.asarray(shares.round(15) / np.sqrt(len(parts)))
+        logs = self.forms.T / 2 @ _monomials(rows.components[:, :_DIMENSIONS] / self.unit).T
+        for part in np.split(logs, np.cumsum(self.sizes)[:-1]):
+            # A softmax in place. With no floor, the least shares would be subnormal numbers, which are slow.
+            np.exp((part - part.max(axis=0)).clip(-40), out=part)
+            part /= part.sum(axis=0) * np.sqrt(len(self.sizes))
+        return np.asarray(logs.T)
 
 
 def _monomials(points: Array) -> Array:
     """Return the upper triangle of zzᵀ for z = (1, point), which turns each step of EM into one product."""
-    extended = np.vstack([np.ones(len(points)), points.T])
+    extended = np.ascontiguousarray(np.vstack([np.ones(len(points)), points.T]))
     return np.vstack([row * extended[place:] for place, row in enumerate(extended)]).T
 
 
@@ -242,13 +266,18 @@ def _log_densities(sums: Array, variances: Array) -> Array:
     return np.asarray((forms[:, i, j] * np.where(i == j, 1, 2)).T)
 
 
-def _k_means(points: Array, size: int, rng: np.random.Generator) -> Array:
-    """Return (rows, size) memberships of zero or one."""
-    centres = points[rng.choice(len(points), size, replace=False)]
+def k_means(points: Matrix, size: int, rng: np.random.Generator) -> tuple[Indices, Array]:
+    """Return each row's cluster, and the clusters' centres, after a few steps."""
+    centres = dense(points[rng.choice(points.shape[0], size, replace=False)])
     for _ in range(6):
-        members = np.eye(size)[(squared_norms(centres) - 2 * points @ centres.T).round(9).argmin(axis=1)]
+        members = np.eye(size)[clusters := _scores(points, centres).round(9).argmin(axis=1)]
         centres = members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]
-    return np.asarray(members)
+    return clusters, centres
+
+
+def _scores(points: Matrix, centres: Array) -> Array:
+    """Return the squared distances, less a constant for each row."""
+    return np.asarray(squared_norms(centres) + points @ (-2 * centres.T))
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,7 +286,8 @@ class Survey:
 
     sample: Seen
     seed: int
-    parts: Indices | None = None  # The pool's.
+    parts: Indices | None  # The pool's.
+    is_large: bool  # Whether the pool is.
 
     @classmethod
     def of(cls, pool: Pool, seed: int) -> "Survey":
@@ -266,7 +296,7 @@ class Survey:
             first = pool.take(np.arange(min(len(pool), 50)))
             size = np.clip(_MOST_VALUES * first.shape[0] // max(first.size, 1), FEW_ROWS, _MOST_ROWS)
             X = pool.take(sample_rows(len(pool), size, rng)).astype(np.float64, copy=False)
-            return cls(Seen(Views.of(X, rng), X), seed, pool.parts)
+            return cls(Seen(Views.of(X, rng), X), seed, pool.parts, len(pool) > _LARGE_POOL)
 
         return pool.kept(("survey", seed), make)
 
@@ -277,12 +307,19 @@ class Survey:
         return Seen(self.sample.views, X[sample_rows(X.shape[0], FEW_ROWS, np.random.default_rng(self.seed))])
 
     @cached_property
+    def nodes(self) -> Seen:
+        """The sample's distinct rows, of which the graph is made."""
+        X = self.sample.features
+        first = distinct_rows(X)[0]
+        return self.sample if len(first) == X.shape[0] else Seen(self.sample.views, X[first])
+
+    @cached_property
     def few_neighbours(self) -> Indices:
         """(rows, neighbours) places in the smaller sample."""
         points = self.graph.place(self.few)
         squared = squared_distances(points, points)
         np.fill_diagonal(squared, np.inf)
-        return np.argsort(squared.astype(np.float32), axis=1, kind="stable")[:, : min(5, len(points) - 1)]
+        return _least(squared, min(5, len(points) - 1))
 
     @cached_property
     def median_distance(self) -> float:
@@ -290,7 +327,8 @@ class Survey:
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph.of(self.sample)
+        graph = Graph.of(self.nodes)
+        return graph.in_cells(np.random.default_rng(self.seed)) if self.is_large else graph
 
     @cached_property
     def modes(self) -> Array:
@@ -298,6 +336,5 @@ class Survey:
 
     @cached_property
     def mixtures(self) -> Mixtures:
-        components = self.sample.components[distinct_rows(self.sample.features)[0]]
         unit = float(self.sample.views.spreads[0])
-        return Mixtures.of(components, self.modes, unit, np.random.default_rng(self.seed))
+        return Mixtures.of(self.nodes.components, self.modes, unit, np.random.default_rng(self.seed))

@@ -10,7 +10,6 @@ from scipy.linalg import solve_triangular
 from nucal.arrays import Array, Indices, stack
 from nucal.kernels.base import Kernel, resolve
 from nucal.kernels.structure import Structure, structure_matrix
-from nucal.pools import sample_rows
 from nucal.selection.criteria import NOISE
 from nucal.selection.request import Request
 from nucal.selection.search import Points, Problem
@@ -69,16 +68,14 @@ def _curve(points: Points, members: Indices, labelled: int, term: Term) -> Array
 def _estimated_curve(request: Request, picks: Indices, term: Term) -> Array:
     """Estimate the criterion after each pick, on a sample other than the one that gave the picks."""
     members, labelled = np.concatenate([request.labelled, picks]), len(request.labelled)
-    pool, population = request.pool, request.population
+    pool, population, target = request.pool, request.population, request.target
     term = replace(term, kernel=resolve(term.kernel, population))
     if term.criterion not in CRITERIA:
-        drawn = sample_rows(len(population), _ESTIMATE_ROWS, request.rng(1))
-        weights = np.repeat([0, 1 / len(drawn)], [len(members), len(drawn)])
-        points = Points(stack([pool.take(members), population.take(drawn)]), term.kernel, weights)
+        X = population.sample(_ESTIMATE_ROWS, request.rng(1))
+        weights = np.repeat([0, 1 / X.shape[0]], [len(members), X.shape[0]])
+        points = Points(stack([pool.take(members), X]), term.kernel, weights)
         return _curve(points, np.arange(len(members)), labelled, term)
-    embedding = embed(
-        pool, term.kernel, members, target=request.target, solver="approximate", seed=request.seed
-    )
+    embedding = embed(pool, term.kernel, members, target=target, solver="approximate", seed=request.seed)
     knots = sizes = np.arange(labelled + 1, len(members) + 1)
     if len(sizes) > _ESTIMATED_SIZES:
         knots = np.unique(np.geomspace(sizes[0], sizes[-1], _ESTIMATED_SIZES).round().astype(np.intp))

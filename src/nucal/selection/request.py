@@ -157,9 +157,7 @@ class Selection:
             rows = np.concatenate(list(self.assignments.values()))
             marks["nucal_who"] = [who for who, own in self.assignments.items() for _ in own]
         marks |= {"nucal_holdout": np.isin(rows, self.holdout)} if len(self.holdout) else {}
-        return as_frame(
-            self._cells, rows, {**dict.fromkeys(self._label_headings, [None] * len(rows)), **marks}
-        )
+        return as_frame(self._cells, rows, dict.fromkeys(self._label_headings, [None] * len(rows)) | marks)
 
     @cached_property
     def objective(self) -> Array | None:

@@ -195,13 +195,18 @@ class Exchange:
 
     def __init__(self, resolvent: Resolvent, members: list[int]) -> None:
         self.resolvent, size = resolvent, resolvent.size
-        nodes, options = resolvent.own.shape
-        self.members: list[int] = []
-        self.gains = resolvent.own.copy()
+        (nodes, options), count = resolvent.own.shape, len(members)
+        self.members, self.gains = list(members), resolvent.own.copy()
         self.state = np.zeros((nodes, size, options + size), resolvent.dtype)  # H and T⁻¹, side by side.
         self.solved, self.inverse = self.state[:, :, :options], self.state[:, :, options:]
-        for slot, member in enumerate(members):
-            self.put(slot, member)
+        with sharing_threads(self.state.size > _COSTLY_VALUES) as each:
+            for slot, column in enumerate(each(resolvent.column, members)):
+                self.solved[:, slot] = column
+        for node, cross in enumerate(self.solved[:, :count]):
+            self.inverse[node, :count, :count] = np.linalg.inv(size * np.eye(count) - cross[:, members])
+            solved = self.inverse[node, :count, :count] @ cross
+            self.gains[node] += (solved * cross).sum(axis=0)
+            cross[:] = solved
 
     def changes(self, without: int | None = None) -> Array:
         """Return the change that each option would make, once the member in slot `without` is gone."""

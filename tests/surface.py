@@ -41,7 +41,8 @@ def is_made_by_users(thing):
     if not inspect.isclass(thing) or issubclass(thing, Exception):
         return False
     is_callable = any("__call__" in vars(base) for base in thing.__mro__)
-    return is_callable or hasattr(thing, "get_params") or not dataclasses.is_dataclass(thing)
+    is_plugged_in = hasattr(thing, "get_params") or hasattr(thing, "get_n_splits")
+    return is_callable or is_plugged_in or not dataclasses.is_dataclass(thing)
 
 
 def nested_results():

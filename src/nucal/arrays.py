@@ -74,4 +74,9 @@ def distinct_rows(X: Matrix) -> tuple[Indices, Indices]:
 
 def used_columns(X: Matrix) -> Matrix:
     """Return a sparse X without its empty columns, though with at least one; and a dense X as it is."""
-    return X[:, np.union1d(X.indices, [0])] if sparse.issparse(X) else X
+    if not sparse.issparse(X):
+        return X
+    is_used = np.zeros(X.shape[1], bool)  # SciPy's own indexing takes many times as long.
+    is_used[0] = is_used[X.indices] = True
+    places = np.cumsum(is_used, dtype=X.indptr.dtype)
+    return sparse.csr_array((X.data, places[X.indices] - 1, X.indptr), shape=(X.shape[0], places[-1]))

@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
-from nucal.arrays import Array, Indices, Matrix, slices, squared_norms, stack
+from nucal.arrays import Array, Indices, Matrix, slices, squared_norms, stack, used_columns
 from nucal.features.encoded import Encoded
 from nucal.features.treatments.base import Treatment
 from nucal.features.treatments.embedded import Sentence
@@ -252,7 +252,7 @@ def ridge_duals(parts: Sequence[Matrix], targets: Array, weights: Array) -> Arra
     """
     roots = np.sqrt(weights)
     # Hashed terms leave most columns empty, and the products are quicker without those.
-    parts = [_without_empty_columns(X) if sparse.issparse(X) else X for X in parts]
+    parts = [used_columns(X) for X in parts]
 
     def centred(u: Array) -> Array:  # Projects out the intercept.
         return np.asarray(u - roots * (roots @ u) / weights.sum())
@@ -263,13 +263,6 @@ def ridge_duals(parts: Sequence[Matrix], targets: Array, weights: Array) -> Arra
 
     operator = LinearOperator((len(roots), len(roots)), product, dtype=np.float64)
     return np.asarray(roots * centred(cg(operator, centred(roots * targets), rtol=3e-3, maxiter=100)[0]))
-
-
-def _without_empty_columns(X: Matrix) -> Matrix:
-    is_used = np.zeros(X.shape[1], bool)
-    is_used[X.indices] = True
-    places = np.cumsum(is_used, dtype=X.indptr.dtype)
-    return sparse.csr_array((X.data, places[X.indices] - 1, X.indptr), shape=(X.shape[0], max(places[-1], 1)))
 
 
 def _centres(is_sought: Array, most: int, rng: np.random.Generator) -> Indices:

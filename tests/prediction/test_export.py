@@ -87,6 +87,17 @@ def test_an_unknown_id_is_refused_when_it_is_all_that_would_be_copied(monkeypatc
         fitted().export("new.parquet", "out.csv", id="idd")
 
 
+@pytest.mark.parametrize("output", ["out.parquet", "out.csv"])
+def test_large_predictions_are_replaced_unread_but_large_labels_are_kept(output, monkeypatch):
+    monkeypatch.setattr("nucal.labels.outputs._LARGE_BYTES", 0)
+    model, labels = fitted(), pd.DataFrame({"id": ["s0", "s1"], "label": ["busy", "calm"]})
+    labels.to_csv(output) if output.endswith("csv") else labels.to_parquet(output)
+    model.export("new.parquet", output, force=True)
+    monkeypatch.delattr("nucal.labels.outputs.read_sheets")
+    model.export("new.parquet", output, force=True, probabilities=True)
+    assert [path.name for path in Path().glob("*.bak*")] == [f"{output}.bak"]
+
+
 def test_an_array_is_exported_in_blocks_too(monkeypatch):
     X = np.random.default_rng(0).normal(size=(300, 3))
     nucal.predict(X, range(40), X[:40, 0], model="ridge").save("model")

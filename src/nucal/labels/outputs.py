@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from nucal.labels import tools
 from nucal.labels.picks import KEY, LABELLERS, PREDICTION, loosely, property_in
 from nucal.labels.sheets import Sheet, read_sheets
 from nucal.tables.formats.source import open_source
+from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions, Table
 from nucal.tables.writing import (
     Columns,
@@ -26,7 +27,7 @@ from nucal.tables.writing import (
 )
 from nucal.wording import announce
 
-_LARGEST_LABELS_BYTES = 10**8
+_LARGE_BYTES, _LARGEST_LABELS_BYTES = 10**6, 10**8
 _NO_PAGES = {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".pdf", ".png"}
 
 
@@ -119,6 +120,8 @@ def _holds_labels(path: Path) -> bool:
     if not path.is_file() or path.suffix == ".html" or path.stat().st_size > _LARGEST_LABELS_BYTES:
         return False
     try:
+        if _is_large_prediction(path):  # As sheets, millions of rows would take gigabytes.
+            return False
         sheets = read_sheets(path, open_source(path), None, ReadOptions(), check_quotes=False)
     except (InputError, OSError):
         return False
@@ -130,3 +133,11 @@ def _holds_labels(path: Path) -> bool:
     if KEY not in names:
         return bool(ours or "label" in names) and not any(name.startswith(PREDICTION) for name in names)
     return not ours or any(cell.strip() for name in ours for cell in sheet.cells[name])
+
+
+def _is_large_prediction(path: Path) -> bool:
+    if path.suffix.lower() in (".parquet", ".csv", ".tsv") and path.stat().st_size > _LARGE_BYTES:
+        with suppress(InputError):
+            names = read_table(path).columns
+            return KEY not in map(loosely, names) and any(name.startswith(PREDICTION) for name in names)
+    return False

@@ -14,7 +14,7 @@ from protocol import print_table, ratio, shown
 from scipy.stats import ttest_rel
 
 import nucal
-from nucal.experiments.datasets import from_folder
+from nucal.experiments.reproduction import from_folder
 from nucal.kernels import Arcsine, Gaussian
 
 LEARNERS = ("nuclear", "mmd", "discrepancy")

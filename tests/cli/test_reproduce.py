@@ -11,7 +11,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 from nucal.cli.main import main
-from nucal.experiments import datasets, reproduction, running
+from nucal.experiments import reproduction, running
 
 FILES = {"report.html", "errors.csv", "decomposition.csv", "win-tie-loss.csv"}
 
@@ -106,7 +106,7 @@ def test_it_resumes_and_never_overwrites(tmp_path, monkeypatch, capsys, no_page)
 
 
 def test_with_no_data_it_generates_two_sets_and_says_so(monkeypatch, capsys, no_page):
-    monkeypatch.setattr(datasets, "MOST_ROWS", 80)
+    monkeypatch.setattr(reproduction, "MOST_ROWS", 80)
     assert reproduce() == 0
     out, err = capsys.readouterr()
     assert all(name in out for name in ("twonorm", "ringnorm"))
@@ -114,7 +114,7 @@ def test_with_no_data_it_generates_two_sets_and_says_so(monkeypatch, capsys, no_
 
 
 def test_the_generated_sets_have_breimans_moments():
-    ring, two = datasets.generated()
+    ring, two = reproduction.generated()
     for data, spread, gap in ((ring, 2, -1), (two, 1, 4)):
         first, second = data.X[data.y > 0], data.X[data.y < 0]
         assert first.std() / second.std() == pytest.approx(spread, rel=0.03)
@@ -123,7 +123,7 @@ def test_the_generated_sets_have_breimans_moments():
 
 def test_a_namesake_of_another_width_gets_no_published_figures(tmp_path):
     write_set(tmp_path, "heart")
-    assert datasets.from_folder(tmp_path / "data")[0].published is None
+    assert reproduction.from_folder(tmp_path / "data")[0].published is None
 
 
 def serve(served, number, attributes, rows):
@@ -165,7 +165,7 @@ def test_openml_sets_are_made_two_class_and_then_come_from_the_cache(offline, ca
     bases = [[base, kind] for base, kind in zip("AGCTN" * 20, ["N"] * 50 + ["EI", "IE"] * 25, strict=True)]
     serve(offline, 46, {"base": "{A,C,G,N,T}", "class": "{EI,IE,N}"}, bases)
 
-    vehicle, splice = datasets.from_openml(["vehicles", "splice"])
+    vehicle, splice = reproduction.from_openml(["vehicles", "splice"])
     assert vehicle.y.tolist() == [1] * 44 + [-1] * 44
     assert splice.y.tolist() == [1] * 40 + [-1] * 40
     assert splice.X[:4, 0] == pytest.approx(np.array([-3, -1, 1, 3]) / 5**0.5)

@@ -5,8 +5,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 import nucal
 from nucal.experiments import reproduction as protocol
-from nucal.experiments.datasets import PAIRS, PUBLISHED, DataSet
-from nucal.experiments.reproduction import DECOMPOSED_AT, LEARNERS, Task
+from nucal.experiments.reproduction import DECOMPOSED_AT, LEARNERS, PAIRS, PUBLISHED, DataSet, Task
 from nucal.kernels import Gaussian
 
 RNG = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import pytest
 
 import nucal
 from nucal.features.encoded import encode
-from nucal.features.leaks import leaks
+from nucal.features.inputs import leaks
 
 SMILES = ["CCO", "c1ccccc1", "CC(=O)O", "C[C@H](N)C(=O)O", "ClCCl", "C1CCCCC1", "[Na+].[Cl-]", "C#N"]
 MOLECULES = [f"{'C' * n}{rest}" for n in range(5) for rest in SMILES]

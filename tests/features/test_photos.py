@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from nucal import Campaign, Encoder, InputError
-from nucal.features.embedding import files
-from nucal.features.embedding.networks import Network
+from nucal.features import networks
+from nucal.features.networks import Network
 from nucal.wording import TableWarning
 
 pytestmark = pytest.mark.slow  # Importing transformers takes many seconds.
@@ -45,7 +45,7 @@ def model(transformers, tmp_path_factory):
         "image_mean": [0.5] * 3,
         "image_std": [0.5] * 3,
     }
-    (folder / files.PREPROCESSOR).write_text(
+    (folder / networks.PREPROCESSOR).write_text(
         json.dumps({"image_processor_type": "BitImageProcessor", **steps})
     )
     return folder
@@ -143,7 +143,7 @@ def test_a_text_model_with_no_onnx_file_runs_through_transformers(
     network.save_pretrained(own := tmp_path / "text")
     tokenizer = Tokenizer(models.WordLevel({"?": 0, "lost": 1, "card": 2}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(own / files.TOKENIZER))
+    tokenizer.save(str(own / networks.TOKENIZER))
     frame = pd.DataFrame({"text": ["lost my card", "card"]})
     expected = network(torch.tensor([[1, 0, 2]])).last_hidden_state[0].mean(0).detach().numpy()
     X = Encoder(text="text", embed=own).fit_transform(frame)
@@ -166,8 +166,8 @@ def test_the_device_is_passed_to_torch(torch, model, photos, monkeypatch):
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(photos, tmp_path, monkeypatch):
-    for name in ("model.safetensors", files.CONFIG, files.PREPROCESSOR):
+    for name in ("model.safetensors", networks.CONFIG, networks.PREPROCESSOR):
         (tmp_path / name).write_text("{}")
-    monkeypatch.setattr(files, "find_spec", lambda name: None)
+    monkeypatch.setattr(networks, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r'pip install ".\[torch\]"'):
         Encoder(embed=tmp_path).fit(photos)

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from nucal import Campaign, Encoder, InputError, load
-from nucal.features.embedding import files
-from nucal.features.embedding.networks import find_network
+from nucal.features import networks
+from nucal.features.networks import find_network
 from nucal.features.treatments.embedded import Sentence
 from nucal.wording import TableWarning
 
@@ -25,7 +25,7 @@ LOST_CARD_TOKENS = [101, 1045, 2439, 2026, 4003, 102]
 @pytest.fixture(scope="module")
 def folder():
     try:
-        return files.find_model(MODEL)[1]
+        return networks.find_model(MODEL)[1]
     except InputError:
         if os.environ.get("CI"):
             raise
@@ -73,7 +73,7 @@ def own(folder, tmp_path):
 def test_a_folder_sets_its_own_pooling_and_shares_no_cache(own, token_vectors):
     embed(TEXTS, own)
     pooling = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
-    (own / files.POOLING).write_text(json.dumps(pooling))
+    (own / networks.POOLING).write_text(json.dumps(pooling))
     np.testing.assert_allclose(embed(TEXTS, own)[0], unit(token_vectors[0]), atol=1e-5)
 
 
@@ -123,11 +123,11 @@ def test_a_folder_says_when_the_settings_of_its_source_are_not_at_hand(own):
 @pytest.mark.parametrize(
     ("file", "content", "prompt"),
     [
-        (files.PROMPTS, {"prompts": {"a": "one: ", "b": "two: "}, "default_prompt_name": "b"}, "two: "),
-        (files.PROMPTS, {"prompts": {"query": "ask: ", "Classification": "sort: "}}, "sort: "),
-        (files.PROMPTS, {"prompts": {"query": "ask: ", "passage": "tell: "}}, "ask: "),
-        (files.PROMPTS, {"prompts": {"query": "Find passages for: ", "document": ""}}, ""),
-        (files.CARD, '# Each input text should start with "query: " or "passage: ".', "query: "),
+        (networks.PROMPTS, {"prompts": {"a": "one: ", "b": "two: "}, "default_prompt_name": "b"}, "two: "),
+        (networks.PROMPTS, {"prompts": {"query": "ask: ", "Classification": "sort: "}}, "sort: "),
+        (networks.PROMPTS, {"prompts": {"query": "ask: ", "passage": "tell: "}}, "ask: "),
+        (networks.PROMPTS, {"prompts": {"query": "Find passages for: ", "document": ""}}, ""),
+        (networks.CARD, '# Each input text should start with "query: " or "passage: ".', "query: "),
     ],
 )
 def test_the_prompt_that_a_model_asks_for_goes_before_each_text(own, file, content, prompt):
@@ -195,15 +195,15 @@ class Hub:
 @pytest.fixture
 def hub(split, tmp_path, monkeypatch):
     hub = Hub(tmp_path / "snapshots", split)
-    monkeypatch.setattr(files, "_hub", lambda: hub)
+    monkeypatch.setattr(networks, "_hub", lambda: hub)
     return hub
 
 
 def test_a_bare_name_is_completed_and_its_external_weights_are_downloaded_once(hub, token_vectors):
-    assert not files.is_downloaded("sentence-transformers/small")
+    assert not networks.is_downloaded("sentence-transformers/small")
     np.testing.assert_allclose(embed(TEXTS, "small")[0], unit(token_vectors.mean(axis=0)), atol=1e-5)
-    assert files.is_downloaded("sentence-transformers/small")
-    assert files.find_model("small")[0] == f"sentence-transformers/small@{hub.latest}"
+    assert networks.is_downloaded("sentence-transformers/small")
+    assert networks.find_model("small")[0] == f"sentence-transformers/small@{hub.latest}"
     assert hub.calls == 1
     with pytest.raises(InputError, match=r"has no model 'smal' .* such as Xenova/all-MiniLM-L6-v2"):
         embed(TEXTS, "smal")
@@ -222,8 +222,8 @@ def test_a_saved_model_keeps_to_its_commit_after_a_new_upload(hub, split, tmp_pa
             early.writestr(name, saved.read(name).replace(f"@{first}".encode(), b""))
 
     newer = shutil.copytree(split, tmp_path / "newer")
-    tokenizer = json.loads((newer / files.TOKENIZER).read_bytes())
-    (newer / files.TOKENIZER).write_text(json.dumps(tokenizer | {"normalizer": None}))
+    tokenizer = json.loads((newer / networks.TOKENIZER).read_bytes())
+    (newer / networks.TOKENIZER).write_text(json.dumps(tokenizer | {"normalizer": None}))
     hub.upload(newer)
     assert not np.allclose(embed(TEXTS, "small"), before, atol=1e-3)
     np.testing.assert_array_equal(embed(TEXTS, f"small@{first}"), before)
@@ -240,8 +240,8 @@ def test_a_saved_model_keeps_to_its_commit_after_a_new_upload(hub, split, tmp_pa
 @pytest.mark.parametrize("pooling", ["mean", "weightedmean"])
 def test_a_prompt_may_be_left_out_of_the_pooling_and_vectors_cut_short(own, token_vectors, pooling):
     settings = {"prompts": {"clustering": "I lost "}, "truncate_dim": 32}
-    (own / files.PROMPTS).write_text(json.dumps(settings))
-    (own / files.POOLING).write_text(json.dumps({"pooling_mode": pooling, "include_prompt": False}))
+    (own / networks.PROMPTS).write_text(json.dumps(settings))
+    (own / networks.POOLING).write_text(json.dumps({"pooling_mode": pooling, "include_prompt": False}))
     weights = [0, 0, 0, 1, 1, 1] if pooling == "mean" else [0, 0, 0, 4, 5, 6]
     np.testing.assert_allclose(
         embed(["my card", "no"], own)[0], unit(weights @ token_vectors[:, :32]), atol=1e-5
@@ -249,8 +249,8 @@ def test_a_prompt_may_be_left_out_of_the_pooling_and_vectors_cut_short(own, toke
 
 
 def test_an_export_that_lacks_the_dense_layer_of_its_source_is_refused(own, tmp_path, monkeypatch):
-    (own / files.CONFIG).write_text('{"_name_or_path": "our-team/model"}')
-    (tmp_path / files.MODULES).write_text('[{"type": "sentence_transformers.models.Dense"}]')
-    monkeypatch.setattr(files, "_snapshot", lambda name: tmp_path)
+    (own / networks.CONFIG).write_text('{"_name_or_path": "our-team/model"}')
+    (tmp_path / networks.MODULES).write_text('[{"type": "sentence_transformers.models.Dense"}]')
+    monkeypatch.setattr(networks, "_snapshot", lambda name: tmp_path)
     with pytest.raises(InputError, match="its last layer is not part of its network"):
         embed(TEXTS, own)

@@ -12,7 +12,7 @@ from routes_tools import Page
 
 import nucal
 from nucal import Campaign, Encoder, InputError
-from nucal.features.embedding import files
+from nucal.features import networks
 
 pytestmark = pytest.mark.slow  # Importing transformers takes many seconds.
 
@@ -36,7 +36,7 @@ def model(tmp_path_factory):
     network.save_pretrained(folder := tmp_path_factory.mktemp("model"))
     tokenizer = Tokenizer(models.WordLevel({word: place for place, word in enumerate(WORDS)}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(folder / files.TOKENIZER))
+    tokenizer.save(str(folder / networks.TOKENIZER))
     return folder
 
 
@@ -138,7 +138,7 @@ def test_what_cannot_be_tuned_is_refused(pool, model):
 
 def test_a_saved_model_unpacks_nothing_but_a_models_files():
     with pytest.raises(InputError, match="no file of a model"):
-        files.unpacked({"../config.json": "{}"})
+        networks.unpacked({"../config.json": "{}"})
 
 
 def test_the_page_offers_it_and_both_downloads_come_from_it(pool, model):

@@ -12,8 +12,7 @@ from nucal.prediction.learned import best_score
 from nucal.prediction.several import fit_each
 from nucal.progress import track
 from nucal.report.figures import BLUE, new_figure, picture, plain
-from nucal.report.origin import Origin
-from nucal.report.page import Section, page
+from nucal.report.page import Origin, Section, page
 from nucal.results import short_repr
 from nucal.wording import plural
 

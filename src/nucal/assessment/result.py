@@ -14,8 +14,7 @@ from nucal.prediction.learned import no_suspects
 from nucal.prediction.report import labels_to_check, score_tiles
 from nucal.prediction.result import LEAST_SUSPICION
 from nucal.report.figures import BLUE, GREY, chart, new_axes
-from nucal.report.origin import Origin
-from nucal.report.page import Picture, Section, listed_rows
+from nucal.report.page import Origin, Picture, Section, listed_rows
 from nucal.report.pool import divergence_curve, pool_map, pool_page
 from nucal.results import short_repr
 from nucal.selection.chance import Curve

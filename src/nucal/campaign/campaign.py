@@ -23,7 +23,7 @@ from nucal.labels.rounds import Asking
 from nucal.labels.values import as_cell
 from nucal.picking.select import Wish, pick
 from nucal.pools import ArrayPool
-from nucal.report.origin import Origin
+from nucal.report.page import Origin
 from nucal.results import short_repr
 from nucal.selection.request import Selection
 from nucal.tables.table import Table
@@ -37,8 +37,7 @@ if TYPE_CHECKING:  # These bring in scikit-learn, which is slow to load.
     from nucal.assessment.result import Assessment
     from nucal.certify.result import AccuracyAssessment
     from nucal.estimate.result import Estimate, Estimates
-    from nucal.experiments.comparison import Comparison
-    from nucal.experiments.search import SearchComparison
+    from nucal.experiments.comparison import Comparison, SearchComparison
     from nucal.find.stopping import SearchAssessment
     from nucal.prediction.result import Prediction, Predictions
     from nucal.team.agreement import Agreement, Agreements

@@ -26,7 +26,7 @@ from nucal.labels.reading import Reading, list_sources, property_columns
 from nucal.labels.record import Record
 from nucal.labels.rounds import REPEATABLE, Population, Round, as_recorded, differences
 from nucal.labels.values import Renaming
-from nucal.report.origin import Origin
+from nucal.report.page import Origin
 from nucal.selection.request import Request
 from nucal.tables.table import DECIMAL_MARKS, ReadOptions, Table, with_images
 from nucal.validation import TASKS, check_count, check_name

@@ -11,9 +11,8 @@ from nucal.certify.outlook import Outlook, allowed_errors
 from nucal.errors import listing
 from nucal.labels.labels import Labels
 from nucal.labels.values import as_cell
-from nucal.report.figures import COLOURS, chart, new_axes
-from nucal.report.origin import Origin
-from nucal.report.page import Picture, Section, listed_rows, page
+from nucal.report.figures import COLOURS, WIDE, chart, new_axes
+from nucal.report.page import Origin, Picture, Section, listed_rows, page
 from nucal.results import short_repr
 from nucal.tables.table import Table
 from nucal.wording import plural, worded
@@ -198,7 +197,7 @@ def _course(result: AccuracyAssessment, audit: Audit, labels: Labels) -> Picture
         bets = earlier.bets(wrong * (1 - to_come), to_come)
         points.append((result.rows - to_come.sum(), *bets.interval(int(to_come.sum()), audit.risk)))
     labelled, lows, highs = np.array(points).T
-    axes = new_axes((7.5, 4.0))
+    axes = new_axes(WIDE)
     axes.fill_between(labelled, lows, highs, color=COLOURS[0], alpha=0.15, linewidth=0)
     axes.plot(labelled, highs, "o-", color=COLOURS[0], markersize=3, label="at most, at 95% confidence")
     allowed = allowed_errors(result.accuracy, result.rows)

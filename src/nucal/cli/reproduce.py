@@ -49,15 +49,15 @@ def reproduce(output: Path, jobs: int, scheduler: str | None, force: bool, **opt
 
 def _read(folder: Path | None, openml: bool, only: list[str]) -> tuple[list[Any], str]:
     """Return the data sets, and a sentence on where they come from."""
-    from nucal.experiments import datasets
+    from nucal.experiments.reproduction import from_folder, from_openml, generated
 
     if folder and openml:
         raise InputError("--data and --openml both say where the data come from. Give only one of them.")
     if folder:
-        return datasets.from_folder(folder, only), f"The data come from the folder {folder.resolve().name}."
+        return from_folder(folder, only), f"The data come from the folder {folder.resolve().name}."
     if openml:
-        return datasets.from_openml(only), "The data come from OpenML, and differ a little from the paper's."
-    return datasets.generated(only), (
+        return from_openml(only), "The data come from OpenML, and differ a little from the paper's."
+    return generated(only), (
         "Nothing was downloaded: twonorm and ringnorm are generated from Breiman's definitions. "
         "For all twelve sets of the paper, use --data or --openml."
     )

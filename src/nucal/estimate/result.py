@@ -11,8 +11,7 @@ from nucal.arrays import Array
 from nucal.errors import listing
 from nucal.prediction.several import ByName
 from nucal.report.figures import COLOURS, GREY, chart, new_axes, plain
-from nucal.report.origin import Origin
-from nucal.report.page import Picture, Section, cut_short, page, shortened
+from nucal.report.page import Origin, Picture, Section, cut_short, page, shortened
 from nucal.results import short_repr
 from nucal.wording import first_few, plural, worded
 

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,11 +18,13 @@ from nucal.adaptive.learner import Uncertainty
 from nucal.adaptive.version_space import split_separators
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
-from nucal.experiments.comparison import Comparison, check_budgets
+from nucal.experiments.comparison import RECALL, Comparison, SearchComparison
 from nucal.experiments.running import TEST_SHARE, run_all, split_rows
-from nucal.experiments.search import simulate_search
 from nucal.features.encoded import Encoded, encode
 from nucal.features.options import EncodeOptions
+from nucal.find.aim import read_aim
+from nucal.find.picks import run_find
+from nucal.find.rule import first_stop
 from nucal.kernels import Kernel
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import require_square
@@ -30,12 +33,13 @@ from nucal.models.committee.survey import Survey
 from nucal.models.fitting import blaming, fit_to_classes, kernel_for, narrowed, seeded
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.svm import SVM
-from nucal.models.targets import read_targets
+from nucal.models.targets import label_list, read_targets
 from nucal.picking.select import select
 from nucal.pools import ArrayPool
 from nucal.progress import showing_progress
 from nucal.selection.named import STRATEGIES
 from nucal.validation import check_count, check_description, check_name, check_positive, check_rows
+from nucal.wording import TableWarning
 
 DEFAULT_STRATEGIES = ("auto", "nuclear", "kmeans")
 _BASELINE = "random"
@@ -45,6 +49,9 @@ _NAMES = (*STRATEGIES, *_LABEL_DRIVEN)
 _NESTED = ("nuclear", "discrepancy", "mmd", "variance", "coverage", "kcenter")
 _BUDGETS = (10, 20, 50, 100, 200)
 _LARGEST_EXTRA_BUDGET = 1000
+_SHARES = (0.02, 0.05, 0.1, 0.2, 0.5)  # Of the pool: the default budgets of a search.
+_BEST = 100
+_SMALLEST_BATCH, _GROWTH = 10, 10  # By default a search reads a tenth as many rows again, or ten, at a time.
 
 _Pick = Callable[..., Any]
 
@@ -113,7 +120,7 @@ def compare(
     with showing_progress(progress):
         encoded = encode(X, kernel=kernel, options=EncodeOptions.of(encoder))
         if find is not None:
-            return simulate_search(encoded, y, find, describe, budgets, rounds, seeds, n_jobs)
+            return _search(encoded, y, find, describe, budgets, rounds, seeds, n_jobs)
         declared = next(filter(None, map(_task_of, models.values())), None)
         labels, task = _read_labels(y, len(encoded.pool), declared if task is None else task)
         models = dict(_ready(name, one, task, encoded.kernel) for name, one in models.items())
@@ -168,14 +175,29 @@ def _sizes(count: int, test_share: Any, max_pool: Any, max_test: Any) -> tuple[i
     return aside, min(count - aside, pool_cap), min(aside, test_cap)
 
 
+def _check_budgets(budgets: Any, pool_size: int, *more: int) -> Array:
+    """Return one or more numbers of labels, together with any `more`, rising."""
+    budgets = budgets.tolist() if isinstance(budgets, np.ndarray) else budgets
+    given = budgets if isinstance(budgets, Iterable) and not isinstance(budgets, str) else [budgets]
+    sizes = np.unique([check_count("budget", size, least=1) for size in (*given, *more)])
+    if not len(sizes):
+        raise InputError("`budgets` is empty. Give at least one number of labels, such as [20, 50].")
+    if sizes[-1] > pool_size:
+        raise InputError(
+            f"Cannot pick {sizes[-1]:,} rows: without any test rows and unlabelled ones, the pool has "
+            f"{pool_size:,}. Use budgets of {pool_size:,} or less."
+        )
+    return sizes
+
+
 def _read_budgets(budgets: Any, extra: Any, pool_size: int) -> tuple[Array, Array]:
     """Return the budgets, and those at which random picks are tried."""
     usual = [size for size in _BUDGETS if 2 * size <= pool_size] or [(pool_size + 1) // 2]
-    sizes = check_budgets(usual if budgets is None else budgets, pool_size)
+    sizes = _check_budgets(usual if budgets is None else budgets, pool_size)
     if extra is None:
         most = max(sizes[-1], min(pool_size, _LARGEST_EXTRA_BUDGET))
         extra = [(sizes[0] + 1) // 2, min(2 * sizes[-1], most), min(3 * sizes[-1], most)]
-    return sizes, check_budgets(extra, pool_size, *sizes)
+    return sizes, _check_budgets(extra, pool_size, *sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -347,3 +369,47 @@ def _task_of(model: Any) -> str | None:
     if not isinstance(model, BaseEstimator):
         return None
     return "classification" if is_classifier(model) else "regression" if is_regressor(model) else None
+
+
+def _search(
+    encoded: Encoded, y: Any, find: Any, describe: Any, budgets: Any, rounds: Any, seeds: range, n_jobs: Any
+) -> SearchComparison:
+    """Hide the labels `y` and search from nothing, among the rows whose label is not blank.
+
+    The largest budget is spent in `rounds` equal batches, or by default in batches that grow. Without
+    budgets, a class is searched to the end. The best measurements are the top hundred, or top tenth if fewer.
+    """
+    labels = np.array(label_list(y, len(encoded.pool)), object)
+    aim = read_aim(find, labels, len(labels))
+    count, is_sought = len(aim.known), np.zeros(len(labels), bool)
+    if not count or (aim.values == aim.values[0]).all():
+        raise InputError(
+            f"Seeking {aim.name!r} tells no rows apart: the labels are "
+            f"{listing(dict.fromkeys(labels[aim.known])) or 'blank'}. Check --find and the labels."
+        )
+    if aim.sign:
+        values = aim.sign * aim.values
+        is_sought[aim.known] = values >= np.sort(values)[-min(_BEST, -(-count // 10))]
+    else:
+        is_sought[aim.known] = aim.values
+    shares = _SHARES[:-2] if aim.sign else _SHARES
+    usual = [max(int(float(f"{share * count:.1g}")), 1) for share in shares]
+    sizes = _check_budgets(usual if budgets is None else budgets, count)
+    most = count if budgets is None and not aim.sign else int(sizes[-1])
+    batch = -(-most // rounds) if rounds else 0
+
+    def search(seed: int) -> Array:
+        """Return whether each row read was a sought one."""
+        # The first picks hardly depend on the seed, so they come from a random half: each search starts anew.
+        half = np.random.default_rng(seed).permutation(aim.known)[: max(count // 2, batch, _SMALLEST_BATCH)]
+        read, among = np.empty(0, np.intp), np.sort(half)
+        while len(read) < most and is_sought[read].sum() < is_sought.sum():
+            size = min(batch or max(_SMALLEST_BATCH, len(read) // _GROWTH), most - len(read))
+            request = encoded.request(size, read, labels[read], candidates=among, seed=seed)
+            with warnings.catch_warnings(action="ignore", category=TableWarning):  # No example is seen yet.
+                read, among = np.append(read, run_find(request, encoded, find, describe).indices), aim.known
+        return np.pad(is_sought[read], (0, most - len(read)))
+
+    hits = run_all({"find": search}, seeds, len(seeds), "Searching", n_jobs)["find"]
+    stops = np.array([first_stop(run, RECALL) for run in hits]) if most == count and not aim.sign else None
+    return SearchComparison(aim.name, int(is_sought.sum()), count, sizes, hits.cumsum(axis=1), stops)

@@ -10,13 +10,12 @@ from scipy.optimize import isotonic_regression
 from scipy.special import stdtrit
 
 from nucal.arrays import Array
-from nucal.errors import InputError
-from nucal.report.figures import COLOURS, GREY, chart, new_axes, plain
-from nucal.report.origin import Origin
-from nucal.report.page import Picture, Section, page
-from nucal.validation import check_count, check_name
+from nucal.report.figures import COLOURS, GREY, WIDE, chart, draw_steps, new_axes, plain
+from nucal.report.page import Origin, Picture, Section, page
+from nucal.validation import check_name
 from nucal.wording import plural
 
+RECALL = 0.95  # That a simulated search aims at.
 _BOOTSTRAP_SAMPLES = 400
 _HOW_TO_READ = (
     "“Over random” is the error as a multiple of that of random picks, over all budgets. Below 1 is better.",
@@ -83,21 +82,6 @@ class Saving:
         if self.high == np.inf:
             return f"{self.low:,.0f} or more" if self.low else "unknown"
         return f"{self.low:,.0f} to {self.high:,.0f}" if self.low else f"up to {self.high:,.0f}"
-
-
-def check_budgets(budgets: Any, pool_size: int, *more: int) -> Array:
-    """Return one or more numbers of labels, together with any `more`, rising."""
-    budgets = budgets.tolist() if isinstance(budgets, np.ndarray) else budgets
-    given = budgets if isinstance(budgets, Iterable) and not isinstance(budgets, str) else [budgets]
-    sizes = np.unique([check_count("budget", size, least=1) for size in (*given, *more)])
-    if not len(sizes):
-        raise InputError("`budgets` is empty. Give at least one number of labels, such as [20, 50].")
-    if sizes[-1] > pool_size:
-        raise InputError(
-            f"Cannot pick {sizes[-1]:,} rows: without any test rows and unlabelled ones, the pool has "
-            f"{pool_size:,}. Use budgets of {pool_size:,} or less."
-        )
-    return sizes
 
 
 def mean_curve(values: Array) -> MeanCurve:
@@ -298,6 +282,67 @@ class Comparison:
         axes.minorticks_off()
         labels = [f"{tick:,}" for tick in ticks]
         return chart(axes, caption, xlabel="labels", ylabel=measure, xticks=ticks, xticklabels=labels)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SearchComparison:
+    """How soon simulated searches came upon the sought rows. Printing it gives a summary."""
+
+    find: str
+    sought: int  # The rows of the class, or the best measurements with their ties.
+    pool_size: int
+    budgets: Array
+    found: Array  # (repeats, rows read) how many sought rows were found so far.
+    stops: Array | None  # (repeats,) the rows read when `assess` says stop; None unless searched to the end.
+
+    @property
+    def repeats(self) -> int:
+        return len(self.found)
+
+    def to_frame(self) -> Any:
+        """Return a pandas frame with the columns repeat, budget, found, and random for chance's mean."""
+        import pandas
+
+        levels = [range(self.repeats), self.budgets]
+        index = pandas.MultiIndex.from_product(levels, names=["repeat", "budget"])
+        frame = pandas.DataFrame({"found": self.found[:, self.budgets - 1].ravel()}, index).reset_index()
+        return frame.assign(random=frame["budget"] * self.sought / self.pool_size)
+
+    def __repr__(self) -> str:
+        setting, *savings = (table := self._table()).sentences
+        return "\n\n".join(filter(None, [setting, aligned([table]), "\n".join(savings)]))
+
+    def _table(self) -> Section:
+        """Return the finds, with sentences on the reading that it took to reach the recall and to know it."""
+        runs, size = "1 search" if self.repeats == 1 else f"{self.repeats} searches", self.pool_size
+        said = [f"{runs} for {self.find!r}: {self.sought:,} rows sought among {size:,}."]
+        if (is_reached := self.found >= RECALL * self.sought - 1e-9)[:, -1].all():
+            read = is_reached.argmax(axis=1).mean() + 1
+            said.append(f"{RECALL:.0%} were found after {read:,.0f} rows ({read / size:.0%} of the pool).")
+        if (stops := self.stops) is not None:
+            least = self.found[np.arange(self.repeats), stops - 1].min() / self.sought
+            said.append(
+                f"The stopping rule said stop after {stops.mean():,.0f} rows, which saves "
+                f"{1 - stops.mean() / size:.0%} of the reading. The lowest recall was {least:.1%}."
+            )
+        found, random = self.found[:, self.budgets - 1], self.budgets * self.sought / size
+        counts = {"find": found.mean(axis=0), "find, worst run": found.min(axis=0), "random": random}
+        rows = [[name, *(f"{count:,.1f}" for count in own)] for name, own in counts.items()]
+        return Section(
+            "Sought rows found", said, ["strategy", *(f"{n:,} labels" for n in self.budgets)], rows
+        )
+
+    def _page(self, origin: Origin) -> str:
+        axes, end = new_axes(WIDE), self.found.shape[1]
+        for place, run in enumerate(self.found):
+            draw_steps(axes, run, alpha=0.5, linewidth=1, label=None if place else "each search")
+        axes.plot([0, end], [0, self.sought * end / self.pool_size], color=GREY, label="random order")
+        if self.stops is not None:
+            at_stops = self.found[np.arange(self.repeats), self.stops - 1]
+            axes.plot(self.stops, at_stops, "o", color=COLOURS[1], label=f"stop, for {RECALL:.0%} recall")
+        axes.set(xlabel="rows read", ylabel=f"found, of {self.sought:,}", xlim=(0, None), ylim=(0, None))
+        curves = chart(axes, "Sought rows found against rows read. Each search starts with no labels.")
+        return page(f"A simulated search for {self.find!r}", origin.source, [], [curves], [self._table()])
 
 
 def draw_curve(axes: Any, sizes: Array, curve: MeanCurve, **style: Any) -> None:

@@ -23,8 +23,7 @@ from nucal.tables.table import AS_FOUND, ReadOptions, Table
 from nucal.wording import Note, announce, plural, worded
 
 if TYPE_CHECKING:  # These bring in Arrow, which plain arrays do not need.
-    from nucal.features.drift import Change
-    from nucal.features.plan import Plan
+    from nucal.features.plan import Change, Plan
     from nucal.features.treatments.base import ColumnReport
 
 T = TypeVar("T")
@@ -157,7 +156,7 @@ def encode_alike(data: Any, what: str, plan: "Plan | None", width: int) -> Encod
 
 def _adapted(table: Any, what: str, plan: "Plan | None", width: int) -> tuple["Plan", tuple["Change", ...]]:
     """Return the plan for another table, and warn of how that differs from the pool."""
-    from nucal.features.drift import FAULTS, find_changes
+    from nucal.features.plan import FAULTS, find_changes
 
     if plan is None:  # The pool is an array, so nothing may be rescaled. For a cosine nothing is.
         own: Any = fit_plan(table, EncodeOptions(), Cosine())

@@ -14,14 +14,12 @@ from nucal.find.aim import Aim, class_key, read_aim
 from nucal.find.rule import RISK, forecast, is_too_early, misses_needed
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Population, Round
-from nucal.report.figures import COLOURS, GREY, chart, new_axes
-from nucal.report.origin import Origin
-from nucal.report.page import Picture, Section, as_cells, listed_rows, page
+from nucal.report.figures import COLOURS, GREY, WIDE, chart, draw_steps, new_axes
+from nucal.report.page import Origin, Picture, Section, as_cells, listed_rows, page
 from nucal.results import short_repr
 from nucal.validation import check_share
 from nucal.wording import as_typed, plural
 
-FIGURE_SIZE = (7.5, 4.0)
 _BEST_ROWS = 20
 
 
@@ -74,29 +72,21 @@ class SearchAssessment:
 
     def _chart(self) -> Picture:
         """Draw the rows found, or the best measurement, against the rows read in a known order."""
-        axes, read = new_axes(FIGURE_SIZE), len(self.rows)
+        axes, read = new_axes(WIDE), len(self.rows)
         draw_steps(axes, self.curve, self.unordered, label="this search")
         if self.unordered:
             axes.axvspan(0, self.unordered, color=GREY, alpha=0.12, linewidth=0, label="order unknown")
         if self.found is None:
             caption = f"The {self.find} measurement against the rows measured."
             return chart(axes, caption, whole="x", xlabel="rows read", ylabel=f"{self.find} so far")
-        rate, end = (
-            (self.found + (self.remaining or 0)) / (read + self.unread),
-            read + (self.more_reading or 0),
-        )
+        rate = (self.found + (self.remaining or 0)) / (read + self.unread)
+        end = read + (self.more_reading or 0)
         axes.plot([0, end], [0, rate * end], color=GREY, linewidth=1, label="random order, estimated")
         if self.more_reading:
             axes.axvline(end, color=COLOURS[1], linestyle=":", label="expected stop")
         axes.set(xlabel="rows read", ylabel="rows found", xlim=(0, None), ylim=(0, None))
         caption = "Rows found against rows read. A long flat end is the evidence for stopping."
         return chart(axes, caption, whole="xy")
-
-
-def draw_steps(axes: Any, curve: Array, start: int = 0, **style: Any) -> None:
-    """Draw a curve from `start` on. It needs only its ends and the places where it changes."""
-    corners = start + np.unique([0, *np.flatnonzero(np.diff(curve[start:])) + 1, len(curve) - start - 1])
-    axes.step(corners + 1, curve[corners], where="post", color=COLOURS[0], **style)
 
 
 def assess_search(
@@ -118,11 +108,8 @@ def assess_search(
     if aim.sign:
         return replace(search, _sentences=_best_so_far(search, aim, labels))
 
-    found, hits, steered = (
-        int(aim.values.sum()),
-        aim.values[len(unordered) :],
-        _steered(labels, find, population),
-    )
+    found, hits = int(aim.values.sum()), aim.values[len(unordered) :]
+    steered = _steered(labels, find, population)
     # Picks that were passed over ranked high, and no later round will offer them.
     skipped = np.setdiff1d(labels.skipped, labels.holdout).tolist()
     run, late = _run(labels, turns, set(rows[aim.values].tolist()), steered)

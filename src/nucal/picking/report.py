@@ -6,8 +6,7 @@ import numpy as np
 
 from nucal.features.inputs import bind_with_target
 from nucal.prediction.guesses import so_far
-from nucal.report.origin import Origin
-from nucal.report.page import Section, listed_rows
+from nucal.report.page import Origin, Section, listed_rows
 from nucal.report.pool import measured_curve, pool_map, pool_page, shuffled
 from nucal.selection.request import Selection
 

@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded, rows_to_predict
-from nucal.features.leaks import leaks
+from nucal.features.inputs import leaks
 from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import as_kernel, bind
 from nucal.labels.labels import Labels

@@ -14,8 +14,7 @@ from nucal.prediction.learned import best_score, telling_left_out
 from nucal.prediction.result import LEAST_SUSPICION, Prediction, Predictions
 from nucal.prediction.several import findings
 from nucal.report.figures import BLUE, COLOURS, GREY, PALE, chart, legend_below, new_axes, plain
-from nucal.report.origin import Origin
-from nucal.report.page import Picture, Section, Tile, as_cells, listed_rows, shortened
+from nucal.report.page import Origin, Picture, Section, Tile, as_cells, listed_rows, shortened
 from nucal.report.pool import MOST_MARKED, Map, flatten, measured_curve, pool_page, shuffled
 from nucal.tables.table import Table
 

@@ -33,7 +33,7 @@ from nucal.prediction.fit import Fit, Predictor
 from nucal.prediction.guesses import count_overruled, overruled
 from nucal.prediction.learned import Learned, best_score
 from nucal.prediction.several import Models
-from nucal.report.origin import Origin
+from nucal.report.page import Origin
 from nucal.results import Framer, as_frame, short_repr
 from nucal.tables.table import cells_of
 from nucal.tables.writing import Columns

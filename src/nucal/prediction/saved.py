@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nucal.errors import InputError
-from nucal.features.embedding import files
+from nucal.features import networks
 from nucal.features.encoded import Encoded, map_to_predict, read_noting
 from nucal.features.treatments.base import Treatment
 from nucal.features.treatments.embedded import Embedded
@@ -130,8 +130,8 @@ def _with_model(column: Treatment, embed: str | os.PathLike[str] | None) -> Trea
     if not isinstance(column, Embedded):
         return column
     if embed is not None:
-        return replace(column, model=files.at_commit_of(column.model, os.fspath(embed)))
-    if files.is_downloaded(column.model) or files.folder_with(column.model, column.digest):
+        return replace(column, model=networks.at_commit_of(column.model, os.fspath(embed)))
+    if networks.is_downloaded(column.model) or networks.folder_with(column.model, column.digest):
         return column
     raise InputError(
         f"This model needs the features of {column.model!r}, which is not on this machine. "

@@ -13,9 +13,9 @@ from scipy.special import log_softmax, softmax
 
 from nucal.arrays import Array, Indices, slices
 from nucal.errors import InputError
-from nucal.features.embedding import files
-from nucal.features.embedding.networks import Network, find_network
+from nucal.features import networks
 from nucal.features.encoded import Encoded
+from nucal.features.networks import Network, find_network
 from nucal.features.plan import Plan
 from nucal.features.treatments.embedded import Sentence
 from nucal.models.answers import Answers
@@ -49,7 +49,7 @@ class Tuned:
         """Return the answers for some rows, given the default model's. An unfamiliar row keeps its doubt."""
         if self.weights is None:
             return answers
-        from nucal.features.embedding.tuning import Classifier
+        from nucal.features.tuning import Classifier
 
         assert plan is not None
         assert isinstance(asked.table, ColumnTable)
@@ -66,8 +66,8 @@ class Tuned:
 
     def unpacked(self, plan: Plan) -> tuple["Tuned", Plan]:
         """Return a saved model's parts, both set to run on the files that it carries."""
-        folder = files.unpacked(self.source)
-        own = {"model": str(folder), "digest": files.digest(folder)}
+        folder = networks.unpacked(self.source)
+        own = {"model": str(folder), "digest": networks.digest(folder)}
         treatments = (replace(t, **own) if isinstance(t, Sentence) else t for t in plan.treatments)  # type: ignore[arg-type]
         return replace(self, folder=str(folder)), replace(plan, treatments=tuple(treatments))
 
@@ -87,11 +87,11 @@ def tunable_network(encoded: Encoded, targets: Targets) -> Network:
             "Label more rows, or leave out --model."
         )
     network = columns[0].network
-    files.require_torch(files.bare(network.name))
-    if not files.fetch_safetensors(network.name, network.folder):
-        source = None if files.is_folder(network.name) else network.source
+    networks.require_torch(networks.bare(network.name))
+    if not networks.fetch_safetensors(network.name, network.folder):
+        source = None if networks.is_folder(network.name) else network.source
         network = find_network(source, network.device) if source else network
-        if not (source and files.fetch_safetensors(network.name, network.folder)):
+        if not (source and networks.fetch_safetensors(network.name, network.folder)):
             raise network.unusable("tuning needs its model.safetensors, which is not at hand")
     if network.has_dense:
         raise network.unusable("its last layer is not part of the network that torch would tune")
@@ -102,7 +102,7 @@ def fit_tuned(
     network: Network, encoded: Encoded, rows: Indices, targets: Targets, frozen: Fitted, seed: int
 ) -> tuple[Fitted, Tuned]:
     """Return the fit of both models together, or the `frozen` one's if tuning does not help."""
-    from nucal.features.embedding.tuning import tuned
+    from nucal.features.tuning import tuned
 
     assert isinstance(encoded.table, ColumnTable)
     assert targets.classes is not None
@@ -121,7 +121,7 @@ def fit_tuned(
     predicted = chances.argmax(axis=1)
     wrong, wrong_before = np.sum(predicted != codes), np.sum(frozen.left_out != codes)
     errors = f"{wrong:,} of the labels were missed when left out, against {wrong_before:,} without it"
-    kept = Tuned(files.contents(network.folder, network.digest), "", folder=str(network.folder))
+    kept = Tuned(networks.contents(network.folder, network.digest), "", folder=str(network.folder))
     if loss > loss_alone - _LEAST_GAIN or wrong >= _MOST_ERRORS * wrong_before:
         return frozen, replace(kept, note=f"Tuning did not clearly help, so it is not used: {errors}.")
     weights = tuned(network.module, tokens, codes, size, seed, "Tuning on all labels").weights()

@@ -1,1 +1,1 @@
-"""The parts that pages are made of. Each aim has its own pages, in its module `report`."""
+"""The parts that pages are made of. Each result draws its own page with them."""

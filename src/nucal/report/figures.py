@@ -5,6 +5,9 @@ import io
 import warnings
 from typing import Any
 
+import numpy as np
+
+from nucal.arrays import Array
 from nucal.report.page import Picture, printable, shortened
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Random picks are always grey.
@@ -12,6 +15,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 BLUE = COLOURS[0]
 GREY = "#7A828A"
 PALE = "#C3CAD1"
+WIDE = 7.5, 4.0  # The size of a figure that has a line of the page to itself.
 
 
 def new_figure(rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (5.4, 4.0)) -> tuple[Any, Any]:
@@ -38,6 +42,12 @@ def chart(axes: Any, caption: str, *, whole: str = "", **settings: Any) -> Pictu
     if axes.get_legend_handles_labels()[0] and not (axes.get_legend() or axes.figure.legends):
         axes.legend(edgecolor="none", fontsize=9)
     return picture(axes.figure, caption)
+
+
+def draw_steps(axes: Any, curve: Array, start: int = 0, **style: Any) -> None:
+    """Draw a curve from `start` on. It needs only its ends and the places where it changes."""
+    corners = start + np.unique([0, *np.flatnonzero(np.diff(curve[start:])) + 1, len(curve) - start - 1])
+    axes.step(corners + 1, curve[corners], where="post", color=COLOURS[0], **style)
 
 
 def legend_below(figure: Any) -> None:

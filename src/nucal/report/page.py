@@ -1,15 +1,21 @@
-"""The frame that every page shares, one file that needs no network and can run no script, and its tables."""
+"""What a page is made from, its frame, which needs no network and can run no script, and its tables."""
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 from nucal.arrays import Indices
 from nucal.errors import InputError
+from nucal.features.encoded import Encoded
+from nucal.features.priors import Priors
+from nucal.labels.keys import Keys
+from nucal.labels.labels import Labels
+from nucal.labels.picks import answer_columns, picks_columns
 from nucal.tables.table import Table, thumbnail
+from nucal.tables.writing import Columns
 
 _MOST_ROWS = 1000
 _MOST_COLUMNS = 24
@@ -20,6 +26,41 @@ _THUMBNAIL_PIXELS = 96
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Tile = tuple[str, str]  # A figure, and what it means.
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A campaign passes this to a result's `_page`, and to its `_columns` if it has those."""
+
+    table: Table
+    labels: Labels
+    other: Table | None  # The target, or the rows that were predicted in the pool's place.
+    priors: Priors | None
+    seed: int
+    id: str | None
+    keys: Keys
+    encode: Callable[[], Encoded]  # Put off, since a search's page needs no features, and those may be slow.
+
+    @property
+    def encoded(self) -> Encoded:
+        return self.encode()
+
+    @property
+    def source(self) -> str:
+        return self.table.path.name if self.table.path else ""
+
+    def picks(self, rows: list[int]) -> Columns:
+        return picks_columns(self.keys, self.labels, rows, self.id)
+
+    def answers(self, rows: Mapping[str, Iterable[int]] | None = None) -> Columns:
+        """Return a line for each of some labellers' rows, or by default for every answer that was given."""
+        said = self.labels
+        if rows is None:
+            pairs = [(row, who) for who in said.labellers for row in said.answers]
+            pairs = [pair for pair in pairs if said.answer(*pair) is not None]
+        else:
+            pairs = [(int(row), who) for who in rows for row in rows[who]]
+        return answer_columns(self.keys, said, pairs, self.id)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from nucal.kernels.binding import Bound
 from nucal.kernels.standard import Linear, Radial
 from nucal.pools import Pool, sample_rows
 from nucal.report.figures import BLUE, COLOURS, GREY, PALE, chart, legend_below, new_axes
-from nucal.report.origin import Origin
-from nucal.report.page import Picture, Section, Tile, cut_short, page, shortened
+from nucal.report.page import Origin, Picture, Section, Tile, cut_short, page, shortened
 from nucal.selection.chance import Chance, Curve
 
 MAP_ROWS = 2000

@@ -17,8 +17,7 @@ from nucal.labels.picks import CONFIDENCE, CONSENSUS, LABEL, STD, WHO, as_cell
 from nucal.models.consensus import ValueConsensus
 from nucal.prediction.consensus import tabled, weigh
 from nucal.prediction.several import ByName, for_each
-from nucal.report.origin import Origin
-from nucal.report.page import Section, listed_rows, page
+from nucal.report.page import Origin, Section, listed_rows, page
 from nucal.results import ROW, short_repr
 from nucal.tables.table import Table
 from nucal.tables.writing import Columns

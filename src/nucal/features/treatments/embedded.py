@@ -16,8 +16,8 @@ import numpy as np
 
 from nucal.arrays import Array, Matrix, slices
 from nucal.errors import listing
-from nucal.features.embedding import files
-from nucal.features.embedding.networks import Network, find_network, fitted_network
+from nucal.features import networks
+from nucal.features.networks import LENGTH, MODULES, POOLING, TOKENIZER, Network, find_network, fitted_network
 from nucal.features.treatments.base import Fallible, Treatment, Worded, said_in
 from nucal.tables import cells
 from nucal.tables.cache import cached
@@ -91,7 +91,7 @@ class Embedded(Treatment):
         return [f"{self.name}[{place}]" for place in range(self.width)]
 
     def detail(self) -> str:
-        return f"embedded by {files.bare(self.model)}, {self.width:,} numbers"
+        return f"embedded by {networks.bare(self.model)}, {self.width:,} numbers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,17 +107,17 @@ class Sentence(Embedded, Worded):
     @classmethod
     def of(cls, name: str, model: str, turns: str) -> Self:
         network = find_network(model)
-        if (network.folder / files.PREPROCESSOR).is_file():
+        if (network.folder / networks.PREPROCESSOR).is_file():
             raise network.unusable("it is not for text (a column of paths to images takes --image COL)")
         makers = _as_its_makers_left_it(network)
-        usage = makers.settings(files.PROMPTS) or network.settings(files.PROMPTS)
+        usage = makers.settings(networks.PROMPTS) or network.settings(networks.PROMPTS)
         prompt, length = _prompt(usage, makers.card), _most_tokens(network, makers)
         draft = cls(name, network.name, network.digest, 0, prompt, length, _poolings(makers), turns=turns)
-        if prompt and not makers.settings(files.POOLING).get("include_prompt", True):
+        if prompt and not makers.settings(POOLING).get("include_prompt", True):
             draft = replace(draft, unpooled=_prompt_tokens(network, prompt))
         if makers.has_dense and network.on_tokens(draft.tokens(network, ["a"]), not draft.unpooled).ndim > 2:
             raise network.unusable("its last layer is not part of its network")
-        draft = replace(draft, most_width=makers.settings(files.PROMPTS).get("truncate_dim"))
+        draft = replace(draft, most_width=makers.settings(networks.PROMPTS).get("truncate_dim"))
         return replace(draft, width=draft._vectors(["a"]).size)
 
     def features(self, column: Column, first_row: int) -> Matrix:
@@ -178,14 +178,14 @@ class Sentence(Embedded, Worded):
 
 def _as_its_makers_left_it(network: Network) -> Network:
     """Return the network with the folder of its settings. An export often leaves them in its source."""
-    has_own = any((network.folder / name).is_file() for name in (files.MODULES, files.LENGTH, files.POOLING))
+    has_own = any((network.folder / name).is_file() for name in (MODULES, LENGTH, POOLING))
     if has_own or not (source := network.source):
         return network
     # A model in the user's own folder never reaches for the network.
-    found = files.settings_folder(source, download=not files.is_folder(network.name))
+    found = networks.settings_folder(source, download=not networks.is_folder(network.name))
     if found is None:
         cause = f"The model {network.name!r} was made from {source!r}, whose length, pooling and prompt are"
-        wanted = f"{files.LENGTH}, {files.POOLING}, {files.PROMPTS} and {files.CARD}"
+        wanted = f"{LENGTH}, {POOLING}, {networks.PROMPTS} and {networks.CARD}"
         announce([f"{cause} not at hand. To use them, put that model's {wanted} in {str(network.folder)!r}."])
     return replace(network, folder=found or network.folder)
 
@@ -203,19 +203,19 @@ def _prompt(usage: dict[str, Any], card: str) -> str:
 def _prompt_tokens(network: Network, prompt: str) -> int:
     """Return how many of a text's first tokens are the prompt's, or a mark before it."""
     ids = list(_tokenizer(network, DEFAULT_TOKENS).encode_batch([prompt])[0].ids)
-    marks = {token["id"] for token in network.settings(files.TOKENIZER)["added_tokens"] if token["special"]}
+    marks = {token["id"] for token in network.settings(TOKENIZER)["added_tokens"] if token["special"]}
     return len(ids) - bool(marks.intersection(ids[-1:]))
 
 
 def _most_tokens(network: Network, makers: Network) -> int:
     by_tokenizer = network.settings("tokenizer_config.json").get("model_max_length")
-    by_network = network.settings(files.CONFIG).get("max_position_embeddings")
+    by_network = network.settings(networks.CONFIG).get("max_position_embeddings")
     limit = min(filter(None, [by_tokenizer, by_network, DEFAULT_TOKENS]))
-    return int(makers.settings(files.LENGTH).get("max_seq_length") or limit)
+    return int(makers.settings(LENGTH).get("max_seq_length") or limit)
 
 
 def _poolings(makers: Network) -> tuple[str, ...]:
-    settings = makers.settings(files.POOLING)
+    settings = makers.settings(POOLING)
     switched_on = [key.split("_")[2] for key, on in settings.items() if "pooling_mode_" in key and on]
     named = settings.get("pooling_mode") or switched_on or "mean"
     modes = tuple(mode.split("_")[0] for mode in ([named] if isinstance(named, str) else named))
@@ -230,7 +230,7 @@ def _tokenizer(network: Network, most_tokens: int) -> Any:
 
     # The calls that set these changed in tokenizers 1.0, but the file's format did not.
     truncation = {"max_length": most_tokens, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
-    description = network.settings(files.TOKENIZER) | {"padding": None, "truncation": truncation}
+    description = network.settings(TOKENIZER) | {"padding": None, "truncation": truncation}
     with network.blamed("its tokenizer does not load"):
         tokenizer = Tokenizer.from_str(json.dumps(description))
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
@@ -249,9 +249,9 @@ class Photo(Embedded, Fallible):
     @classmethod
     def of(cls, name: str, model: str, table: Table) -> Self:
         if not find_spec("huggingface_hub"):  # Name the extra that brings all that photos need.
-            files.require_torch(model)
+            networks.require_torch(model)
         network = find_network(model)
-        if not (network.folder / files.PREPROCESSOR).is_file():
+        if not (network.folder / networks.PREPROCESSOR).is_file():
             raise network.unusable(f"it is not for images, as {DEFAULT_MODEL} is")
         draft = cls(name, network.name, network.digest, 0)
         marked: Any = with_images(table, name)

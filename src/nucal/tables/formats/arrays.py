@@ -1,11 +1,13 @@
 """Arrays as tables: in memory, in .npy and .npz files, or in Dask. Nothing is ever unpickled."""
 
+import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
+from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO, TypeVar
 
@@ -154,3 +156,20 @@ def read_npz(source: Source) -> ArrayTable:
         if hasattr(matrix, "check_format"):
             matrix.check_format()  # SciPy would follow a wrong index out of its arrays.
         return ArrayTable(source.name, matrix)
+
+
+def label_array(data: Path, name: str) -> Array:
+    """Return the labels of an array file: the array `name` in the same .npz, or else the .npy file `name`."""
+    cure = "Give --label the name of an array in the same .npz file, or the path of a .npy file."
+    try:
+        if data.is_file() and zipfile.is_zipfile(data):
+            with zipfile.ZipFile(data) as archive:
+                if f"{name}.npy" in archive.namelist():
+                    size = archive.getinfo(f"{name}.npy").file_size
+                    limits.check_unpacked(data.name, data.stat().st_size, size, limits.MAX_ARCHIVE_BYTES)
+                    return np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False)
+        return np.array(np.lib.format.open_memmap(name, mode="r"))
+    except FileNotFoundError:
+        raise InputError(f"{data} is an array, and no labels called {name!r} go with it. {cure}") from None
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read the labels {name!r}: {str(error).rstrip('.')}. {cure}") from error

@@ -1,1 +1,0 @@
-"""Sentence embeddings through ONNX Runtime."""

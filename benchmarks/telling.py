@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import nucal
-from nucal.campaign.campaign import record_of, setup_of
+from nucal.campaign.campaign import setup_of
 from nucal.labels.rounds import Asking
 from nucal.web.lineup import Picking
 from nucal.web.links import Links
@@ -42,7 +42,7 @@ def saving_seconds(options, label, count):
     campaign = nucal.Campaign(np.arange(6000.0)[:, None], task=task, **options)
     campaign.tell(range(count), [label(row) for row in range(count)])
     with tempfile.TemporaryDirectory() as folder:
-        store = Store(setup_of(campaign), record_of(campaign), Path(folder, "labels.csv"), ())
+        store = Store(setup_of(campaign), campaign._record, Path(folder, "labels.csv"), ())
         session, times = Session(store, Picking(0)), []
         routes = Routes(session, Links(Path(folder, "links")))
         session.line_up(dict.fromkeys(rows := range(count, count + 200), Asking()), len(rows))

@@ -14,9 +14,8 @@ from nucal.web.lineup import Picking
 from nucal.web.links import Links
 from nucal.web.routes import Routes
 from nucal.web.server import Site
-from nucal.web.session import Session
+from nucal.web.session import Session, TeamSession
 from nucal.web.store import Store
-from nucal.web.team import TeamSession
 
 
 class Page:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from nucal import Campaign, InputError
-from nucal.campaign.campaign import campaign_of, record_of, setup_of
+from nucal.campaign.campaign import campaign_of, setup_of
 from nucal.labels.record import Record
 
 pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.Note")
@@ -109,14 +109,14 @@ def state(labels):
 def test_answers_are_the_same_kept_up_to_date_derived_afresh_or_read_from_picks(kind, ending, tmp_path):
     (options, draw), rng = KINDS[kind], np.random.default_rng(0)
     campaign = Campaign(X, **options)
-    campaign = campaign_of(setup_of(campaign), record_of(campaign).assigned({"ann": [3, 39], "dee": [3]}))
+    campaign = campaign_of(setup_of(campaign), campaign._record.assigned({"ann": [3, 39], "dee": [3]}))
     with warnings.catch_warnings(action="ignore"):
         for _ in range(80):
             who, label = [None, "ann", "bob", "=cy"][rng.integers(4)], draw(rng)
             campaign.tell(
                 [int(rng.integers(35))], [label if rng.random() < 0.95 else None], who=who, replace=True
             )
-            assert state(campaign.labels) == state(record_of(campaign).settled()[0].labels)
+            assert state(campaign.labels) == state(campaign._record.settled()[0].labels)
         campaign.save(path := tmp_path / f"picks.{ending}")
         assert state(Campaign(X, path, **options).labels) == state(campaign.labels)
     assert (campaign.labels.awaited("dee"), 39 in campaign.labels.pending) == ([3], True)
@@ -150,7 +150,7 @@ def test_every_layout_gives_the_same_answers(tmp_path):
 def test_a_column_of_the_pool_that_names_labellers_is_no_feature():
     campaign = Campaign(POOL.assign(kind=["x", "y", "", ""], by=["ann", "bob", "", ""]), "kind", who="by")
     assert campaign.labels.answers == {0: {"ann": "x"}, 1: {"bob": "y"}}
-    assert "by" in setup_of(campaign).roles.ignored
+    assert "by" in setup_of(campaign).reading.ignored
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from nucal import Campaign, InputError
-from nucal.campaign.campaign import record_of
 from nucal.labels.record import Record
 from nucal.labels.values import Answer
 
@@ -41,7 +40,7 @@ def test_labels_that_are_kept_up_to_date_equal_those_derived_from_all_events(kin
         for _ in range(150):
             row, label = int(rng.integers(len(X))), None if rng.random() < 0.05 else draw(rng)
             campaign.tell([row], [label], replace=True)
-            assert state(campaign.labels) == state(record_of(campaign).settled()[0].labels)
+            assert state(campaign.labels) == state(campaign._record.settled()[0].labels)
     assert len(campaign.labels.values) > 100
 
 
@@ -55,7 +54,7 @@ def test_corrected_labels_equal_those_derived_from_all_events(kind, people):
         for blanks in np.linspace(-1, 1, 160):  # In the end, nearly every label is taken back.
             label, who = None if rng.random() < max(2 * blanks, 0.1) else draw(rng), rng.choice(people)
             campaign.tell([rng.integers(30 // len(people))], [label], who=who, replace=True)
-            assert state(campaign.labels) == state(record_of(campaign).settled()[0].labels)
+            assert state(campaign.labels) == state(campaign._record.settled()[0].labels)
 
 
 @pytest.mark.parametrize("who", [None, "ann"])
@@ -82,13 +81,13 @@ def test_a_label_like_the_others_does_not_have_them_read_again(options, labels, 
 def test_a_correction_is_one_more_event_and_a_refusal_is_none():
     campaign = Campaign(X)
     campaign.tell([1, 2], ["cat", "dog"])
-    before, earlier = record_of(campaign).events, copy.copy(campaign)
+    before, earlier = campaign._record.events, copy.copy(campaign)
     with pytest.raises(InputError, match="replace=True"):
         campaign.tell([3, 1], ["eel", "dog"])
-    assert record_of(campaign).events == before
+    assert campaign._record.events == before
 
     campaign.tell(1, "dog", replace=True)
-    *kept, correction = record_of(campaign).events
+    *kept, correction = campaign._record.events
     assert (tuple(kept), correction.row, correction.label.text) == (before, 1, "dog")
     assert (campaign.labels.values, earlier.labels.values) == ({1: "dog", 2: "dog"}, {1: "cat", 2: "dog"})
 

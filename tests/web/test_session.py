@@ -78,7 +78,9 @@ def test_after_any_changes_the_file_is_the_plain_one_and_undo_retraces_them(seed
             change(session, row, label)
         else:
             answer(session, label if rng.random() < 0.9 else None)
-        plain = picks_columns(session.store.setup.keys, session.store.labels, list(column("nucal_row")), None)
+        plain = picks_columns(
+            session.store.setup.reading.keys, session.store.labels, list(column("nucal_row")), None
+        )
         lines = [line.rpartition(",")[0] + "\n" for line in Path("labels.csv").read_text().splitlines()]
         assert lines == list(csv_lines(plain))
         assert column("nucal_row").keys() == session.store.labels.asked.keys()

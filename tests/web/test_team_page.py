@@ -10,8 +10,8 @@ from cli_tools import read, write
 from routes_tools import Page
 
 import nucal
-from nucal.web import team
 from nucal.web.lineup import Picking
+from nucal.web.session import IDLE_SECONDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
 
@@ -142,7 +142,7 @@ def test_a_skip_is_one_persons_and_comes_back_to_them():
 def test_the_rows_of_someone_who_is_away_pass_on_and_a_late_answer_is_kept():
     owner, ann, bob = start(overlap=0)
     assert (rows(ann), rows(bob)) == ([0, 1, 2], [3, 4, 5])
-    owner.session._active["ann"] -= team.IDLE_SECONDS + 1
+    owner.session._active["ann"] -= IDLE_SECONDS + 1
     bob.label(*"aaaa")
     ann.call("answer", row=0, answer="b", inTurn=True)
     assert said(owner)[0] == {"ann": "b", "bob": "a"}

@@ -20,7 +20,7 @@ from nucal.labels.outputs import Outputs, path_for
 from nucal.labels.picks import label_heading
 from nucal.labels.record import Record
 from nucal.labels.rounds import Asking
-from nucal.labels.values import as_cell
+from nucal.labels.values import Renaming, as_cell
 from nucal.picking.select import Wish, pick
 from nucal.pools import ArrayPool
 from nucal.report.page import Origin
@@ -226,11 +226,12 @@ class Campaign:
 
         In a team, `who` names the labeller, or one for each row. A label with no name is the owner's ruling.
         """
-        table, is_named = self._setup.table, who is not None
+        setup, table, is_named = self._setup, self._setup.table, who is not None
         positions = check_positions("rows", listed(rows), table, labels, allow_repeats=is_named).tolist()
-        renaming = self._setup.renaming(self.labels)
+        renaming = Renaming(setup.reading.rename, self.labels.has_tags, setup.reading.unlabelled)
         self._record = self._record.told(positions, labels, who=who, correct=replace, renaming=renaming)
-        self._setup.warn_of_strays(self.labels.of(positions))
+        if setup.priors:
+            setup.priors.warn_of_strays(self.labels.of(positions))
 
     def predict(
         self, *, model: Any = None, on: Any = None, use_holdout: bool | None = None
@@ -292,7 +293,7 @@ class Campaign:
             from nucal.find.stopping import assess_search
             from nucal.labels.slips import like_blanks
 
-            labels = setup.usable(self.labels) if setup.roles.encoding.skip_bad_rows else self.labels
+            labels = setup.usable(self.labels) if setup.encoding.skip_bad_rows else self.labels
             lead, sought = setup.leading(labels, find)
             doubted = like_blanks(self._record.answers, self.labels)
             return self._noted(assess_search(lead, setup.population, sought, recall, doubted), lead)
@@ -410,7 +411,7 @@ class Campaign:
     def _read(self, rows: Any) -> Table | None:
         """Read other rows as the pool was read."""
         self._inputs = paths_among(*self._inputs, rows)
-        return None if rows is None else read_noting(rows, self._setup.reading)
+        return None if rows is None else read_noting(rows, self._setup.reading.options)
 
     def _noted(self, result: Result, labels: Labels, other: Table | None = None) -> Result:
         """Remember what a result was made from, so that it can be written later."""
@@ -427,10 +428,6 @@ def campaign_of(setup: Setup, record: Record) -> Campaign:
 
 def setup_of(campaign: Campaign) -> Setup:
     return campaign._setup
-
-
-def record_of(campaign: Campaign) -> Record:
-    return campaign._record
 
 
 def origin_of(campaign: Campaign, result: Any) -> Origin:
@@ -468,7 +465,7 @@ def _page_of(result: Any, origin: Origin) -> str:
 
 def _askings(setup: Setup, labels: Labels, wish: Wish, found: Selection, free: int) -> dict[int, Asking]:
     """Return how the rows of a round came up, which decides what intervals and stopping rules may use."""
-    limits = {"candidates": setup.candidates, "cost": wish.cost, "per_group": wish.per_group}
+    limits = {"candidates": setup.reading.candidates, "cost": wish.cost, "per_group": wish.per_group}
     is_search, is_random, holdout = found.strategy == "find", wish.strategy == "random", wish.holdout
     round = replace(
         setup.round(labels),
@@ -477,7 +474,7 @@ def _askings(setup: Setup, labels: Labels, wish: Wish, found: Selection, free: i
         limits=frozenset(name for name, given in limits.items() if given is not None),
         among=setup.population.census if holdout or is_search or is_random else None,
     )
-    if holdout and (setup.candidates is not None or wish.target is not None):
+    if holdout and (setup.reading.candidates is not None or wish.target is not None):
         log.info("The holdout is drawn from the rows that may be picked, so its score speaks only for those.")
     chance = float(f"{holdout / free:.6g}") if holdout else None
     return labels.next_round(found.indices, found.holdout, chance, round)

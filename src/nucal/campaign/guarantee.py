@@ -168,7 +168,7 @@ def _frozen(setup: Setup, outlook: Outlook) -> Frozen:
     }
     codes = outlook.beliefs.codes.copy()
     codes[list(known)] = [places[name] for name in known.values()]
-    columns = [name for name in setup.table.columns if name not in setup.roles.unkeyed]
+    columns = [name for name in setup.table.columns if name not in setup.reading.unkeyed]
     return Frozen(list(places), codes.tolist(), columns, _digest(setup, tuple(columns)))
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nucal.arrays import Indices
 from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded, column_lines, encode, read_noting
 from nucal.features.inputs import check_positions
@@ -18,7 +17,6 @@ from nucal.features.priors import Priors, read_priors
 from nucal.kernels import Kernel
 from nucal.kernels.binding import as_kernel
 from nucal.labels.gathering import gather_labels
-from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.matching import ReadOtherwiseError
 from nucal.labels.picks import ROW, as_cell, loosely, marked_rows
@@ -39,85 +37,54 @@ if TYPE_CHECKING:  # These bring in scikit-learn, which is slow to load.
 log = logging.getLogger("nucal")
 
 
-@dataclass(frozen=True)
-class Roles:
-    """The part that each column plays, by its name in the table."""
-
-    id: str | None  # `ROW` stands for the position.
-    unkeyed: list[str]  # The columns of labels and of candidates, which change between rounds.
-    encoding: EncodeOptions  # As the user gave it, with `id`.
-
-    @classmethod
-    def of(cls, table: Table, id: Any, encoder: Any, unkeyed: list[str]) -> "Roles":
-        encoding = EncodeOptions.of(encoder)
-        if None not in (id, encoding.id) and str(id) != str(encoding.id):
-            raise InputError(f"The id is {id!r}, but the encoder's is {encoding.id!r}. Give it only once.")
-        id = encoding.id if id is None else id
-        if id not in table.columns and table.index is not None and id == table.index.name:
-            id = None
-        by_position = id == ROW and ROW not in table.columns
-        id = id if id is None or by_position else table.find(id)
-        named = {
-            role: [table.find(name) for name in column_names(getattr(encoding, role))] for role in REPEATABLE
-        }
-        return cls(id, unkeyed, replace(encoding, id=None if by_position else id, **named))  # type: ignore[arg-type]
-
-    def unkeying(self, columns: Iterable[str]) -> "Roles":
-        return replace(self, unkeyed=list(dict.fromkeys([*self.unkeyed, *columns])))
-
-    @property
-    def ignored(self) -> list[str]:
-        return list(dict.fromkeys([*self.encoding.ignore, *self.unkeyed]))
-
-    @property
-    def feature_options(self) -> EncodeOptions:
-        return replace(self.encoding, ignore=self.ignored)
-
-    @property
-    def taken(self) -> set[str]:
-        return {*self.unkeyed, *(name for name, _ in self.encoding.roles())}
-
-
 @dataclass(frozen=True, eq=False)
 class Setup:
     """All of a campaign but its record. Copies of a campaign share it, and so its features."""
 
-    table: Table
-    reading: ReadOptions
-    roles: Roles
-    candidates: Indices | None
+    reading: Reading  # The pool, the columns that keys and features leave out, and how labels are read.
+    encoding: EncodeOptions  # As the user gave it, with `id`.
     kernel: Kernel | None
     seed: int
-    label_options: dict[str, Any]  # The flags among the fields of a `Reading`.
     inputs: list[Path]  # The files that were read, the pool's first. Nothing may be written over them.
     priors: Priors | None = None
     kept: dict[Any, Any] = field(default_factory=dict, init=False)  # Slow results that may be needed again.
     _narrowed: dict[str, "Setup"] = field(default_factory=dict, init=False)
 
+    @property
+    def table(self) -> Table:
+        return self.reading.pool
+
     @cached_property
     def encoded(self) -> Encoded:
-        options = self.roles.feature_options
-        encoded = encode(
-            self.table, kernel=self.kernel, options=options, candidates=self.candidates, priors=self.priors
-        )
+        options, rows = replace(self.encoding, ignore=self.reading.ignored), self.reading.candidates
+        encoded = encode(self.table, kernel=self.kernel, options=options, candidates=rows, priors=self.priors)
         for line in column_lines(encoded):
             log.info(line)
         return encoded
 
     @cached_property
-    def keys(self) -> Keys:
-        return Keys(self.table, frozenset(self.roles.unkeyed))
-
-    @cached_property
     def population(self) -> Population:
-        return Population(len(self.table), self.keys, self.candidates)
+        return Population(len(self.table), self.reading.keys, self.reading.candidates)
+
+    @property
+    def unassigned(self) -> set[str]:
+        """The columns that have been given no role."""
+        return set(self.table.columns).difference(self.reading.ignored, dict(self.encoding.roles()))
+
+    def reading_with(self, **changes: Any) -> "Setup":
+        return replace(self, reading=replace(self.reading, **changes))
 
     def without(self, column: str) -> "Setup":
         """Return a setup with `column` left out of the features, unless the user has given it a role."""
-        if (column := self.table.find(column)) in self.roles.taken:
+        if (column := self.table.find(column)) not in self.unassigned:
             return self
-        encoding = replace(self.roles.encoding, ignore=[*self.roles.encoding.ignore, column])
-        return self._narrowed.setdefault(column, replace(self, roles=replace(self.roles, encoding=encoding)))
+        return self._narrowed.setdefault(column, self.reading_with(ignored=[*self.reading.ignored, column]))
+
+    def unkeying(self, columns: Iterable[str]) -> "Setup":
+        """Return a setup whose keys and features leave out these columns, which change between rounds."""
+        unkeyed = list(dict.fromkeys([*self.reading.unkeyed, *columns]))
+        ignored = list(dict.fromkeys([*self.reading.ignored, *unkeyed]))
+        return self.reading_with(unkeyed=unkeyed, ignored=ignored)
 
     @property
     def guess_columns(self) -> list[str]:
@@ -135,20 +102,17 @@ class Setup:
 
     def knowing(self, task: str | None, classes: Any, guess: Any, confidence: Any) -> "Setup":
         """Return a setup with these priors in the place of any others."""
-        options, decimal = self.label_options, DECIMAL_MARKS[self.reading.decimal or "."]
-        renames = Renaming(options["rename"], False, options["unlabelled"]).names
-        priors = read_priors(
-            self.table, (classes, guess, confidence), task, bool(options["tags"]), decimal, renames
-        )
-        former, named = self.guess_columns, priors.column_names if priors else []
-        if both := [name for name in named if name in self.roles.unkeyed and name not in former]:
+        reading, decimal = self.reading, DECIMAL_MARKS[self.reading.options.decimal or "."]
+        renames = Renaming(reading.rename, False, reading.unlabelled).names
+        priors = read_priors(self.table, (classes, guess, confidence), task, reading.tags, decimal, renames)
+        setup = replace(self, priors=priors).reading_with(renamed=priors.renamed if priors else ())
+        if both := [n for n in setup.guess_columns if n in reading.unkeyed and n not in self.guess_columns]:
             raise InputError(f"Column {both[0]!r} is named as guesses and as labels or candidates. Keep one.")
-        return replace(self, priors=priors).without_guesses(named)
+        return setup.without_guesses(setup.guess_columns)
 
     def without_guesses(self, columns: list[str]) -> "Setup":
         """Guesses may be added or filled in later, so keys leave them out, unless a row has nothing else."""
-        is_all = not set(self.table.columns) - {*self.roles.unkeyed, *columns}
-        return self if is_all else replace(self, roles=self.roles.unkeying(columns))
+        return self.unkeying(columns if set(self.table.columns) - {*self.reading.unkeyed, *columns} else ())
 
     def with_priors(self, priors: Priors | None) -> "Setup":
         """Return a setup that has other priors, and shares these features."""
@@ -162,17 +126,8 @@ class Setup:
 
         return fit_each(self.encoded, self.usable(labels), seed=self.seed)
 
-    def label_reading(self, **options: Any) -> Reading:
-        """Return how labels are read for this pool, with any `options` in the place of the user's."""
-        roles, renamed = self.roles, self.priors.renamed if self.priors else ()
-        facts = self.table, self.reading, roles.id, roles.unkeyed, roles.ignored, self.candidates, renamed
-        return Reading(*facts, **self.label_options | options)
-
-    def renaming(self, labels: Labels) -> Renaming:
-        return Renaming(self.label_options["rename"], labels.has_tags, self.label_options["unlabelled"])
-
     def origin(self, labels: Labels, other: Table | None = None) -> Origin:
-        facts = self.priors, self.seed, self.roles.id, self.keys
+        facts = self.priors, self.seed, self.reading.id, self.reading.keys
         return Origin(self.table, labels, other, *facts, lambda: self.encoded)
 
     def round(self, labels: Labels) -> Round:
@@ -181,7 +136,7 @@ class Setup:
 
     def warn_of_other_flags(self, labels: Labels) -> None:
         rounds = (asking.round for asking in labels.asked.values())
-        announce(differences(rounds, self._stated(labels), self.roles.unkeyed))
+        announce(differences(rounds, self._stated(labels), list(self.reading.unkeyed)))
 
     def scored(self, labels: Labels) -> Labels:
         """Return the `usable` labels for a model that their holdout will score, and warn if it is narrow."""
@@ -191,11 +146,6 @@ class Setup:
             cause = "Holdout rows were drawn before the pool changed, or among candidates"
             announce([f"{cause}, so their score speaks only for the rows that they were drawn among."])
         return labels
-
-    def warn_of_strays(self, values: Iterable[Any]) -> None:
-        """Name the labels that are outside the declared classes or tags."""
-        if self.priors is not None:
-            self.priors.warn_of_strays(values)
 
     def usable(self, labels: Labels) -> Labels:
         """Return the labels, with any row that could not be encoded as one that cannot be labelled."""
@@ -209,11 +159,10 @@ class Setup:
         labels = self.usable(labels)
         excluded = labels.holdout
         if labels.refused:  # Such a row leaves a gap, which its copies would otherwise be picked to fill.
-            copies = [row for row, _ in self.keys.copies(labels.unlabellable)]
+            copies = [row for row, _ in self.reading.keys.copies(labels.unlabellable)]
             excluded = np.union1d(excluded, np.setdiff1d(copies, labels.covered))
-        return self.encoded.request(
-            0, labels.covered, task=task, candidates=self.candidates, excluded=excluded, seed=self.seed
-        )
+        rows = {"candidates": self.reading.candidates, "excluded": excluded}
+        return self.encoded.request(0, labels.covered, task=task, seed=self.seed, **rows)
 
     def leading(self, labels: Labels, find: Any, *, must_be_single: bool = False) -> tuple[Labels, Any]:
         """Return the single labels that lead a round or a search, and what to find among them.
@@ -228,13 +177,10 @@ class Setup:
                 for row, tags in labels.values.items()
             }
             return replace(labels, values=values, has_tags=False, task="classification", reason=""), tag
-        wanted = set(map(loosely, self.label_reading().property_names))
+        wanted = set(map(loosely, self.reading.property_names))
         parts = {name: part for name, part in labels.split().items() if not wanted or loosely(name) in wanted}
         if len(parts) > 1 and (find is not None or must_be_single):
-            raise InputError(
-                f"This takes one label for each row, but there are the properties {listing(parts)}. "
-                "Name just one with --properties."
-            )
+            raise InputError(f"There are the properties {listing(parts)}. Name just one with --properties.")
         names = [name for name, part in parts.items() if part.values] or list(parts)
         name = names[labels.rounds % len(names)]
         if len(parts) > 1:
@@ -243,7 +189,8 @@ class Setup:
 
     def _stated(self, labels: Labels) -> dict[str, Any]:
         own = {"tags": labels.has_tags, "guess": self.known["guess"], "confidence": self.known["confidence"]}
-        return self.roles.feature_options.stated() | {name: value for name, value in own.items() if value}
+        features = replace(self.encoding, ignore=self.reading.ignored).stated()
+        return features | {name: value for name, value in own.items() if value}
 
 
 def open_campaign(pool: Any, labels: Any = (), **arguments: Any) -> tuple[Setup, Record]:
@@ -255,56 +202,51 @@ def open_campaign(pool: Any, labels: Any = (), **arguments: Any) -> tuple[Setup,
         return _opened(pool, labels, **arguments | found.reading)
 
 
-def _opened(
-    pool: Any,
-    labels: Any,
-    *,
-    id: str | None = None,
-    task: str | None = None,
-    encoder: Any = None,
-    kernel: Any = None,
-    seed: int = 0,
-    candidates: Any = None,
-    classes: Any = None,
-    guess: Any = None,
-    confidence: Any = None,
-    **options: Any,
-) -> tuple[Setup, Record]:
+def _opened(pool: Any, labels: Any, **given: Any) -> tuple[Setup, Record]:
+    task, kernel, seed = given.pop("task", None), given.pop("kernel", None), given.pop("seed", 0)
     task = None if task is None else check_name("task", task, TASKS)
     kernel, seed = None if kernel is None else as_kernel(kernel), check_count("seed", seed)
-    reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
-    options = dict.fromkeys(("rename", "unlabelled", "tags")) | options
-    table, image = read_noting(pool, reading), EncodeOptions.of(encoder).image
-    table = table if image is None else with_images(table, image)  # At once, since keys follow their content.
-    sources = list_sources(table, labels)
-    columns = [what for what, _ in sources if isinstance(what, str)]
-    marks = [table.find(candidates)] if isinstance(candidates, str) else []
-    marks += [who] if (who := options.get("who")) in table.columns and columns else []
+    known = [given.pop(name, None) for name in ("classes", "guess", "confidence")]
+    options = ReadOptions(**{f.name: given.pop(f.name) for f in fields(ReadOptions) if f.name in given})
+    table, encoding = read_noting(pool, options), EncodeOptions.of(given.pop("encoder", None))
+    if encoding.image is not None:  # At once, since keys follow their content.
+        table = with_images(table, encoding.image)
+    sources, candidates, who = list_sources(table, labels), given.pop("candidates", None), given.get("who")
+    unkeyed = [what for what, _ in sources if isinstance(what, str)]
+    unkeyed += [who] if unkeyed and who in table.columns else []
     if isinstance(candidates, str):
-        candidates = marked_rows(table, candidates)
+        unkeyed, candidates = [*unkeyed, table.find(candidates)], marked_rows(table, candidates)
     elif candidates is not None:
         candidates = check_positions("candidates", candidates, table, allow_repeats=True)
-    roles = Roles.of(table, id, encoder, [*columns, *marks])
+    id, encoding = _by_own_names(table, given.pop("id", None), encoding)
+    reading = Reading(table, options, id, (), encoding.ignore, candidates, (), **given)
     inputs = paths_among(table.path, *(what for what, _ in sources if isinstance(what, Path)))
-    setup = Setup(table, reading, roles, candidates, kernel, seed, options, inputs)
-    setup = setup.knowing(task, classes, guess, confidence)
-    roles, priors = setup.roles, setup.priors
-    record = gather_labels(setup.label_reading(task=task if priors is None else priors.task), sources)
-    if who and record.labels.values and not record.labels.answers:
-        raise InputError(
-            f"No labels have a column {who!r} that names their labellers. Check --who, or drop it."
-        )
-    if priors is not None and record.labels.properties:
-        raise InputError(
-            "--classes and --guess are about one label for each row, or tags. Leave them or --properties out."
-        )
-    held = property_columns(table, record.labels.properties)  # Picks files may have named them.
-    if not held.keys() <= set(roles.unkeyed):
-        setup = replace(setup, roles=roles.unkeying(held))
+    setup = Setup(reading, encoding, kernel, seed, inputs).unkeying(unkeyed).knowing(task, *known)
+    record = gather_labels(replace(setup.reading, task=setup.priors.task if setup.priors else task), sources)
+
+    found, held = record.labels, property_columns(table, record.labels.properties)
+    if who and found.values and not found.answers:
+        raise InputError(f"No labels have a column {who!r} that names labellers. Check --who, or drop it.")
+    if setup.priors and found.properties:
+        raise InputError("--classes and --guess are about one label or tags. Leave them or --properties out.")
     if sources or held:
-        log.info(f"Labels: {record.labels.tally()}.")
-    setup.warn_of_strays(record.labels.values.values())
-    return setup, record
+        log.info(f"Labels: {found.tally()}.")
+    if setup.priors:
+        setup.priors.warn_of_strays(found.values.values())
+    return setup.unkeying(held), record  # Picks files may have named those properties.
+
+
+def _by_own_names(table: Table, id: Any, encoding: EncodeOptions) -> tuple[str | None, EncodeOptions]:
+    """Return the column of ids, or `ROW` for positions, and the options with the table's own spellings."""
+    if None not in (id, encoding.id) and str(id) != str(encoding.id):
+        raise InputError(f"The id is {id!r}, but the encoder's is {encoding.id!r}. Give it only once.")
+    id = encoding.id if id is None else id
+    if id not in table.columns and table.index is not None and id == table.index.name:
+        id = None
+    by_position = id == ROW and ROW not in table.columns
+    id = id if id is None or by_position else table.find(id)
+    named: Any = {role: list(map(table.find, column_names(getattr(encoding, role)))) for role in REPEATABLE}
+    return id, replace(encoding, id=None if by_position else id, **named)
 
 
 def paths_among(*sources: Any) -> list[Path]:

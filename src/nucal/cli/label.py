@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nucal.cli.flags import LABELS, PICKING, POOL, REQUIRED, Several, flag, switch
 from nucal.cli.job import Job, runs_job
@@ -11,12 +11,8 @@ from nucal.errors import InputError
 from nucal.tables.writing import check_format, check_outputs, is_same_file
 from nucal.wording import plural
 
-if TYPE_CHECKING:
-    from nucal.web.lineup import Picking
-
 HOLDOUT_SHARE = 0.05
 NOT_SOUGHT = "other"
-_NOT_WITH_ACCURACY = "find", "holdout_share", "cost", "group"
 _OUTPUT = "The picks file to keep: .csv, .tsv, .xlsx or .parquet. If it exists, the page carries on."
 _SHARE = f"The share of random rows, for an honest score: {HOLDOUT_SHARE}, or 0 with --find or --accuracy."
 
@@ -45,13 +41,16 @@ def label(job: Job, pool: Path, labellers: Several | None, overlap: float | None
     from nucal.labels.journal import beside
     from nucal.team.assignments import Team
     from nucal.web.labels_file import locked
+    from nucal.web.lineup import Picking
     from nucal.web.links import Links
     from nucal.web.server import serve
-    from nucal.web.session import Session
+    from nucal.web.session import Session, TeamSession
     from nucal.web.store import Store
-    from nucal.web.team import TeamSession
 
-    output, port, picking = job.output, given["port"], _picking(given)
+    output, port, share = job.output, given["port"], given["holdout_share"]
+    if share is None:
+        share = 0 if given["find"] or given["accuracy"] else HOLDOUT_SHARE
+    picking = Picking(share, **{each.name: given[each.name] for each in PICKING if each.name in given})
     if output is None or (output.exists() and not output.is_file()) or is_same_file(output, pool):
         cause = "is the pool" if output and is_same_file(output, pool) else "is none"
         raise InputError(f"The page keeps its labels in a file of their own, and -o {cause}. Try labels.csv.")
@@ -59,7 +58,7 @@ def label(job: Job, pool: Path, labellers: Several | None, overlap: float | None
     check_outputs([output], [pool], force=True)
     if not 0 <= port < 2**16:
         raise InputError(f"There is no port {port}. Give --port a number from 0 to 65535.")
-    names, task = _classes(job.given, picking)
+    names, task = _classes(job.given)
     team = Team.of(labellers, overlap) if labellers or overlap is not None else None
     if team and picking.cost:
         raise InputError("The page cannot count a team's costs. Leave out --cost or --labellers.")
@@ -88,27 +87,11 @@ def label(job: Job, pool: Path, labellers: Several | None, overlap: float | None
         say(f"Stopped, with {plural(len(store.labels.values), 'label')}. The same command carries on.")
 
 
-def _picking(given: dict[str, Any]) -> "Picking":
-    from nucal.validation import check_share
-    from nucal.web.lineup import Picking
-
-    find, accuracy, share = given["find"], given["accuracy"], given["holdout_share"]
-    if share is None:
-        share = 0 if find or accuracy else HOLDOUT_SHARE
-    if not 0 <= share <= 0.5:
-        raise InputError(f"--holdout-share is {share:g}. Give a share from 0 to 0.5, such as 0.1.")
-    if accuracy is not None:
-        check_share("accuracy", accuracy)
-        if others := [name.replace("_", "-") for name in _NOT_WITH_ACCURACY if given[name]]:
-            raise InputError(f"--accuracy chooses the rows by itself. Leave out --{others[0]}.")
-    return Picking(share, **{each.name: given[each.name] for each in PICKING if each.name in given})
-
-
-def _classes(given: dict[str, Any], picking: "Picking") -> tuple[list[str], str | None]:
+def _classes(given: dict[str, Any]) -> tuple[list[str], str | None]:
     """Return the classes to offer, with the one that is sought first, and the task that the flags imply."""
     from nucal.features.priors import read_classes
 
-    task, find, declared = given["task"], picking.find, read_classes(given["classes"] or None)
+    task, find, declared = given["task"], given["find"], read_classes(given["classes"] or None)
     if declared and given["properties"]:
         raise InputError("Each of the properties has values of its own. Drop --classes.")
     if find in ("highest", "lowest") and task != "classification" and not declared:
@@ -116,8 +99,8 @@ def _classes(given: dict[str, Any], picking: "Picking") -> tuple[list[str], str 
     names = list(map(str, read_classes([find, *declared])))
     if find is not None and not find.strip():
         raise InputError("A class cannot be blank. Name the one to seek with --find.")
-    if (names or picking.accuracy) and task == "regression":
+    if (names or given["accuracy"]) and task == "regression":
         raise InputError("Measurements have no classes. Drop --task regression, or the flag that needs some.")
     if find is not None and not given["tags"] and len(names) == 1 and names[0].casefold() != NOT_SOUGHT:
         names.append(NOT_SOUGHT)
-    return names, task or ("classification" if names or picking.accuracy else None)
+    return names, task or ("classification" if names or given["accuracy"] else None)

@@ -87,14 +87,10 @@ def print_lines(lines: Iterable[str]) -> None:
         sys.stdout.flush()
     except OSError as error:
         _abandon(sys.stdout)
-        if not _is_closed_pipe(error):  # A reader such as `head` may leave when it has enough.
-            raise InputError(
-                f"Cannot write to standard output: {error.strerror}. Make room, or send it somewhere else."
-            ) from error
-
-
-def _is_closed_pipe(error: OSError) -> bool:
-    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)
+        closed = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
+        if error.errno not in closed:  # A reader such as `head` may leave when it has enough.
+            cure = "Make room, or send it somewhere else."
+            raise InputError(f"Cannot write to standard output: {error.strerror}. {cure}") from error
 
 
 def _abandon(stream: TextIO) -> None:

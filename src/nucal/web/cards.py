@@ -38,16 +38,16 @@ _ATOM_COLOURS = {
 
 class Cards:
     def __init__(self, setup: Setup) -> None:
-        encoded, roles = setup.encoded, setup.roles
-        self._table, self._pool, self._id = encoded.table, encoded.pool, roles.id
+        encoded = setup.encoded
+        self._table, self._pool, self._id = encoded.table, encoded.pool, setup.reading.id
         self._treatments = {report.name: report.treatment for report in encoded.columns}
         # A guess would sway the answer on a row that must have no suggestion.
-        hidden = {*roles.unkeyed, *self._table.vector_columns, *setup.guess_columns}
+        hidden = {*setup.reading.unkeyed, *self._table.vector_columns, *setup.guess_columns}
         self._pixels, self._width = _pixel_grid([n for n in self._table.columns if n not in hidden])
         self._drawn = next((n for n, how in self._treatments.items() if how in ("molecule", "image")), None)
         self._shown = [name for name in self._table.columns if name not in hidden.union(self._pixels)]
         self.groupings = [name for name, how in self._treatments.items() if how == "category"]
-        self.has_text_model = bool(roles.encoding.embed) and "text" in self._treatments.values()
+        self.has_text_model = bool(setup.encoding.embed) and "text" in self._treatments.values()
         self._made: dict[int, Card] = {}
 
     def of(self, rows: Sequence[int]) -> list[Card]:

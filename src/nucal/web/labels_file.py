@@ -28,7 +28,7 @@ from nucal.labels.journal import (
     warn_if_renamed,
 )
 from nucal.labels.labels import Labels
-from nucal.labels.picks import ANSWER, KEY, ROW, WHO, label_heading, laid_out, own_columns, own_headings
+from nucal.labels.picks import ANSWER, KEY, ROW, WHO, label_heading, laid_out, own_columns
 from nucal.labels.reading import Source
 from nucal.labels.record import Record
 from nucal.labels.values import CANNOT_LABEL
@@ -61,7 +61,7 @@ class LabelsFile:
     def __init__(self, path: Path, setup: Setup) -> None:
         self.path, self._setup = path, setup
         self.journal = Journal(path)
-        self._headings = list(own_columns(setup.table, [], setup.roles.id))
+        self._headings = list(own_columns(setup.table, [], setup.reading.id))
         self._copied: dict[int, tuple[str, list[str]]] = {}
         self._lines: dict[int, int] = {}  # In the journal, by row.
         self._known: bytes | None = None  # What the file held when it was last taken in or written.
@@ -94,8 +94,8 @@ class LabelsFile:
     def fetch(self, rows: Iterable[int]) -> None:
         """Fetch ahead what the lines of these rows will need. On a large pool it may take a pass."""
         if new := [row for row in rows if row not in self._copied]:
-            columns = own_columns(self._setup.table, new, self._setup.roles.id).values()
-            for place, (row, key) in enumerate(zip(new, self._setup.keys.of(new), strict=True)):
+            columns = own_columns(self._setup.table, new, self._setup.reading.id).values()
+            for place, (row, key) in enumerate(zip(new, self._setup.reading.keys.of(new), strict=True)):
                 self._copied[row] = key, [column[place] for column in columns]
 
     def cells(self, row: int) -> list[str]:
@@ -106,7 +106,7 @@ class LabelsFile:
 
         Part with the journal if the file is another campaign's, or is gone after it had every answer.
         """
-        setup, roles, rounds = self._setup, self._setup.roles, set()
+        setup, rounds = self._setup, set()
         if not self._bytes() and self.journal.listed and not self.journal.is_ahead:
             self._set_aside(f"{self.path} is gone or empty, so the page starts afresh.")
         elif not self._bytes() and self.journal.listed:
@@ -116,7 +116,7 @@ class LabelsFile:
             announce([f"{cause} To start afresh, stop the page and move the file away."])
         if self._bytes():
             merge = Merge(self.path, self.journal)
-            files = merge.files(setup.label_reading())
+            files = merge.files(setup.reading)
             if any(cells.get(WHO) for *_, cells in merge.seen):  # The page's labels would be rulings.
                 raise InputError(
                     f"{self.path} has a labeller's own rows. Give it as --labels, name them with "
@@ -127,32 +127,15 @@ class LabelsFile:
             if self.journal.versions and not merge.is_ours:
                 self._set_aside(f"{self.path} is not the file that the page last kept, and is used as it is.")
         was_tagged = self.journal.listed and self.journal.settings.get("tags")
-        was_tagged = was_tagged or any("--tags" in (round.flags or "").split() for round in rounds)
-        if was_tagged and not setup.label_options.get("tags"):
-            self._setup = replace(setup, label_options=setup.label_options | {"tags": True})
+        if was_tagged or any("--tags" in (round.flags or "").split() for round in rounds):
+            setup = setup.reading_with(tags=True)
         if record.task in (None, task := self.journal.tasks.get("")) and not record.labels.properties:
-            self._recall(task)
+            setup = _recalling(setup, task, self.journal.settings.get("known", setup.known))
         # Former guesses would otherwise change every key, and be shown beside rows that must be blind.
-        self._guessed = sorted({*self.journal.settings.get("guessed", ()), *self._setup.guess_columns})
-        free = (set(setup.table.columns) - roles.taken).union(roles.encoding.ignore)
-        self._setup = self._setup.without_guesses([name for name in self._guessed if name in free])
+        self._guessed = sorted({*self.journal.settings.get("guessed", ()), *setup.guess_columns})
+        free = setup.unassigned.union(setup.encoding.ignore)
+        self._setup = setup.without_guesses([name for name in self._guessed if name in free])
         return self._setup
-
-    def _recall(self, task: str | None) -> None:
-        """Take up the last start's --classes, --guess and --confidence, where they are not given anew."""
-        setup, given = self._setup, self._setup.known
-        former = self.journal.settings.get("known", given)
-        known = {flag: given[flag] or former[flag] for flag in given}
-        if known["guess"] != former["guess"]:  # The confidences were those of other guesses.
-            known["confidence"] = given["confidence"]
-        free = set(setup.table.columns) - setup.roles.taken
-        for flag in ("guess", "confidence"):
-            if not (given[flag] or (known["guess"] and free.issuperset(known[flag]))) and known[flag]:
-                announce([f"The last start's --{flag} is dropped: its column is gone, or has another role."])
-                known[flag] = []
-        if recalled := [f"--{flag}" for flag in known if known[flag] != given[flag]]:
-            announce([f"The page keeps the last start's {' and '.join(recalled)}."], Note)
-            self._setup = setup.knowing(task, dict(known["classes"]), known["guess"], known["confidence"])
 
     @contextmanager
     def edited(self, tasks: Mapping[str, str]) -> Iterator[tuple[Labels, list[str]] | None]:
@@ -172,7 +155,7 @@ class LabelsFile:
         if not held or held != self._bytes():
             raise InputError("It is empty, or is still being written.")
         # The file corrects the pool's own columns. Read as classes, its cells stay as they were typed.
-        reading = self._setup.label_reading(task=tasks.get("", "classification"), correct=True)
+        reading = replace(self._setup.reading, task=tasks.get("", "classification"), correct=True)
         record = gather_labels(reading, [Source(merge)])
         labels = replace(record, task=tasks.get(""), stated=tasks).settled()[0].labels
         if is_running and not merge.is_ours:
@@ -268,7 +251,7 @@ class LabelsFile:
         if not (listed := [row for row in rows if row in labels.asked]):
             return {}
         few = replace(labels, values={row: labels.values[row] for row in listed if row in labels.values})
-        copied = set(self._headings) - {own_headings(self._setup.table).get(self._setup.roles.id or "")}
+        copied = set(self._headings) - {self._setup.reading.headings.get(self._setup.reading.id or "")}
         columns = {name: cells for name, cells in self._columns(few, listed).items() if name not in copied}
         lines = (dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True))
         filled = ({name: str(cell) for name, cell in own.items() if cell not in (None, "")} for own in lines)
@@ -304,6 +287,22 @@ class LabelsFile:
         except OSError as error:
             cure = "Close any program that has it open."
             raise InputError(f"Cannot read {self.path}: {error.strerror}. {cure}") from error
+
+
+def _recalling(setup: Setup, task: str | None, former: dict[str, list[Any]]) -> Setup:
+    """Take up the last start's --classes, --guess and --confidence, where they are not given anew."""
+    given = setup.known
+    known = {flag: given[flag] or former[flag] for flag in given}
+    for flag in ("guess", "confidence"):
+        if not given[flag] and not setup.unassigned.issuperset(known[flag]):
+            announce([f"The last start's --{flag} is dropped: its column is gone, or has another role."])
+            known[flag] = []
+    if known["guess"] != former["guess"]:  # The confidences were those of other guesses.
+        known["confidence"] = given["confidence"]
+    if not (recalled := [f"--{flag}" for flag in known if known[flag] != given[flag]]):
+        return setup
+    announce([f"The page keeps the last start's {' and '.join(recalled)}."], Note)
+    return setup.knowing(task, dict(known["classes"]), known["guess"], known["confidence"])
 
 
 def _unmistakable(cell: Any) -> Any:

@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nucal.campaign import Campaign
-from nucal.campaign.campaign import record_of, setup_of
+from nucal.campaign.campaign import setup_of
 from nucal.campaign.setup import Setup
+from nucal.errors import InputError
 from nucal.features.inputs import read_limits
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Asking
 from nucal.picking.select import select
 from nucal.pools import sample_rows
 from nucal.selection.limits import Limits
+from nucal.validation import check_share
 
 AHEAD = 3  # The page holds so many rows, and so can show the next before the last is saved.
 _QUICK_SAMPLE = 600
@@ -34,6 +36,15 @@ class Picking:
     per_group: int | None = None
     accuracy: float | None = None
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.share <= 0.5:
+            raise InputError(f"--holdout-share is {self.share:g}. Give a share from 0 to 0.5, such as 0.1.")
+        if self.accuracy is not None:
+            check_share("accuracy", self.accuracy)
+        if self.accuracy and (self.find or self.share or self.cost or self.group):
+            others = "--find, --holdout-share, --cost and --group"
+            raise InputError(f"--accuracy chooses the rows by itself. Leave out {others}.")
+
     def limits(self, setup: Setup, labels: Labels) -> Limits:
         return read_limits(setup.table, setup.request(labels), 0, self.cost, self.group, self.per_group)
 
@@ -49,14 +60,8 @@ class Picking:
         rng = request.rng()
         covered = request.labelled[sample_rows(len(request.labelled), _QUICK_SAMPLE // 2, rng)]
         rows = np.append(covered, request.sample(size, rng))
-        picks = select(
-            encoded.pool.take(rows),
-            count,
-            labelled=np.arange(len(covered)),
-            kernel=encoded.kernel,
-            task=record_of(campaign).task,
-            seed=setup.seed,
-        )
+        sample, held, task = encoded.pool.take(rows), np.arange(len(covered)), campaign.labels.task
+        picks = select(sample, count, labelled=held, kernel=encoded.kernel, task=task, seed=setup.seed)
         asking = Asking(setup.round(campaign.labels))
         return dict.fromkeys(rows[picks.indices].tolist(), asking)
 

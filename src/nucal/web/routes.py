@@ -16,8 +16,7 @@ from nucal.web.cards import read_query
 from nucal.web.form import answer_of, as_text, in_words, names_of
 from nucal.web.links import Links
 from nucal.web.progress import Progress
-from nucal.web.session import Session, Tab
-from nucal.web.team import TeamSession
+from nucal.web.session import Session, Tab, TeamSession
 from nucal.web.worker import Worker
 
 Reply = dict[str, Any]

@@ -70,7 +70,7 @@ class Store:
         self.setup = self.file.open(record)
         self._priors = priors = self.setup.priors  # Before any class was renamed here.
         self.record = replace(record, task=priors.task) if priors else record
-        decimal = DECIMAL_MARKS.get(setup.reading.decimal or "")
+        decimal = DECIMAL_MARKS.get(setup.reading.options.decimal or "")
         self.form = Form.resumed(self.file.journal.settings, classes, decimal)
         self._carry_on()
 
@@ -172,8 +172,7 @@ class Store:
                     answers=said | {w: a for w, a in entry.answers.items() if a is not None or w not in said},
                 )
             properties = tuple(dict.fromkeys([*self.labels.properties, *saved.properties]))
-            has_tags = bool(self.setup.label_options.get("tags"))
-            shaped = replace(self.labels, properties=properties, has_tags=has_tags)
+            shaped = replace(self.labels, properties=properties, has_tags=bool(self.setup.reading.tags))
             self.record = replace(self.record, labels=shaped).settled()[0]
             self.commit(entries, self.form.settled(self._with(entries, tasks).labels, task))
         self._rename_priors(self.form.renamed)

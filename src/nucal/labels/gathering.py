@@ -159,9 +159,8 @@ def _in_column(
         absent, filled = plural(len(filled) - len(present), "cell"), present
         notes.append(f"Took {absent} of {source} given as NA or the like for blanks.")
     nearby = chain.from_iterable(pool.cells(range(min(len(pool), 50))))
-    labels = read_labels(
-        f"The {source}", list(filled.values()), pool.separator, reading.options.decimal, nearby
-    )
+    cells, decimal = list(filled.values()), reading.options.decimal
+    labels = read_labels(f"The {source}", cells, pool.separator, decimal, nearby)
     is_signed = not who and reading.who in pool.columns
     people = pool.column(str(reading.who)) if is_signed else [who or OWNER] * len(pool)
     return [
@@ -177,10 +176,9 @@ def _in_file(
     for name in dict.fromkeys(chain(file.headings, *(entry.labels for entry in rows))):
         heading, column = file.headings.get(name, label_heading(name)), property_of(name)
         of, own = f" ({name!r})" if name else "", heading if property_in(heading) is None else ""
-        for entry in (entry for entry in rows if name in entry.labels):
-            yield Answer(
-                rows[entry], column, entry.labels[name], entry.who, place=entry.where + of, heading=own
-            )
+        for entry, row in rows.items():
+            if label := entry.labels.get(name):
+                yield Answer(row, column, label, entry.who, place=entry.where + of, heading=own)
 
 
 def _without_echoes(said: Said) -> Iterator[Answer]:
@@ -257,10 +255,9 @@ def _askings(reading: Reading, found: Mapping[LabelFile, Mapping[Entry, int]]) -
         again, audit = first.again | asking.again, first.audit or asking.audit
         asked[row] = replace(kept, extras=extras, again=again, audit=audit)
     yield from map(Asked, asked, asked.values())
-    for rows in found.values():
-        yield from (
-            Answer(row, "", BLANK, e.who) for e, row in rows.items() if e.who and e.key and not e.labels
-        )
+    for entry, row in chain.from_iterable(rows.items() for rows in found.values()):
+        if entry.who and entry.key and not entry.labels:
+            yield Answer(row, "", BLANK, entry.who)
 
 
 def _recounted(rows: Mapping[Entry, int], population: Population) -> Iterator[tuple[int, Asking]]:

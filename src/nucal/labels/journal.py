@@ -167,6 +167,16 @@ def _line(versions: list[Version], seen: list[tuple[str, int, Cells]], settings:
     return json.dumps(entry).encode() + b"\n"
 
 
+@dataclass(frozen=True)
+class _Line:
+    """A line of the picks file."""
+
+    cells: Cells  # Its own, under the journal's headings.
+    copies: Cells  # Those that it has from the pool.
+    version: Version | None  # The one that its stamp names.
+    marks: list[tuple[Any, ...]]
+
+
 class Merge:
     """One reading of a picks file, which gives the journal's lines with the file's edits made to them.
 
@@ -184,111 +194,75 @@ class Merge:
         files = read_label_file(self.path, reading, lambda sheets: self._merged(sheets, reading))
         return [replace(file, tasks=self._journal.tasks) for file in files] if self.is_ours else files
 
-    def _typed(self, sheet: Sheet, reading: Reading) -> Iterator[tuple[Cells, Cells]]:
-        """Yield each line's own cells under the journal's headings, and those that it has from the pool."""
-        file = find_columns(sheet, reading)
-        copied = set(file.own.values())
-        headings = {
-            name: loosely(name) if loosely(name).startswith("nucal_") else name for name in sheet.cells
-        }
-        headings |= {heading: label_heading(name) for name, heading in file.headings.items()}
-        own = {
-            headings[name]: list(map(unescape, sheet.cells[name])) for name in headings if name not in copied
-        }
+    def _lines(self, sheet: Sheet, reading: Reading) -> Iterator[_Line]:
+        file, own = find_columns(sheet, reading), {}
+        copied = {name: sheet.cells[name] for name in sheet.headings if name in file.own.values()}
+        labels = {heading: label_heading(name) for name, heading in file.headings.items()}
+        for name in (name for name in sheet.headings if name not in copied):
+            heading = labels.get(name, loosely(name) if loosely(name).startswith("nucal_") else name)
+            own[heading] = list(map(unescape, sheet.cells[name]))
         versions = list(map(self._journal.version, own.get(ANSWER, [""] * len(sheet.records))))
-        for name in (name for name in file.headings if self._journal.tasks.get(name) != "classification"):
+        decimal = reading.options.decimal or self._journal.settings.get("decimal")
+        for name in file.headings:
             heading = label_heading(name)
-            shown = [version.cells.get(heading, "") if version else None for version in versions]
-            own[heading] = self._with_points(sheet, name, own[heading], shown, reading.options.decimal)
-        for line in range(len(sheet.records)):
-            cells = {heading: column[line] for heading, column in own.items()}
-            copies = {heading: sheet.cells[heading][line] for heading in sheet.cells if heading in copied}
+            if (task := self._journal.tasks.get(name)) != "classification":
+                shown = [version.cells.get(heading, "") if version else None for version in versions]
+                own[heading] = list(_with_points(sheet, own[heading], shown, decimal, task))
+        for line, version in enumerate(versions):
+            cells, copies = ({name: part[name][line] for name in part} for part in (own, copied))
             row = whole_number(cells.get(ROW, ""))
             if not (cells.get(KEY) or copies.get(reading.id or "")) and row in range(len(reading.pool)):
                 cells[KEY] = reading.keys.of([int(row or 0)])[0]
-            yield cells, copies
-
-    def _with_points(
-        self, sheet: Sheet, name: str, cells: list[str], shown: list[str | None], decimal: str | None
-    ) -> list[str]:
-        """Return a column of labels with decimal points in its numbers, as they stand beside the journal's.
-
-        The points that the page wrote itself say nothing of what was meant by a comma that was typed since.
-        """
-        is_kept = [old is not None and is_same_cell(new, old) for new, old in zip(cells, shown, strict=True)]
-        typed = ["" if kept and "," not in cell else cell for cell, kept in zip(cells, is_kept, strict=True)]
-        decimal, context = decimal or self._journal.settings.get("decimal"), cells * (sheet.separator == ";")
-        labels = read_labels(sheet.name, typed, sheet.separator, decimal, context)
-        if any(is_kept) and self._journal.tasks.get(name) == "regression":
-            for doubt in (label.doubt for label, kept in zip(labels, is_kept, strict=True) if not kept):
-                if doubt:
-                    raise InputError(doubt)
-        return [
-            label.plain if label.is_number and not label.doubt and set(label.text) & set(".,") else cell
-            for cell, label in zip(cells, labels, strict=True)
-        ]
+            yield _Line(cells, copies, version, _marks(cells | copies, reading.id))
 
     def _merged(self, sheets: list[Sheet], reading: Reading) -> list[Sheet]:
-        lines = [line for sheet in sheets for line in self._typed(sheet, reading)]
-        journal, id, names = self._journal, reading.id, _names(lines, reading.id)
-        shown = [journal.version(cells.get(ANSWER, "")) for cells, _ in lines]
-        is_stamped = any(cells.get(ANSWER) for cells, _ in lines)
-        self.is_ours = (
-            any(shown)
-            or 2 * sum(name in journal.seen for name in names) > len(names)
-            or (self._is_running and not is_stamped)
-        )
-        edition = max((version.number for version in shown if version), default=0)
-        self.clashes = []
+        journal = self._journal
+        lines = _by_name(line for sheet in sheets for line in self._lines(sheet, reading))
+        edition = max((line.version.number for line in lines.values() if line.version), default=0)
+        is_stamped = any(line.cells.get(ANSWER) for line in lines.values())
+        is_known = 2 * len(lines.keys() & journal.seen.keys()) > len(lines)
+        self.is_ours, self.clashes = edition > 0 or is_known or (self._is_running and not is_stamped), []
         self.seen = [
-            (name, edition, cells)
-            for name, (cells, _), version in zip(names, lines, shown, strict=True)
-            if not version or name in journal.seen or _edits(cells, [version.cells])
+            (name, edition, line.cells)
+            for name, line in lines.items()
+            if not line.version or name in journal.seen or _edits(line.cells, [line.version.cells])
         ]
         if not (self.is_ours and journal.versions):
             return sheets
 
-        _refuse_renumbered_copies(self.path, [cells for cells, _ in lines])
-        by_mark = defaultdict(list)
-        for latest in journal.lines.values():
-            for mark in _marks(latest.cells, id):
-                by_mark[mark].append(latest)
+        _refuse_renumbered_copies(self.path, [line.cells for line in lines.values()])
+        latest = reversed(journal.lines.values())  # So that the first line with a mark keeps it.
+        by_mark = {mark: version for version in latest for mark in _marks(version.cells, reading.id)}
         now = {version.line: dict(version.cells) for version in journal.listed}
         copies, added, behind = {}, [], 0
-        for name, (cells, copied), version in zip(names, lines, shown, strict=True):
+        for name, line in lines.items():
+            cells, version, seen = line.cells, line.version, journal.seen.get(name, {})
             if version and cells.get(KEY, "").strip().lower() not in ("", version.cells[KEY]):
                 version = None  # The stamp was copied from another line.
-            same_row = (by_mark[mark][0] for mark in _marks(cells | copied, id) if mark in by_mark)
-            if (found := version or next(same_row, None)) is None:
-                added.append(copied | _escaped(cells | {ANSWER: ""}))
+            if (found := version or next(filter(None, map(by_mark.get, line.marks)), None)) is None:
+                added.append(line.copies | _escaped(cells | {ANSWER: ""}))
                 continue
-            seen, line = journal.seen.get(name, {}), found.line
-            earlier = [version] if version else [v for v in journal.versions if v.line == line]
+            number, current = found.line, journal.lines[found.line].cells
+            earlier = [version.cells] if version else [v.cells for v in journal.versions if v.line == number]
             blank: list[Cells] = [] if version else [{}]
-            bases = (
-                [seen[edition]] if edition in seen else [*(v.cells for v in earlier), *seen.values(), *blank]
-            )
-            latest = journal.lines[line]
-            if edits := self._taken(cells, bases, now.get(line, {}), latest.cells[ROW]):
-                now[line] = now.get(line, latest.cells) | edits
-            copies[line] = copied
-            behind += _labels_differ(cells, now.get(line, {}))
+            bases = [seen[edition]] if edition in seen else [*earlier, *seen.values(), *blank]
+            if edits := self._taken(cells, bases, now.get(number, {}), current[ROW]):
+                now[number] = now.get(number, current) | edits
+            copies[number] = line.copies
+            behind += _labels_differ(cells, now.get(number, {}))
 
-        records = {line: _escaped(journal.filled(line, cells)) for line, cells in now.items()}
-        lacking = [record for line, record in records.items() if line not in copies]
+        records = {number: _escaped(journal.filled(number, cells)) for number, cells in now.items()}
+        lacking = [record for number, record in records.items() if number not in copies]
         behind += sum(_labels_differ(record, {}) for record in lacking)
         name = sheets[0].name if sheets else self.path.name
         note = (
             f"{name} is behind the labelling page's journal in {plural(behind, 'row')}, and the journal was "
             f"followed. To remove a label, blank its cell. To use the file alone, delete {journal.path}."
         )
-        listed = [*(records[line] | copies[line] for line in copies if line in records), *added]
-        notes = (note,) * bool(behind and not self._is_running)
-        merged = (
-            Sheet(name, listed, notes),
-            Sheet(f"the journal of {self.path.name}", lacking, is_unseen=True),
-        )
-        return [sheet for sheet in merged if sheet.records]
+        listed = [*(records[number] | copies[number] for number in copies if number in records), *added]
+        merged = Sheet(name, listed, (note,) * bool(behind and not self._is_running))
+        unseen = Sheet(f"the journal of {self.path.name}", lacking, is_unseen=True)
+        return [sheet for sheet in (merged, unseen) if sheet.records]
 
     def _taken(self, cells: Cells, bases: list[Cells], now: Cells, row: str) -> Cells:
         """Return the edits to make. Where both changed a label the file wins, unless it only blanked it."""
@@ -324,12 +298,8 @@ def read_with_journal(path: Path, reading: Reading) -> list[LabelFile]:
     files = merge.files(reading)
     announce(merge.clashes)
     if journal.is_ahead and not merge.is_ours:
-        announce(
-            [
-                f"The labelling page saved answers for another file called {path}, and was stopped before it "
-                "wrote them there. They are not used. Running nucal label on it puts them in a file."
-            ]
-        )
+        lost = f"The labelling page saved answers for another file called {path}, and never wrote them there."
+        announce([f"{lost} They are not used. Running nucal label on it puts them in a file."])
     return files
 
 
@@ -343,12 +313,8 @@ def warn_if_renamed(path: Path, files: list[LabelFile]) -> None:
             journal = Journal(former)
             edition = max((old.number for old in map(journal.version, stamps) if old), default=math.inf)
             if later := sum(new.number > edition and _labels_differ(new.cells, {}) for new in journal.listed):
-                announce(
-                    [
-                        f"{path} was called {former.name}, and lacks {plural(later, 'later label')} that the "
-                        "labelling page saved under that name. To have them, give the file that name again."
-                    ]
-                )
+                lack = f"{path} was called {former.name}, and lacks {plural(later, 'later label')}"
+                announce([f"{lack} that the page saved. To have them, give the file that name again."])
 
 
 def is_same_cell(cell: str, original: str) -> bool:
@@ -360,6 +326,25 @@ def is_same_cell(cell: str, original: str) -> bool:
     if own := numbers[-1]:
         return any(n and n[1] == own[1] and math.isclose(n[0], own[0], rel_tol=1e-9) for n in numbers[:2])
     return fragility(original) == "date" and fits(cell, original)
+
+
+def _with_points(
+    sheet: Sheet, cells: list[str], shown: list[str | None], decimal: str | None, task: str | None
+) -> Iterator[str]:
+    """Yield labels with decimal points, as they will stand beside the journal's. `shown` are the page's.
+
+    The points that the page wrote itself say nothing of what is meant by a comma that was typed since.
+    """
+    is_kept = [old is not None and is_same_cell(new, old) for new, old in zip(cells, shown, strict=True)]
+    typed = ["" if kept and "," not in cell else cell for cell, kept in zip(cells, is_kept, strict=True)]
+    labels = read_labels(sheet.name, typed, sheet.separator, decimal, cells if sheet.separator == ";" else ())
+    for cell, old, kept, label in zip(cells, shown, is_kept, labels, strict=True):
+        if not label.doubt:
+            yield label.plain if label.is_number and set(label.text) & set(".,") else cell
+        elif not kept and task == "regression" and any(is_kept):
+            raise InputError(label.doubt)
+        else:
+            yield str(old) if kept else cell
 
 
 def _edits(cells: Cells, bases: list[Cells]) -> Cells:
@@ -397,14 +382,14 @@ def _marks(cells: Mapping[str, str], id: str | None) -> list[tuple[Any, ...]]:
     return [mark for mark in marks if mark[-1]]
 
 
-def _names(lines: list[tuple[Cells, Cells]], id: str | None) -> list[str]:
-    """Return a name for each line that stays the same however often its sheet is edited and saved."""
-    names, counts = [], Counter[str]()
-    for cells, copied in lines:
-        name = json.dumps([cells.get(ANSWER, ""), _marks(cells | copied, id)[:1]])
+def _by_name(lines: Iterable[_Line]) -> dict[str, _Line]:
+    """Give each line a name that stays the same however often its sheet is edited and saved."""
+    named, counts = {}, Counter[str]()
+    for line in lines:
+        name = json.dumps([line.cells.get(ANSWER, ""), line.marks[:1]])
         counts[name] += 1
-        names.append(f"{name} {counts[name]}")
-    return names
+        named[f"{name} {counts[name]}"] = line
+    return named
 
 
 def _escaped(cells: Cells) -> dict[str, Any]:

@@ -55,11 +55,10 @@ class Matcher:
     def match(self, files: list[LabelFile]) -> dict[LabelFile, Matches]:
         """Return the rows of each file's entries, in the file's order. Stop unless each label's is sure."""
         by_key = _by_key(self._reading, files, self._taken)
-        return {
-            file: self._match(file, {e: by_key[e] for e in file.entries if e in by_key}) for file in files
-        }
+        return {file: self._match(file, by_key) for file in files}
 
-    def _match(self, file: LabelFile, found: Matches) -> Matches:
+    def _match(self, file: LabelFile, by_key: Matches) -> Matches:
+        found = {entry: by_key[entry] for entry in file.entries if entry in by_key}
         if renumbered := self._by_other_cells(file, found, self._reading.ignored):
             column, found = renumbered
             self._unkeyed.add(column)
@@ -123,9 +122,8 @@ class Matcher:
         found, guessed = {}, []
         for entry in entries:
             same = exact.get(entry.id) or exact.get(unescape(entry.id), [])
-            chosen = rows = (
-                same if same and fragility(entry.id) else sorted(lookup.rows(entry.id).union(same))
-            )
+            rows = same if same and fragility(entry.id) else sorted(lookup.rows(entry.id).union(same))
+            chosen = rows
             if len(rows) > 1:
                 fitting = self._having(entry, self._telling(entry, file.id), set(rows))
                 trusted = [row for row in fitting or rows if row in same or fragility(ids[row]) not in spared]
@@ -202,10 +200,9 @@ class Matcher:
         typed: dict[str, dict[Entry, str]] = defaultdict(dict)
         for entry, row in rows.items():
             own, shown = self._cells.get(row, {}), entry.shown
-            changed = [
-                n for n in shown if n in own and not (says_nothing(shown[n]) or fits(shown[n], own[n]))
-            ]
-            for name, cell in [*entry.asking.extras, *((name, shown[name]) for name in changed)]:
+            said = {name: cell for name, cell in shown.items() if name in own and not says_nothing(cell)}
+            changed = [(name, cell) for name, cell in said.items() if not fits(cell, own[name])]
+            for name, cell in [*entry.asking.extras, *changed]:
                 if trimmed(cell) and name not in self._unkeyed:
                     typed[name][entry] = trimmed(cell)
         for name, cells in typed.items():
@@ -285,9 +282,8 @@ def _by_key(reading: Reading, files: list[LabelFile], taken: set[int]) -> Matche
 
     def in_place(form: Keys, entries: list[Entry]) -> dict[Entry, list[int]]:
         spots = {e: e.position for e in entries if e.position is not None and e.position < len(reading.pool)}
-        return {
-            e: [spots[e]] for e, key in zip(spots, form.of(list(spots.values())), strict=True) if key == e.key
-        }
+        keys = form.of(list(spots.values()))
+        return {entry: [spots[entry]] for entry, key in zip(spots, keys, strict=True) if key == entry.key}
 
     def alike(form: Keys, entries: list[Entry]) -> dict[Entry, list[int]]:
         return _copies(entries, form.search(wanted, _shown_cells(entries)) if entries[0].shown else [])
@@ -298,9 +294,8 @@ def _by_key(reading: Reading, files: list[LabelFile], taken: set[int]) -> Matche
     copies: dict[Entry, list[int]] = {}
     for file in files:
         left = [entry for entry in file.entries if entry.key]
-        for look, form in product(
-            (in_place, alike, anywhere), _key_forms(reading, file, left) if left else ()
-        ):
+        forms = _key_forms(reading, file, left) if left else []
+        for look, form in product((in_place, alike, anywhere), forms):
             if left := [entry for entry in left if entry not in copies]:
                 copies |= look(form, left)
     return _share_out(files, copies, taken)
@@ -325,9 +320,8 @@ def _share_out(files: list[LabelFile], copies: dict[Entry, list[int]], taken: se
         unplaced: Counter[str] = Counter()
         for entry in filter(copies.__contains__, file.entries):
             unplaced[entry.key] += entry.position is None
-            claims[entry.key, -unplaced[entry.key] if entry.position is None else entry.position].append(
-                entry
-            )
+            place = -unplaced[entry.key] if entry.position is None else entry.position
+            claims[entry.key, place].append(entry)
     taken = taken | {rows[0] for rows in copies.values() if len(rows) == 1}
     found: Matches = {}
     for _, entries in sorted(claims.items()):

@@ -4,8 +4,8 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,10 @@ from nucal.errors import InputError
 from nucal.labels import tools
 from nucal.labels.picks import KEY, LABELLERS, PREDICTION, loosely, property_in
 from nucal.labels.sheets import Sheet, read_sheets
+from nucal.tables import writing
 from nucal.tables.formats.source import open_source
 from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions, Table
-from nucal.tables.writing import (
-    Columns,
-    check_outputs,
-    is_same_file,
-    write_atomically,
-    write_parts,
-    write_table,
-)
 from nucal.wording import announce
 
 _LARGE_BYTES, _LARGEST_LABELS_BYTES = 10**6, 10**8
@@ -54,39 +47,35 @@ class Outputs:
                     f"{path} already exists, and holds labels. Write to another name, "
                     "or add --force to replace it and keep a copy."
                 )
-        check_outputs(files, self._inputs, force=force)
+        writing.check_outputs(files, self._inputs, force=force)
 
-    def table(self, path: Path, columns: Columns, pool: Table | None = None) -> None:
+    def table(self, path: Path, columns: writing.Columns, pool: Table | None = None) -> None:
         """Write in the format that the name's ending asks for. Picks may be .json, for Label Studio."""
         if path.suffix.lower() == ".json" and KEY in columns:
             self.text(path, tools.import_json(columns, pool))
-            return
-        with self._keeping_old(path):
-            write_table(path, columns, force=self._force)
+        else:
+            self._write(writing.write_table, path, columns)
 
     def parts(self, path: Path, parts: Iterable[Any]) -> None:
-        with self._keeping_old(path):
-            write_parts(path, parts, force=self._force)
+        self._write(writing.write_parts, path, parts)
 
     def text(self, path: Path, text: str | bytes) -> None:
-        with self._keeping_old(path):
-            write_atomically(path, text, force=self._force)
+        self._write(writing.write_atomically, path, text)
 
     def _is_input(self, path: Path) -> bool:
-        return any(is_same_file(path, source) for source in self._inputs)
+        return any(writing.is_same_file(path, source) for source in self._inputs)
 
-    @contextmanager
-    def _keeping_old(self, path: Path) -> Iterator[None]:
-        """If the block replaces an input or labels with something else, leave the old file beside it."""
+    def _write(self, write: Callable[..., None], path: Path, content: Any) -> None:
+        """If this replaces an input or labels with something else, leave the old file beside it."""
         would_keep = self._force and self._keep_old and path.is_file()
         if not (would_keep and (self._is_input(path) or _holds_labels(path))):
-            yield
+            write(path, content, force=self._force)
             return
         names = (Path(f"{path}.bak{number}") for number in chain([""], count(2)))
         backup = next(name for name in names if not os.path.lexists(name))
         try:
             _copy(path, backup)
-            yield
+            write(path, content, force=self._force)
         finally:
             if backup.exists() and filecmp.cmp(backup, path, shallow=False):
                 backup.unlink()

@@ -81,9 +81,8 @@ class Familiar:
         if lost or self.numbers is None:
             return None
         numbers = np.append(self.numbers, np.array(gained, float))
-        return (
-            replace(self, numbers=numbers) if task_of_numbers(numbers) == (self.task, self.reason) else None
-        )
+        still_holds = task_of_numbers(numbers) == (self.task, self.reason)
+        return replace(self, numbers=numbers) if still_holds else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,9 +224,8 @@ class Record:
         old, label = self.labels.answer(answer.row, answer.who), answer.label
         old = None if old == CANNOT_LABEL else old.get(answer.column) if isinstance(old, dict) else old
         if old is not None and label.text and not _is_same_label(old, label):
-            raise in_memory.contradiction(
-                answer.row, old, label.text if label.given is None else label.given, answer.who
-            )
+            new = label.text if label.given is None else label.given
+            raise in_memory.contradiction(answer.row, old, new, answer.who)
         return old is None and bool(label.text)
 
 
@@ -268,11 +266,8 @@ def _merge(answers: list[Answer], task: str | None) -> tuple[Values, Familiar, l
         are_numbers = all(answer.label.is_number for answer in counted)
         numbers = np.array([answer.label.plain for answer in counted], float) if are_numbers else None
         values = _as_values(spellings, answers)
-        return (
-            _agreed(answers, values, task),
-            Familiar(targets.task, reason, numbers, *_steady(answers, values)),
-            notes,
-        )
+        familiar = Familiar(targets.task, reason, numbers, *_steady(answers, values))
+        return _agreed(answers, values, task), familiar, notes
     if doubt := next((answer.label.doubt for answer in answers if answer.label.doubt), None):
         raise InputError(doubt)
     measured = defaultdict(list)
@@ -395,9 +390,7 @@ def _agreed(answers: list[Answer], values: dict[str, Any], task: str | None) -> 
         "Keep one, and correct or clear the rest.": True,
         "With --correct, a later source wins over an earlier one.": are_apart,
         "If each is one labeller's, put their name before it, as in ann=first.csv.": are_apart and not who,
-        "If they are different labellers', name the column that says whose with --who.": not (
-            are_apart or who
-        ),
+        "If they are different labellers', name their column with --who.": not (are_apart or who),
         "If the columns are different properties, name them with --properties.": len(headings) > 1,
         "If they are measurements, --task regression averages them.": could_average,
     }

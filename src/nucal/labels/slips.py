@@ -23,6 +23,10 @@ _MANY_EMPTY = 0.1
 _LONGEST_NAME = 100
 _MOST_WARNINGS = 10
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
+_BOUND = re.compile(r"[<>≤≥⩽⩾＜＞]|=[<>]|[0-9.,]+\+$")
+_GAP_CODE = re.compile(r"-1|-9+|-100")
+_GAP_WORDS = ("todo", "to do", "tbd", "pending", "undecided", "unread", "unseen", "unreviewed", "skipped")
+_LIKE_BLANKS = {*_GAP_WORDS, *LIKE_MISSING, NO_TAGS, "-", "--", ".", "[]", "maybe", "unsure", "unknown"}
 
 
 def doubtful_classes(labels: Labels, since: Labels | None = None) -> list[str]:
@@ -55,20 +59,14 @@ def _doubts(labels: Labels) -> Iterator[str]:
 
 def _spoilt(uses: Counter[object], task: str | None) -> list[object]:
     texts = {label: as_cell(label).removesuffix(".0") for label in uses}
-    serials = [
-        label
-        for label, text in texts.items()
-        if len(text) == 5 and text.isdecimal() and int(text) in SERIAL_DATES
-    ]
+    long = {label: text for label, text in texts.items() if len(text) == 5 and text.isdecimal()}
+    serials = [label for label, text in long.items() if int(text) in SERIAL_DATES]
     rest = [text for label, text in texts.items() if label not in serials]
     # Beside other long numbers, they are numbers among their like.
     if not rest or any(re.match(r"-?\d{4}", text) for text in rest):
         serials = []
-    if task == "regression":
-        return serials
-    return serials + [
-        label for label, text in texts.items() if is_written_date(text) or _SCIENTIFIC.fullmatch(text)
-    ]
+    classes = () if task == "regression" else texts
+    return serials + [c for c in classes if is_written_date(texts[c]) or _SCIENTIFIC.fullmatch(texts[c])]
 
 
 def _lists(names: Counter[str], has_tags: bool) -> Iterator[str]:
@@ -134,12 +132,6 @@ def _is_slip(typed: str, meant: str) -> bool:
     return len(meant) >= 10 or len(word) >= (6 if not before else 5 if word == meant else 4)
 
 
-_BOUND = re.compile(r"[<>≤≥⩽⩾＜＞]|=[<>]|[0-9.,]+\+$")
-_GAP_CODE = re.compile(r"-1|-9+|-100")
-_GAP_WORDS = ("todo", "to do", "tbd", "pending", "undecided", "unread", "unseen", "unreviewed", "skipped")
-_LIKE_BLANKS = {*_GAP_WORDS, *LIKE_MISSING, NO_TAGS, "-", "--", ".", "[]", "maybe", "unsure", "unknown"}
-
-
 def like_blanks(answers: list[Answer], labels: Labels) -> Counter[str]:
     """Count the rows that were never picked, and whose label is one that people also write for none."""
     names = {text: class_of(text) for text in {answer.label.text for answer in answers}}
@@ -201,20 +193,16 @@ def doubts_about_sources(
     A source with `whole` labels covers the pool. With `are_repeats`, a row's measurements will be averaged.
     """
     answers = [answer for answer in answers if answer.label.text != CANNOT_LABEL]
-    doubts = [*_gap_codes(answers, whole), *(_unlike_columns(answers) if are_repeats else ())]
+    doubts = [*_gap_codes(answers, whole, task), *(_unlike_columns(answers, task) if are_repeats else ())]
     if (empty := sum(answer.label.text == "[]" for answer in answers)) > _MANY_EMPTY * len(answers):
-        doubt = (
+        doubts.append(
             f"{empty:,} of {len(answers):,} labels are [], and are taken to mean that nothing applies. Some "
             f"tools write that for a row with no label yet: if so, add {as_typed({'unlabelled': '[]'})}."
         )
-        doubts.append((doubt, False, ""))
-    for doubt, is_likely, settling in doubts:
-        if is_likely and task is None:
-            raise InputError(f"{doubt} If not, add {settling}.")
-    return [doubt for doubt, _, _ in doubts]
+    return doubts
 
 
-def _gap_codes(answers: list[Answer], whole: float) -> Iterator[tuple[str, bool, str]]:
+def _gap_codes(answers: list[Answer], whole: float, task: str | None) -> Iterator[str]:
     """In a column with no blanks, a lone negative code or "todo" often marks the rows with no label."""
     sources: dict[tuple[int, str], list[Answer]] = defaultdict(list)
     for answer in answers:
@@ -229,11 +217,12 @@ def _gap_codes(answers: list[Answer], whole: float) -> Iterator[tuple[str, bool,
                 f"{uses[code]:,} of {len(own):,} labels are {code}, from {first.where} on. If that marks "
                 f"rows with no label, add {as_typed({'unlabelled': int(code) if is_code else code})}."
             )
-            is_likely = bool(is_code) and 2 * uses[code] > len(own)
-            yield doubt, is_likely, "--task classification or --task regression"
+            if is_code and 2 * uses[code] > len(own) and task is None:
+                raise InputError(f"{doubt} If not, add --task classification or --task regression.")
+            yield doubt
 
 
-def _unlike_columns(answers: list[Answer]) -> Iterator[tuple[str, bool, str]]:
+def _unlike_columns(answers: list[Answer], task: str | None) -> Iterator[str]:
     """Replicates agree on the rows that they share, and lie in the same range."""
     columns: dict[str, dict[int, float]] = defaultdict(dict)
     for answer in answers:
@@ -256,22 +245,19 @@ def _unlike_columns(answers: list[Answer]) -> Iterator[tuple[str, bool, str]]:
                 f"{a.mean():.4g} and {b.mean():.4g}), and not like repeats to be averaged. To predict each, "
                 "name them with --properties."
             )
-            yield doubt, True, "--task regression"
+            if task is None:
+                raise InputError(f"{doubt} If not, add --task regression.")
+            yield doubt
 
 
 def namesakes(known: Sequence[str], invited: Sequence[str] = ()) -> list[str]:
     """Warn of names that differ only in case, or of a newcomer whose name is like that of someone absent."""
     absent = {name.casefold(): name for name in known if name not in invited}
-    if invited:
-        new = (name for name in invited if name not in known)
-        pairs = [
-            (name, absent[near])
-            for name in new
-            for near in get_close_matches(name.casefold(), absent, 1, 0.75)
-        ]
-    else:
-        pairs = [(name, other) for name in known if (other := absent[name.casefold()]) != name]
+    new = [name for name in invited if name not in known]
+    alike = [(name, near) for name in new for near in get_close_matches(name.casefold(), absent, 1, 0.75)]
+    pairs = alike if invited else [(name, name.casefold()) for name in known]
     return [
-        f"{one!r} and {other!r} count as two labellers. If they are one, spell them alike."
+        f"{one!r} and {absent[other]!r} count as two labellers. If they are one, spell them alike."
         for one, other in pairs
+        if one != absent[other]
     ]

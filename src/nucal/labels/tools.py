@@ -238,10 +238,10 @@ def as_picks(sheet: Sheet, reading: Reading) -> Sheet:
             annotator = annotator.get("email") or annotator.get("id")
         if (who := line.get(WHO) or annotator) not in (None, ""):
             line[WHO] = who
-        filled = {heading: values for heading, values in answers.items() if values or reading.tags}
-        lines.append(
-            line | {heading: _label(sheet.name, filled[heading], reading.tags) for heading in filled}
-        )
+        for heading, values in answers.items():
+            if values or reading.tags:
+                line[heading] = _label(sheet.name, values, reading.tags)
+        lines.append(line)
     is_signed = any(WHO in data or LABELLERS in data for data, *_ in annotations)
     return replace(sheet, records=lines, has_annotators=not is_signed)
 

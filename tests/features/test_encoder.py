@@ -21,7 +21,7 @@ from nucal import Encoder, InputError, kernels
 from nucal.features import encoder as encoder_module
 from nucal.features.encoded import encode
 from nucal.features.inputs import encode_target
-from nucal.features.treatments.quantities import exact_sum
+from nucal.features.treatments.values import exact_sum
 from nucal.wording import TableWarning
 
 RNG = np.random.default_rng(0)

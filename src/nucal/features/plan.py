@@ -17,8 +17,8 @@ from nucal.features.networks import check_device
 from nucal.features.treatments.base import ColumnReport, Fallible, Sort, Treatment, Worded
 from nucal.features.treatments.embedded import Embedded
 from nucal.features.treatments.molecules import Molecule
-from nucal.features.treatments.quantities import Quantity
 from nucal.features.treatments.text import Text
+from nucal.features.treatments.values import Quantity
 from nucal.kernels import Kernel, Tanimoto
 from nucal.pools import BLOCK_VALUES, Pool
 from nucal.pools.blocks import derived_pool

@@ -19,11 +19,19 @@ from nucal.errors import InputError, listing
 from nucal.features.options import EncodeOptions, column_names
 from nucal.features.plan import Plan
 from nucal.features.treatments.base import ColumnReport, Constant, Treatment, Worded, turns_to_read
-from nucal.features.treatments.categories import Category, count_values
 from nucal.features.treatments.embedded import DEFAULT_MODEL, Embedded, Photo, Sentence
 from nucal.features.treatments.molecules import Molecule
-from nucal.features.treatments.quantities import SHOWN_CELLS, Boolean, Date, Number, Quantity, Vector
 from nucal.features.treatments.text import UNSPACED, Text
+from nucal.features.treatments.values import (
+    SHOWN_CELLS,
+    Boolean,
+    Category,
+    Date,
+    Number,
+    Quantity,
+    Vector,
+    count_values,
+)
 from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import wants_raw_features
 from nucal.pools import sample_rows

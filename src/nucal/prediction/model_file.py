@@ -24,7 +24,7 @@ from nucal import kernels
 from nucal.errors import InputError
 from nucal.features import priors
 from nucal.features.plan import Plan
-from nucal.features.treatments import base, categories, embedded, molecules, quantities, text
+from nucal.features.treatments import base, embedded, molecules, text, values
 from nucal.kernels.base import Multiple, Product, Sum, is_precomputed
 from nucal.kernels.standard import Matern
 from nucal.labels.outputs import Outputs
@@ -53,17 +53,17 @@ KINDS: dict[str, type] = {
     "spelling": Spelling,
     "column report": base.ColumnReport,
     "constant column": base.Constant,
-    "category column": categories.Category,
+    "category column": values.Category,
     "molecule column": molecules.Molecule,
-    "boolean column": quantities.Boolean,
-    "date column": quantities.Date,
-    "number column": quantities.Number,
+    "boolean column": values.Boolean,
+    "date column": values.Date,
+    "number column": values.Number,
     "photo column": embedded.Photo,
     "sentence column": embedded.Sentence,
     "text column": text.Text,
-    "vector column": quantities.Vector,
-    "moments": quantities.Moments,
-    "range": quantities.Range,
+    "vector column": values.Vector,
+    "moments": values.Moments,
+    "range": values.Range,
     "arcsine kernel": kernels.Arcsine,
     "cosine kernel": kernels.Cosine,
     "gaussian kernel": kernels.Gaussian,

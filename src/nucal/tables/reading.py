@@ -99,7 +99,7 @@ def _read_path(path: Path, options: ReadOptions) -> Table:
 
 
 def _read_text(source: Source, options: ReadOptions) -> Table:
-    from nucal.tables.formats import delimited, jsonlines, records
+    from nucal.tables.formats import delimited, records
 
     head = source.read(0, 4096).decode("utf-8-sig", "replace")
     if source.suffix == ".ris" or _RIS.match(head):
@@ -110,8 +110,8 @@ def _read_text(source: Source, options: ReadOptions) -> Table:
         return records.read_sdf(source)
     if source.suffix in (".smi", ".smiles", ".ism", ".can", ".cxsmiles"):
         return records.read_smi(source, options)
-    if source.suffix in (".json", *jsonlines.SUFFIXES) or _JSON.match(head):
-        return jsonlines.read_json(source)
+    if source.suffix in (".json", *records.JSON_LINES) or _JSON.match(head):
+        return records.read_json(source)
     for start, kind in _OTHER_REFERENCES.items():
         if re.match(start, head.lstrip()):
             raise InputError(f"{source.name} holds references in {kind} format. Export them as RIS or CSV.")

@@ -23,7 +23,7 @@ from scipy import sparse
 from nucal.arrays import Array, Indices, Matrix, squared_norms
 from nucal.errors import InputError
 from nucal.features.treatments.base import Oddities, Sort, Worded, said_in, shares
-from nucal.features.treatments.categories import commonest
+from nucal.features.treatments.values import commonest
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.wording import as_typed

@@ -4,7 +4,7 @@ from scipy import sparse
 
 import nucal
 from nucal import InputError
-from nucal.assessment import coverage
+from nucal.assessment import assess
 from nucal.kernels import Gaussian, Linear, Precomputed
 from nucal.selection import chance
 
@@ -131,8 +131,8 @@ def test_more_labels_never_promise_less():
 
 
 def test_very_many_rows_of_a_large_pool_are_sampled(monkeypatch):
-    monkeypatch.setattr(coverage, "MOST_ROWS", 15)
-    monkeypatch.setattr(coverage, "EXACT_ROWS", 50)
+    monkeypatch.setattr(assess, "MOST_ROWS", 15)
+    monkeypatch.setattr(assess, "EXACT_ROWS", 50)
     found = nucal.assess(X, range(60), labels=AMOUNTS[:60])
     assert found.is_estimate
     assert "Only a random 15 of the 60" in found.notes[0]

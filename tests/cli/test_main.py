@@ -47,7 +47,7 @@ def test_every_command_has_help(name, run):
 
 
 def test_the_help_names_every_strategy_and_kernel(run):
-    from nucal.kernels.binding import KERNELS
+    from nucal.kernels.base import KERNELS
     from nucal.selection.named import STRATEGIES
 
     text = run("select --help").out

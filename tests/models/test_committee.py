@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal, rankdata
 
 import nucal
-from nucal.kernels.standard import Gaussian, Linear, Matern
+from nucal.kernels.base import Gaussian, Linear, Matern
 from nucal.models.committee import members, process, survey
 from nucal.models.committee.survey import Seen, Views
 from nucal.models.sharing import shared, sharing

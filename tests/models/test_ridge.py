@@ -174,7 +174,7 @@ def test_a_vanishing_regularisation_gives_least_squares():
 
 
 def test_too_many_rows_are_refused_at_once(monkeypatch):
-    monkeypatch.setattr("nucal.memory.free_bytes", lambda: 10**9)
+    monkeypatch.setattr("nucal.resources.free_bytes", lambda: 10**9)
     with pytest.raises(InputError, match="26 GB of memory for 20,000 rows"):
         KernelRidge().fit(np.arange(20_000.0)[:, None], np.arange(20_000.0))
 

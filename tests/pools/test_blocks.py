@@ -21,8 +21,7 @@ from nucal.cli.main import main
 from nucal.features import plan, planning
 from nucal.features.encoded import encode
 from nucal.labels.keys import Keys
-from nucal.pools import cluster
-from nucal.pools.blocks import BlockPool
+from nucal.pools import BlockPool, connected, current_client
 from nucal.tables import columnar
 from nucal.tables.formats import arrays, delimited
 from nucal.tables.reading import read_table
@@ -37,7 +36,7 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr("nucal.tables.formats.source.HELD_BYTES", 0)
     monkeypatch.setattr(columnar, "BLOCK_ROWS", 77)
     monkeypatch.setattr(arrays, "PART_VALUES", 400)
-    monkeypatch.setattr("nucal.pools.blocks.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("nucal.pools.IN_MEMORY_BYTES", 0)
 
 
 @pytest.fixture
@@ -132,7 +131,7 @@ def test_a_cluster_runs_the_blocks_and_gives_the_local_picks(address, sources, t
     pairs = [(tmp_path / "a.npy", X), (da.from_array(X, chunks=70), X)]
     pairs += [(others[kind], frame) for kind in ("csv", "parquet", "dask")]
     expected = [picks(local) for _, local in pairs]
-    with cluster.connected(address):
+    with connected(address):
         pools = [encode(source).pool for source, _ in pairs]
         for pool in pools:
             assert os.getpid() not in pool.map(lambda *_: os.getpid())
@@ -164,7 +163,7 @@ def test_a_dask_pool_is_predicted_and_assessed_without_being_gathered(address, m
     local = nucal.predict(large, rows, labels), nucal.assess(large, rows)
     taken, take = [], BlockPool.take
     monkeypatch.setattr(BlockPool, "take", lambda p, rows: taken.append(len(rows)) or take(p, rows))
-    with cluster.connected(address):
+    with connected(address):
         lazy = da.from_array(large, chunks=(25_000, 2))
         prediction, assessment = nucal.predict(lazy, rows, labels), nucal.assess(lazy, rows)
     np.testing.assert_allclose(prediction.predictions, local[0].predictions, atol=1e-9)
@@ -174,15 +173,15 @@ def test_a_dask_pool_is_predicted_and_assessed_without_being_gathered(address, m
 
 @pytest.mark.slow
 def test_errors_on_workers_come_back_as_they_are(address):
-    with cluster.connected(address), pytest.raises(InputError, match="infinity at row 0, column 0"):
+    with connected(address), pytest.raises(InputError, match="infinity at row 0, column 0"):
         encode(da.full((9, 2), np.inf, chunks=3))
 
 
 @pytest.mark.slow
 def test_joblib_can_use_the_cluster(address):
-    with cluster.connected(address, with_joblib=True):
+    with connected(address, with_joblib=True):
         used = set(Parallel()(delayed(os.getpid)() for _ in range(4)))
-        assert used <= set(cluster.current_client().run(os.getpid).values())
+        assert used <= set(current_client().run(os.getpid).values())
 
 
 @pytest.mark.usefixtures("tiny_blocks")
@@ -196,7 +195,7 @@ def test_a_worker_killed_midway_changes_nothing(address, sources, tmp_path):
 
     frame, others = sources
     expected = picks(frame)
-    with cluster.connected(address):
+    with connected(address):
         pool = encode(others["csv"]).pool
         sweep = pool.map
         pool.map = lambda work: sweep(partial(die_once, work, tmp_path / "died"))
@@ -206,14 +205,14 @@ def test_a_worker_killed_midway_changes_nothing(address, sources, tmp_path):
 
 
 def test_an_empty_address_is_refused():
-    with pytest.raises(InputError, match="address is empty"), cluster.connected(""):
+    with pytest.raises(InputError, match="address is empty"), connected(""):
         pass
 
 
 def test_an_address_with_no_scheduler_is_refused(monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("nucal.pools.CONNECT_SECONDS", 0.1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
-        with pytest.raises(InputError, match="No Dask scheduler answers"), cluster.connected(address):
+        with pytest.raises(InputError, match="No Dask scheduler answers"), connected(address):
             pass

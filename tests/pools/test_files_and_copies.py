@@ -7,8 +7,7 @@ import pytest
 from scipy import sparse
 
 from nucal import InputError
-from nucal.pools import ArrayPool
-from nucal.pools.base import forced_repeats
+from nucal.pools import ArrayPool, forced_repeats
 from nucal.tables.formats import arrays
 from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions

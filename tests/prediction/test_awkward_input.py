@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 import nucal
-from nucal import InputError, adaptive, memory, theory
+from nucal import InputError, adaptive, resources, theory
 from nucal.integrations import modal_strategy
 from nucal.kernels import Gaussian
 
@@ -75,7 +75,7 @@ def test_bad_input_is_explained(call, message):
     ],
 )
 def test_work_that_cannot_fit_is_refused_with_a_cure_that_exists(call, monkeypatch):
-    monkeypatch.setattr(memory, "free_bytes", lambda: 10**8)
+    monkeypatch.setattr(resources, "free_bytes", lambda: 10**8)
     with pytest.raises(InputError, match=r"GB of memory.*(few thousand|fewer)"):
         call()
 

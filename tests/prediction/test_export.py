@@ -33,7 +33,7 @@ def small_blocks(tmp_path, monkeypatch):
     """The new rows have a changed column in some blocks only, and their first accent in the last."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("nucal.tables.columnar.BLOCK_ROWS", 70)
-    monkeypatch.setattr("nucal.pools.blocks.TASK_ROWS", 100)
+    monkeypatch.setattr("nucal.pools.TASK_ROWS", 100)
     new = shops(400, 1)[0]
     new.loc[150:300, "a"] = None
     new.loc[399, "id"] = "Zürich"
@@ -101,7 +101,7 @@ def test_large_predictions_are_replaced_unread_but_large_labels_are_kept(output,
 def test_an_array_is_exported_in_blocks_too(monkeypatch):
     X = np.random.default_rng(0).normal(size=(300, 3))
     nucal.predict(X, range(40), X[:40, 0], model="ridge").save("model")
-    monkeypatch.setattr("nucal.pools.base.BLOCK_VALUES", 200)
+    monkeypatch.setattr("nucal.pools.BLOCK_VALUES", 200)
     nucal.load("model").export(X, "out.csv")
     np.testing.assert_allclose(pd.read_csv("out.csv").nucal_prediction, nucal.load("model").predict(X))
 

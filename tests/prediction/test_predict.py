@@ -92,7 +92,7 @@ def test_a_class_seen_only_in_the_holdout_counts_as_missed():
 def test_storage_blocks_and_a_gram_matrix_change_nothing(model, y, monkeypatch):
     kernel, pool, rows = Gaussian(1.5), X[:150], np.arange(100, 20, -2)
     expected = nucal.predict(pool, rows, y[rows], model=model, kernel=kernel)
-    monkeypatch.setattr("nucal.pools.base.BLOCK_VALUES", 200)
+    monkeypatch.setattr("nucal.pools.BLOCK_VALUES", 200)
     for data, used in [(sparse.csr_array(pool), kernel), (kernel(pool), Precomputed())]:
         result = nucal.predict(data, rows, y[rows], model=model, kernel=used)
         assert result.predictions.tolist() == pytest.approx(expected.predictions.tolist(), abs=1e-6)

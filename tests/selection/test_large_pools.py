@@ -9,7 +9,7 @@ from definitions import CRITERIA, DIVERGENCES, definition, gaussian
 from scipy import sparse
 
 import nucal
-from nucal import memory
+from nucal import resources
 from nucal.kernels import Cosine, Gaussian, Laplacian, Linear, Precomputed, Tanimoto
 from nucal.selection import auto, named, planner
 from nucal.selection.named import STRATEGIES
@@ -170,7 +170,7 @@ def test_an_exact_solver_that_cannot_fit_is_refused(strategy):
 
 def test_the_planner_heeds_free_memory(monkeypatch):
     X = np.random.default_rng(0).normal(size=(2500, 2))
-    monkeypatch.setattr(memory, "free_bytes", lambda: 10**8)
+    monkeypatch.setattr(resources, "free_bytes", lambda: 10**8)
     assert nucal.select(X, 3, strategy="coverage").solver == "approximate"
 
 

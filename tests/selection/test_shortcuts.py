@@ -7,8 +7,8 @@ from definitions import definition, gaussian, random_problem
 import nucal
 from nucal.kernels import Gaussian, Linear
 from nucal.pools import ArrayPool
-from nucal.selection import auto, nuclear, objective, resolvent
-from nucal.selection.discrepancy import RitzBounds, _count_below
+from nucal.selection import auto, nuclear, objective
+from nucal.selection.criteria import RitzBounds, _count_below
 from nucal.selection.nuclear import Nuclear
 from nucal.selection.request import Request, gather
 from nucal.theory.quadrature import rule
@@ -48,7 +48,7 @@ def test_eigenvalues_are_counted_rightly_even_at_a_pole(seed):
 
 @pytest.mark.parametrize("bandwidth", [0.3, 1.5, 6])
 def test_the_screen_stays_within_its_errors_and_the_cache_may_overflow(bandwidth, monkeypatch):
-    monkeypatch.setattr(resolvent, "_KEPT_VALUES", 5000)
+    monkeypatch.setattr(nuclear, "_KEPT_VALUES", 5000)
     X = np.random.default_rng(0).normal(size=(130, 6))
     points = problem_of(X, Gaussian(bandwidth), 41).points
     search, members = Nuclear(points, np.arange(130), 41), list(range(40))
@@ -74,8 +74,8 @@ def test_gains_that_are_not_refreshed_drift_no_further_than_their_bounds(kernel)
     rng = np.random.default_rng(0)
     points, everyone = problem_of(rng.normal(size=(90, 6)), kernel, 40).points, np.arange(90)
     coarse = rule(5e-3, points.scale / 40, points.diagonal.max())
-    screen = resolvent.Screen(resolvent.Resolvent(points.spectrum.rough, coarse, 40))
-    in_double, members, drifts = resolvent.Resolvent(points.spectrum, coarse, 40), [], []
+    screen = nuclear.Screen(nuclear.Resolvent(points.spectrum.rough, coarse, 40))
+    in_double, members, drifts = nuclear.Resolvent(points.spectrum, coarse, 40), [], []
     for count in range(1, 41):
         screen.follow(members)
         some = everyone[rng.random(90) < (0.2 if members else 1)]
@@ -91,9 +91,9 @@ def test_gains_that_are_not_refreshed_drift_no_further_than_their_bounds(kernel)
 def test_threads_and_blocks_leave_the_picks_as_they_are(budget, refine, monkeypatch):
     X = np.random.default_rng(2).normal(size=(300, 8))
     alone = nucal.select(X, budget, strategy="nuclear", refine=refine, n_jobs=1).indices
-    monkeypatch.setattr(resolvent, "_COSTLY_VALUES", 0)
+    monkeypatch.setattr(nuclear, "_COSTLY_STATE", 0)
     monkeypatch.setattr(nuclear, "_COSTLY_VALUES", 0)
-    monkeypatch.setattr(resolvent, "_SMALL_PRODUCT", 100)
+    monkeypatch.setattr(nuclear, "_SMALL_PRODUCT", 100)
     shared = nucal.select(X, budget, strategy="nuclear", refine=refine, n_jobs=2).indices
     assert shared.tolist() == alone.tolist()
 

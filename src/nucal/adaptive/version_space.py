@@ -9,8 +9,8 @@ from scipy import sparse
 from nucal.adaptive.learner import Strategy
 from nucal.arrays import Array, Indices, slices
 from nucal.errors import InputError, listing
-from nucal.memory import require_memory
 from nucal.models.targets import is_blank, label_list, number_classes, read_targets
+from nucal.resources import require_memory
 from nucal.selection.request import Request
 from nucal.validation import as_array, check_count, check_matrix, check_positive, check_rows, check_weights
 

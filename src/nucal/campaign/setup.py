@@ -14,8 +14,7 @@ from nucal.features.encoded import Encoded, column_lines, encode, read_noting
 from nucal.features.inputs import check_positions
 from nucal.features.options import EncodeOptions, column_names
 from nucal.features.priors import Priors, read_priors
-from nucal.kernels import Kernel
-from nucal.kernels.binding import as_kernel
+from nucal.kernels.base import Kernel, as_kernel
 from nucal.labels.gathering import gather_labels
 from nucal.labels.labels import Labels
 from nucal.labels.matching import ReadOtherwiseError

@@ -35,7 +35,7 @@ def compare(job: Job, data: Path, label: str, jobs: int, **given: Any) -> None:
 
     Example: nucal compare data.csv --label class --report compare.html
     """
-    from nucal.pools.cluster import connected
+    from nucal.pools import connected
     from nucal.tables.formats.arrays import label_array
 
     job.checked([job.output], data, label)

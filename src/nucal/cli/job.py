@@ -76,7 +76,7 @@ class Job:
     @contextmanager
     def opened(self, pool: Path, *, needs_labels: bool = True) -> Iterator["nucal.Campaign"]:
         """Yield the campaign, with its files read on the Dask scheduler if one is named."""
-        from nucal.pools.cluster import connected
+        from nucal.pools import connected
 
         if needs_labels and not any(map(self.given.get, ("labels", "properties", "classes", "guess"))):
             raise InputError("This needs labels. Add --labels with a file, or a column of the pool.")
@@ -100,8 +100,7 @@ class Job:
         return {each.name: self.given[each.name] for each in group}
 
     def _kernel(self) -> Any:
-        from nucal.kernels.binding import as_kernel
-        from nucal.kernels.standard import Radial
+        from nucal.kernels.base import Radial, as_kernel
 
         name, bandwidth = self.given.get("kernel"), self.given.get("bandwidth")
         if bandwidth is None:

@@ -69,7 +69,7 @@ def _details(prediction: Any, has_columns: bool) -> list[str]:
 
 
 def _predict_with_saved(job: Job, model: Path, rows: Path, probabilities: bool) -> None:
-    from nucal.pools.cluster import connected
+    from nucal.pools import connected
 
     given, output = job.given, job.output
     if fitting := [name.replace("_", "-") for name in given if given[name] and name not in _WITH_LOAD]:

@@ -29,7 +29,7 @@ def reproduce(output: Path, jobs: int, scheduler: str | None, force: bool, **opt
     If it is interrupted, the same command carries on where it stopped.
     """
     from nucal.experiments import reproduction
-    from nucal.pools.cluster import connected
+    from nucal.pools import connected
     from nucal.tables.writing import check_outputs, write_atomically, write_table
 
     if output.is_dir():

@@ -25,8 +25,7 @@ from nucal.features.options import EncodeOptions
 from nucal.find.aim import read_aim
 from nucal.find.picks import run_find
 from nucal.find.rule import first_stop
-from nucal.kernels import Kernel
-from nucal.kernels.base import is_precomputed
+from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import require_square
 from nucal.models.auto import AutoClassifier, AutoRegressor
 from nucal.models.committee.survey import Survey

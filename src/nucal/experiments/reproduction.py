@@ -15,10 +15,8 @@ from nucal.arrays import Array, Indices
 from nucal.errors import InputError, listing
 from nucal.experiments.comparison import WinTieLoss, aligned, draw_curve, mean_curve, win_tie_loss
 from nucal.experiments.running import TEST_SHARE, run_all, split_rows
-from nucal.kernels import Gaussian
-from nucal.kernels.base import gram
+from nucal.kernels.base import Gaussian, decay, gram
 from nucal.kernels.distances import median_of_pairs, squared_distances
-from nucal.kernels.standard import decay
 from nucal.models.ridge import RidgePath
 from nucal.pools import ArrayPool, sample_rows
 from nucal.progress import track
@@ -38,7 +36,6 @@ QUERIES = 50
 FEWEST_ROWS = math.ceil(QUERIES / (1 - TEST_SHARE))
 # The columns of Table 1, in each setting.
 PAIRS = (("discrepancy", "mmd"), ("nuclear", "discrepancy"), ("nuclear", "mmd"))
-
 
 SETTINGS = ("realizable", "agnostic")
 # The last is the MMD at the model's own bandwidth σ, as was customary, in place of the matched σ/√2.

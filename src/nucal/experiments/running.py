@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError, listing
-from nucal.parallel import check_jobs
 from nucal.progress import track
+from nucal.resources import check_jobs
 from nucal.tables.writing import make_folder, write_atomically
 
 TEST_SHARE = 0.35

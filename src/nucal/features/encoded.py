@@ -12,8 +12,7 @@ from nucal.arrays import Array, Indices
 from nucal.errors import InputError, listing
 from nucal.features.options import EncodeOptions
 from nucal.features.priors import Priors
-from nucal.kernels import Cosine, Kernel
-from nucal.kernels.binding import as_kernel
+from nucal.kernels.base import Cosine, Kernel, as_kernel
 from nucal.models.targets import Targets
 from nucal.pools import Pool
 from nucal.selection.request import Request

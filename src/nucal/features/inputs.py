@@ -15,8 +15,7 @@ from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import Bound, bind
 from nucal.models.targets import is_blank, label_list
 from nucal.pools import BLOCK_VALUES, Pool, sample_rows
-from nucal.selection.limits import Limits, as_written
-from nucal.selection.request import Request
+from nucal.selection.request import Limits, Request, as_written
 from nucal.tables.table import Table
 from nucal.validation import check_count, check_positive, check_rows
 from nucal.wording import announce, plural

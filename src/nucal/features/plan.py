@@ -20,8 +20,7 @@ from nucal.features.treatments.molecules import Molecule
 from nucal.features.treatments.text import Text
 from nucal.features.treatments.values import Quantity
 from nucal.kernels import Kernel, Tanimoto
-from nucal.pools import BLOCK_VALUES, Pool
-from nucal.pools.blocks import derived_pool
+from nucal.pools import BLOCK_VALUES, Pool, derived_pool
 from nucal.tables import cells
 from nucal.tables.cells import Column, column_of
 from nucal.tables.columnar import ColumnTable, on_columns
@@ -32,7 +31,6 @@ from nucal.wording import announce, plural
 DENSE_WIDTH = 256
 _SHOWN_FAULTS = 5
 _NAMED_ROWS = 20
-
 
 _WITHOUT_PROFILE = 0.25  # Of a model that stored none, only a change in most rows is told.
 _EXAMPLES = 3

@@ -18,22 +18,19 @@ from nucal.arrays import Array
 from nucal.errors import InputError, listing
 from nucal.features.options import EncodeOptions, column_names
 from nucal.features.plan import Plan
-from nucal.features.treatments.base import ColumnReport, Constant, Treatment, Worded, turns_to_read
+from nucal.features.treatments.base import (
+    SHOWN_CELLS,
+    ColumnReport,
+    Constant,
+    Treatment,
+    Worded,
+    turns_to_read,
+)
 from nucal.features.treatments.embedded import DEFAULT_MODEL, Embedded, Photo, Sentence
 from nucal.features.treatments.molecules import Molecule
 from nucal.features.treatments.text import UNSPACED, Text
-from nucal.features.treatments.values import (
-    SHOWN_CELLS,
-    Boolean,
-    Category,
-    Date,
-    Number,
-    Quantity,
-    Vector,
-    count_values,
-)
-from nucal.kernels.base import Kernel, is_precomputed
-from nucal.kernels.binding import wants_raw_features
+from nucal.features.treatments.values import Boolean, Category, Date, Number, Quantity, Vector, count_values
+from nucal.kernels.base import Kernel, is_precomputed, wants_raw_features
 from nucal.pools import sample_rows
 from nucal.tables import cells
 from nucal.tables.cells import Column
@@ -71,7 +68,6 @@ _SPECTRAL_AXIS = re.compile(
 _TIMES = {"time", "timestamp", "t", "ts", "date", "year", "month", "week", "day", "hour", "epoch", "step"}
 _LABEL = re.compile(r"(.* )?(labels?|target|truth)|class|y|outcome|response|gold|annotation")
 _VALUE_LETTERS = 3  # What one number or category says of a row, in letters of text.
-
 
 LOOKS_LIKE_ID = "looks like an id"
 _FEW_VALUES = 12

@@ -21,12 +21,10 @@ from nucal.features.encoded import Encoded
 from nucal.features.treatments.base import Treatment
 from nucal.features.treatments.embedded import Sentence
 from nucal.features.treatments.text import UNSPACED, directions, stride, words_of
-from nucal.kernels import Gaussian, Kernel
-from nucal.kernels.base import diagonal, gram
+from nucal.kernels.base import Gaussian, Kernel, diagonal, gram
 from nucal.kernels.binding import bind
 from nucal.kernels.distances import median_distance
-from nucal.pools import ArrayPool, Pool, sample_rows
-from nucal.pools.blocks import derived_pool
+from nucal.pools import ArrayPool, Pool, derived_pool, sample_rows
 from nucal.progress import track
 from nucal.tables import cells
 from nucal.tables.cells import Column

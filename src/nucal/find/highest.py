@@ -16,10 +16,8 @@ from scipy.stats import skew, yeojohnson
 
 from nucal.arrays import Array, Indices, Matrix, slices, squared_norms
 from nucal.find.classes import kernel_scores
-from nucal.kernels import Gaussian, Kernel, Linear
-from nucal.kernels.base import diagonal, gram
+from nucal.kernels.base import Gaussian, Kernel, Linear, Matern, diagonal, gram
 from nucal.kernels.distances import median_of_pairs, squared_distances
-from nucal.kernels.standard import Matern
 from nucal.models.committee.process import learn_metric
 from nucal.pools import sample_rows
 from nucal.progress import track

@@ -8,40 +8,15 @@ from scipy.linalg import lapack
 
 from nucal.arrays import Array, distinct_rows
 from nucal.errors import InputError
-from nucal.kernels import standard
-from nucal.kernels.base import Kernel, gram, is_precomputed, is_trusted, parts, replace_parts, resolve
-from nucal.kernels.standard import Cosine, Custom, Gaussian, Lookup, Precomputed, Tanimoto
+from nucal.kernels import base
+from nucal.kernels.base import Custom, Gaussian, Kernel, Lookup, Precomputed, as_kernel, gram, is_precomputed
 from nucal.pools import ArrayPool, Pool, sample_rows
-from nucal.validation import check_name
-
-_NAMED = Gaussian, standard.Laplacian, standard.Linear, standard.Polynomial, Cosine, Tanimoto, Precomputed
-KERNELS: dict[str, type[Kernel]] = {kind.__name__.lower(): kind for kind in _NAMED}
 
 # A larger Gram matrix, or a user's function on a larger pool, is checked on a sample of rows.
 _CHECKED_MATRIX_ROWS = 6000
 _CHECKED_FUNCTION_ROWS = 1000
 # Relative to the matrix's size: loose enough for one that was computed in float32.
 _TOLERANCE = 1e-6
-
-
-def as_kernel(kernel: Any) -> Kernel:
-    """Accept a kernel, the name of one, a function(X, Y), or None for `Gaussian()`."""
-    if kernel is None:
-        return Gaussian()
-    if isinstance(kernel, Kernel):
-        return kernel
-    if isinstance(kernel, str):
-        return KERNELS[check_name("kernel", kernel, KERNELS)]()
-    if isinstance(kernel, type) and issubclass(kernel, Kernel):
-        raise InputError(f"The kernel is the class {kernel.__name__}. Call it: {kernel.__name__}().")
-    if callable(kernel):
-        return Custom(kernel)
-    raise InputError(f"{kernel!r} is not a kernel. Use one from nucal.kernels, such as Gaussian().")
-
-
-def wants_raw_features(kernel: Kernel) -> bool:
-    """Tell whether rescaling a table's columns would change what the kernel means."""
-    return any(isinstance(part, Cosine | Tanimoto | Precomputed) for part in parts(kernel))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +31,15 @@ class Bound:
 def bind(kernel: Any, pool: Pool) -> Bound:
     """Choose open bandwidths from the pool, and check a kernel that nucal cannot vouch for."""
     if kernel is None:
-        default = pool.kept("default kernel", lambda: resolve(Gaussian(), pool))
+        default = pool.kept("default kernel", lambda: base.resolve(Gaussian(), pool))
         return Bound(pool, default, default)
     kernel = as_kernel(kernel)
     if not is_precomputed(kernel):
-        kernel = resolve(kernel, pool)
-        if not is_trusted(kernel):
+        kernel = base.resolve(kernel, pool)
+        if not base.is_trusted(kernel):
             _require_kernel(kernel, pool, _CHECKED_FUNCTION_ROWS)
         return Bound(pool, kernel, kernel)
-    if not all(isinstance(part, Precomputed) for part in parts(kernel)):
+    if not all(isinstance(part, Precomputed) for part in base.parts(kernel)):
         raise InputError(
             f"{kernel!r} needs the pool to be both a Gram matrix and features. "
             "Combine the matrices yourself, and pass the result with Precomputed()."
@@ -74,7 +49,7 @@ def bind(kernel: Any, pool: Pool) -> Bound:
     _require_kernel(lookup, ArrayPool(np.arange(len(pool))[:, None]), _CHECKED_MATRIX_ROWS)
     first, group = distinct_rows(lookup.matrix)  # Equal rows get one number, so that they are seen as copies.
     numbers = ArrayPool(first[group, None].astype(np.float64))
-    return Bound(numbers, replace_parts(kernel, lambda _: lookup), kernel)
+    return Bound(numbers, base.replace_parts(kernel, lambda _: lookup), kernel)
 
 
 @dataclass(frozen=True)

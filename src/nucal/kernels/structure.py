@@ -11,10 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices, squared_norms, used_columns
-from nucal.kernels.base import Kernel
+from nucal.kernels.base import Kernel, Lookup, decay
 from nucal.kernels.distances import squared_distances
 from nucal.kernels.factors import leading_axes, orthonormal
-from nucal.kernels.standard import Lookup, decay
 from nucal.pools import Pool, sample_rows
 
 _ANCHORS = 3000

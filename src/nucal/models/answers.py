@@ -11,9 +11,9 @@ import numpy as np
 from nucal.arrays import Array, Indices, Matrix, slices, squared_norms
 from nucal.kernels.distances import squared_distances
 from nucal.models.sharing import shared, sharing
-from nucal.parallel import in_threads
 from nucal.pools import BLOCK_VALUES, Pool
 from nucal.progress import track
+from nucal.resources import in_threads
 
 NORMAL_95 = 1.959964
 PART_ROWS = 2048  # That are answered at a time.

@@ -12,8 +12,7 @@ from scipy.stats import skew
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError
-from nucal.kernels.base import Kernel, is_precomputed, parts
-from nucal.kernels.standard import Radial
+from nucal.kernels.base import Kernel, Radial, is_precomputed, parts
 from nucal.models.answers import NORMAL_95, Familiarity
 from nucal.models.committee import members
 from nucal.models.committee.blend import Committee, Errors, Seat, Warp

@@ -11,11 +11,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nucal.arrays import Array, Matrix
 from nucal.errors import InputError
-from nucal.kernels.base import Kernel, is_precomputed, is_trusted, parts, replace_parts
-from nucal.kernels.binding import as_kernel, bind
-from nucal.kernels.standard import Radial
-from nucal.memory import fits
+from nucal.kernels.base import Kernel, Radial, as_kernel, is_precomputed, is_trusted, parts, replace_parts
+from nucal.kernels.binding import bind
 from nucal.pools import ArrayPool
+from nucal.resources import fits
 from nucal.validation import check_matrix, check_positive
 
 _READING: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}

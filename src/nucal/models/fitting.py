@@ -15,9 +15,7 @@ from sklearn.utils import get_tags
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, for_sklearn
 from nucal.errors import InputError
 from nucal.kernels import Precomputed
-from nucal.kernels.base import Kernel, gram, is_precomputed, replace_parts, resolve
-from nucal.kernels.binding import as_kernel
-from nucal.kernels.standard import Radial
+from nucal.kernels.base import Kernel, Radial, as_kernel, gram, is_precomputed, replace_parts, resolve
 from nucal.models.answers import Answers
 from nucal.models.auto import AutoClassifier, AutoRegressor
 from nucal.models.committee.survey import Survey

@@ -13,10 +13,9 @@ from nucal.arrays import Array, Indices, Matrix, distinct_rows
 from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded, rows_to_predict
 from nucal.features.inputs import leaks
-from nucal.kernels.base import Kernel, is_precomputed
-from nucal.kernels.binding import as_kernel, bind
+from nucal.kernels.base import Kernel, as_kernel, is_precomputed
+from nucal.kernels.binding import bind
 from nucal.labels.labels import Labels
-from nucal.memory import fits
 from nucal.models.answers import Answers, Familiarity, Opinions
 from nucal.models.committee.blend import Committee
 from nucal.models.committee.survey import FEW_ROWS, Survey
@@ -41,6 +40,7 @@ from nucal.prediction.guesses import against_labels
 from nucal.prediction.informed import Informed, fit_informed
 from nucal.prediction.learned import ROUGH_BELOW, Learned
 from nucal.progress import track
+from nucal.resources import fits
 from nucal.validation import check_name
 from nucal.wording import announce
 

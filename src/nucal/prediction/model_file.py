@@ -25,8 +25,7 @@ from nucal.errors import InputError
 from nucal.features import priors
 from nucal.features.plan import Plan
 from nucal.features.treatments import base, embedded, molecules, text, values
-from nucal.kernels.base import Multiple, Product, Sum, is_precomputed
-from nucal.kernels.standard import Matern
+from nucal.kernels.base import Matern, Multiple, Product, Sum, is_precomputed
 from nucal.labels.outputs import Outputs
 from nucal.models import auto, confidence, fitting, names, ridge, scores, sources, svm
 from nucal.models.answers import Familiarity

@@ -17,8 +17,7 @@ from scipy.special import log_softmax, softmax
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
 from nucal.features.encoded import Encoded
 from nucal.features.priors import class_key
-from nucal.kernels import Gaussian, Kernel
-from nucal.kernels.binding import as_kernel
+from nucal.kernels.base import Gaussian, Kernel, as_kernel
 from nucal.labels.values import tags_in
 from nucal.models.answers import Answers, Asked, answer_pool
 from nucal.models.committee.blend import Committee

@@ -8,10 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices
-from nucal.kernels import Kernel
-from nucal.kernels.base import gram, parts
+from nucal.kernels.base import Kernel, Linear, Radial, gram, parts
 from nucal.kernels.binding import Bound
-from nucal.kernels.standard import Linear, Radial
 from nucal.pools import Pool, sample_rows
 from nucal.report.figures import BLUE, COLOURS, GREY, PALE, chart, legend_below, new_axes
 from nucal.report.page import Origin, Picture, Section, Tile, cut_short, page, shortened

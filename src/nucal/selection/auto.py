@@ -13,19 +13,16 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from nucal.arrays import Array, Indices, Matrix, fingerprints, slices
-from nucal.kernels import Gaussian
-from nucal.kernels.base import Kernel, UnitDiagonal
+from nucal.kernels.base import Gaussian, Kernel, UnitDiagonal, decay
 from nucal.kernels.distances import median_distance, squared_distances
-from nucal.kernels.standard import decay
 from nucal.kernels.structure import Structure, links, nearest
-from nucal.parallel import in_threads
 from nucal.pools import sample_rows
-from nucal.selection.baselines import first_largest
+from nucal.resources import in_threads
 from nucal.selection.criteria import Coverage, Variance
 from nucal.selection.objective import Term, objective
 from nucal.selection.planner import AUTO_CELLS, AUTO_ROWS, auto_sample_size, cut, is_exact, solve_cells
 from nucal.selection.request import Request, Selection, gather
-from nucal.selection.search import Blend, Criterion, Points, Problem, solve
+from nucal.selection.search import Blend, Criterion, Points, Problem, first_largest, solve
 
 _SCALE_SHARES = (0.59, 0.29, 0.09, 0.03)
 _COSTLY_POINTS = 1000

@@ -10,10 +10,9 @@ from scipy import sparse
 from nucal.arrays import Array, Indices, used_columns
 from nucal.errors import InputError
 from nucal.kernels.factors import leading_axes
-from nucal.selection.baselines import coordinates
 from nucal.selection.planner import two_means
 from nucal.selection.request import Request
-from nucal.selection.search import Points
+from nucal.selection.search import Points, coordinates
 
 _STREAM = 0x686F6C64  # Keeps the draw independent of every other use of the same seed.
 _CELL_ROWS = 50  # Larger cells would remove at most another fiftieth of the variance.

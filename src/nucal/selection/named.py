@@ -1,19 +1,20 @@
-"""The strategies by name, and running one on a request."""
+"""The strategies by name, with the baselines k-means and Kennard-Stone, and running one on a request."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from nucal.arrays import Indices
-from nucal.selection.baselines import kennard_stone, nearest_to_centres
-from nucal.selection.criteria import MMD, Coverage, Variance
-from nucal.selection.discrepancy import Discrepancy
+from nucal.arrays import Indices, for_sklearn, slices, used_columns
+from nucal.kernels.distances import over_distances, squared_distances
+from nucal.progress import track
+from nucal.selection.criteria import MMD, Coverage, Discrepancy, Variance
 from nucal.selection.nuclear import Nuclear, RoughNuclear, refine_nuclear
 from nucal.selection.objective import Term, objective
 from nucal.selection.planner import cell_limits, cut, is_exact, sample_size, solve_cells
 from nucal.selection.request import Request, Selection, gather
-from nucal.selection.search import Problem, Search, solve
+from nucal.selection.search import Problem, Search, coordinates, first_largest, solve
 
 SEARCHES: dict[str, type[Search]] = {
     "nuclear": Nuclear,
@@ -22,6 +23,48 @@ SEARCHES: dict[str, type[Search]] = {
     "variance": Variance,
     "coverage": Coverage,
 }
+
+
+def kennard_stone(problem: Problem, _seed: int) -> Indices:
+    """Take the two rows farthest apart, then always the row farthest from all taken or labelled."""
+    space = coordinates(problem.points).astype(np.float64, copy=False)
+    X = space[problem.candidates]
+    if len(problem.labelled):
+        gaps = over_distances(np.min, X, space[problem.labelled])
+    else:
+        gaps = over_distances(np.max, X, X)  # These choose the first pick only.
+    picks: list[int] = []
+    for _ in track(range(problem.budget), "Picking"):
+        picks.append(pick := first_largest(gaps))
+        distances = squared_distances(X, X[pick : pick + 1])[:, 0]
+        gaps = np.minimum(gaps, distances) if len(picks) > 1 or len(problem.labelled) else distances
+        gaps[pick] = -1
+    return np.array(picks, np.intp)
+
+
+def nearest_to_centres(problem: Problem, seed: int) -> Indices:
+    """Make a cluster for each labelled row and pick, and take the middle rows of large, unlabelled ones."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    space, weights = coordinates(problem.points).astype(np.float64), problem.points.weights
+    space = used_columns(space)  # Unused columns would widen the centres.
+    count = min(problem.size, int(np.count_nonzero(weights)))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = KMeans(count, n_init=1, random_state=seed % 2**32)
+        model.fit(for_sklearn(space), sample_weight=weights)
+    masses = np.bincount(model.labels_, weights, count).round(12)
+    order = np.lexsort((-masses, np.isin(np.arange(count), model.labels_[problem.labelled])))
+    centres = np.resize(order, problem.budget)
+    X = space[problem.candidates]
+    picks: list[int] = []
+    for part in slices(len(centres), min(2**23 // X.shape[0], 2**23 // X.shape[1])):
+        for distances in squared_distances(model.cluster_centers_[centres[part]], X):
+            distances[picks] = np.inf
+            picks.append(first_largest(-distances))
+    return np.array(picks, np.intp)
+
+
 BASELINES = {"kmeans": nearest_to_centres, "kcenter": kennard_stone}
 STRATEGIES = ("auto", *SEARCHES, "random", *BASELINES)
 

@@ -10,12 +10,10 @@ from nucal.arrays import Array, Indices, Matrix
 from nucal.kernels.base import gram
 from nucal.kernels.distances import over_distances
 from nucal.kernels.factors import pivoted_cholesky
-from nucal.memory import fits
-from nucal.parallel import in_threads
 from nucal.progress import track
-from nucal.selection.baselines import coordinates
+from nucal.resources import fits, in_threads
 from nucal.selection.request import Request
-from nucal.selection.search import Points, Problem
+from nucal.selection.search import Points, Problem, coordinates
 from nucal.theory.covariance import EXACT_ROWS, exact_bytes, require_exact_memory
 
 SAMPLE_ROWS = 4000

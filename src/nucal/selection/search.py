@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from nucal.arrays import Array, Indices, Matrix
 from nucal.errors import InputError
-from nucal.kernels import Kernel
-from nucal.kernels.base import diagonal, gram
-from nucal.kernels.factors import diagonalise, low_rank_features, rotate
+from nucal.kernels.base import Gaussian, Kernel, Linear, diagonal, gram
+from nucal.kernels.factors import diagonalise, low_rank_features, pivoted_cholesky, rotate
 from nucal.progress import track
 from nucal.theory.covariance import single
 
@@ -22,6 +22,7 @@ _EXTREME = 1e100  # The criteria multiply up to three kernel values.
 
 # Scores closer than this share of their scale differ by rounding alone.
 TIE = 2e-13
+_LOOSE_TIE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,3 +259,20 @@ class Blend(Search):
         super().put(slot, option)
         for _, search in self.terms:
             search.put(slot, option)
+
+
+def coordinates(points: Points, most_landmarks: int = 2000) -> Matrix:
+    """Return rows whose Euclidean distances order pairs as the kernel does."""
+    if isinstance(points.kernel, Gaussian | Linear):
+        return points.rows
+    landmarks = points.rows[:: -(-len(points) // most_landmarks)]
+    factor, pivots = pivoted_cholesky(gram(points.kernel, landmarks), tolerance=1e-13)
+    if len(factor) == len(points) or not factor.any():
+        return np.resize(factor, (len(points), factor.shape[1]))
+    return solve_triangular(factor[pivots], gram(points.kernel, landmarks[pivots], points.rows), lower=True).T
+
+
+def first_largest(values: Array) -> int:
+    """Return the first place that only rounding keeps from being the largest."""
+    top = values.max()
+    return int((values >= top - _LOOSE_TIE * abs(top)).argmax())

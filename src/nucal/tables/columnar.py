@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from nucal.arrays import Array, Indices
 from nucal.errors import InputError
-from nucal.pools.blocks import Blocks, Held
+from nucal.pools import Blocks, Held
 from nucal.tables import cells, limits
 from nucal.tables.cells import Block, Column
 from nucal.tables.notation import is_currency, possible_marks, possible_orders, read_number, read_vector

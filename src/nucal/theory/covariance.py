@@ -11,12 +11,11 @@ import numpy as np
 from scipy.linalg import eigh, eigvalsh, get_lapack_funcs, lapack
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices, stack
-from nucal.kernels import Kernel
-from nucal.kernels.base import diagonal, gram
+from nucal.kernels.base import Kernel, diagonal, gram
 from nucal.kernels.factors import diagonalise, pivoted_cholesky
-from nucal.memory import fits, require_memory
 from nucal.pools import Pool, sample_rows
 from nucal.progress import track
+from nucal.resources import fits, require_memory
 from nucal.theory.quadrature import rule
 
 CRITERIA = ("nuclear", "discrepancy", "mmd")

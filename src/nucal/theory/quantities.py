@@ -10,11 +10,11 @@ import numpy as np
 from nucal.arrays import Array, Indices, Matrix, slices, stack
 from nucal.errors import InputError
 from nucal.kernels import Arcsine, Gaussian, Kernel, Laplacian, Linear, Polynomial
-from nucal.kernels.base import diagonal, gram, is_precomputed
-from nucal.kernels.binding import Bound, as_kernel, bind
+from nucal.kernels.base import as_kernel, diagonal, gram, is_precomputed
+from nucal.kernels.binding import Bound, bind
 from nucal.kernels.factors import pivoted_cholesky, rotate
-from nucal.memory import require_memory
 from nucal.pools import BLOCK_VALUES, ArrayPool, Pool, sample_rows
+from nucal.resources import require_memory
 from nucal.theory.covariance import CRITERIA, embed, exact_bytes
 from nucal.validation import (
     LARGEST_LABEL,

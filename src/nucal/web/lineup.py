@@ -16,7 +16,7 @@ from nucal.labels.labels import Labels
 from nucal.labels.rounds import Asking
 from nucal.picking.select import select
 from nucal.pools import sample_rows
-from nucal.selection.limits import Limits
+from nucal.selection.request import Limits
 from nucal.validation import check_share
 
 AHEAD = 3  # The page holds so many rows, and so can show the next before the last is saved.

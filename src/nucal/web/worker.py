@@ -17,7 +17,7 @@ from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.labels.rounds import Asking
-from nucal.parallel import thread_limit
+from nucal.resources import thread_limit
 from nucal.web.form import as_text
 from nucal.web.lineup import AHEAD
 from nucal.web.session import Session

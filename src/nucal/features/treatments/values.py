@@ -18,7 +18,7 @@ from scipy import sparse
 
 from nucal.arrays import Array, Matrix
 from nucal.errors import InputError
-from nucal.features.treatments.base import Oddities, Sort, Treatment, is_commonest
+from nucal.features.treatments.base import SHOWN_CELLS, Oddities, Sort, Treatment, is_commonest
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable, Spelling
@@ -35,12 +35,10 @@ RARE_SCORE = 10
 _TINY_SHARE = 0.03  # Of the median. Zeros that fill gaps lie below it, and so do percentages as fractions.
 _BATCHING = 5  # New rows may share a value this many times as often as the pool's do, as within one year.
 _FEWEST_TO_JUDGE = 10
-SHOWN_CELLS = 3
 _LARGEST = 1e150  # Its square is still finite.
 _HALF_BITS = 27
 _MOST_VARIANCE = 1.001  # Unit vectors vary by up to 1, which is also what a standardised number does.
 _TRUTH = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
-
 
 MOST_CATEGORIES = 2000
 _LONGEST_CODE = 3

@@ -10,10 +10,9 @@ from scipy.optimize import minimize
 from scipy.sparse.linalg import LinearOperator, cg
 
 from nucal.arrays import Array, Indices, Matrix, slices, squared_norms
-from nucal.kernels.base import Kernel, gram
+from nucal.kernels.base import Gaussian, Kernel, Matern, gram
 from nucal.kernels.distances import squared_distances
 from nucal.kernels.factors import pivoted_cholesky
-from nucal.kernels.standard import Gaussian, Matern
 from nucal.models.committee.survey import k_means
 from nucal.models.ridge import RidgePath
 from nucal.models.sharing import shared

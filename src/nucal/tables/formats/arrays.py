@@ -16,8 +16,7 @@ from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, slices
 from nucal.errors import InputError, listing
-from nucal.pools import BLOCK_VALUES, ArrayPool, Pool
-from nucal.pools.blocks import Blocks, checked_pool, dask_pool, is_dask
+from nucal.pools import BLOCK_VALUES, ArrayPool, Blocks, Pool, checked_pool, dask_pool, is_dask
 from nucal.tables import limits
 from nucal.tables.formats.source import PICKLE, Source, refused
 from nucal.tables.table import Table

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from nucal.errors import InputError
-from nucal.pools.blocks import Blocks, Held, Part, count_rows, is_dask, later
+from nucal.pools import Blocks, Held, Part, count_rows, is_dask, later
 from nucal.tables import cells, limits
 from nucal.tables.columnar import BLOCK_ROWS, ColumnTable, checked_block, held_table
 from nucal.tables.formats.source import Source, natural_order

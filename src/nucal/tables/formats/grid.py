@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from nucal.arrays import Array
 from nucal.errors import listing
-from nucal.pools.blocks import Blocks, Held, Part, run
+from nucal.pools import Blocks, Held, Part, run
 from nucal.progress import track
 from nucal.tables import cells, limits
 from nucal.tables.cells import Block

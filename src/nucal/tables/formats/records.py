@@ -14,7 +14,7 @@ from string import ascii_uppercase, digits
 from typing import Any
 
 from nucal.errors import InputError, listing, optional_module
-from nucal.pools.blocks import Blocks, Part, run
+from nucal.pools import Blocks, Part, run
 from nucal.progress import track
 from nucal.tables import cells, limits
 from nucal.tables.columnar import ColumnTable, checked_block, held_table
@@ -29,7 +29,6 @@ _CHAT_KEYS = ("messages", "conversations")
 _DECODER = json.JSONDecoder(strict=False)
 _NO_RECORD = re.compile(rb"\s*(//.*|#.*|```.*)?\s*")
 _ARRAY_START = re.compile(rb"\s*(```\w*\s*)?(?=\[\s*[{\[\]\"])")
-
 
 _FIELD = re.compile(r"\S+(?: \|[^|]*\|)?")  # CXSMILES have a space before their |extension|.
 _RECORD_END = re.compile(r"^\${4}[^\n]*\n?", re.MULTILINE)

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO
 
 from nucal.errors import InputError
-from nucal.pools import cluster
-from nucal.pools.blocks import Scratch
+from nucal.pools import Scratch, is_connected
 from nucal.tables import limits
 
 PIECE_BYTES = 2**22
@@ -56,7 +55,7 @@ class Source:
     @property
     def is_shared(self) -> bool:
         """Whether there are workers that can read the file for themselves."""
-        return self.scratch is None and cluster.is_connected()
+        return self.scratch is None and is_connected()
 
     @property
     def is_held(self) -> bool:

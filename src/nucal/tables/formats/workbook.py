@@ -11,7 +11,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from nucal.errors import InputError, listing, unknown_name
-from nucal.pools.blocks import Held
+from nucal.pools import Held
 from nucal.tables import cells, limits
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.grid import HEAD_ROWS, find_layout, grid_table

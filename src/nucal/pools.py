@@ -1,12 +1,16 @@
-"""Rows kept in parts, in memory, on disk or on Dask, and the one piece of code that sweeps them."""
+"""A pool: rows of features that can be fetched or swept, in memory, in blocks on disk, or on Dask."""
 
 import io
 import shutil
+import sys
 import tempfile
 import warnings
 import weakref
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -16,14 +20,14 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from nucal.arrays import Indices, Matrix, slices, stack
+from nucal.arrays import Array, Indices, Matrix, fingerprints, slices, stack
 from nucal.errors import InputError, optional_module
-from nucal.pools import cluster
-from nucal.pools.base import BLOCK_VALUES, ArrayPool, Pool
 from nucal.progress import track
 from nucal.validation import as_floats, as_numbers, check_finite, check_table_shape
 
 T = TypeVar("T")
+
+BLOCK_VALUES = 2**22
 
 # Calling a part yields its blocks: Arrow tables or matrices. Dask's `Delayed` of a part serves too.
 Part: TypeAlias = Callable[[], Iterable[Any]]
@@ -32,6 +36,94 @@ Job: TypeAlias = Callable[[Part, Any], Iterable[T]]
 IN_MEMORY_BYTES = 2**27
 TASK_ROWS = 2**20
 _MOST_ROWS = 2**16
+
+CONNECT_SECONDS = 10
+
+_connected: ContextVar[bool] = ContextVar("connected", default=False)
+
+
+class Pool(ABC):
+    """Finite float32 or float64 rows, dense or CSR, in memory, in a file or on a cluster.
+
+    Nothing above this class knows which, and no result may depend on where blocks begin and end.
+    """
+
+    shape: tuple[int, int]
+    parts: Indices | None = None  # Numbers each feature's part, if the labels are to weigh the parts.
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return make(), computed once for this pool and `key`. It must depend on nothing else."""
+        made: dict[Hashable, T] = self.__dict__.setdefault("_made", {})
+        if key not in made:
+            made[key] = make()
+        return made[key]
+
+    def sample(self, size: int, rng: np.random.Generator) -> Matrix:
+        return self.take(sample_rows(len(self), size, rng))
+
+    def fingerprints(self) -> Array:
+        """Return a digest for each row, equal just for equal rows. It costs a pass."""
+        return np.concatenate(list(track(self.map(lambda block, _: fingerprints(block)), "Comparing rows")))
+
+    @abstractmethod
+    def take(self, rows: Indices) -> Matrix:
+        """Return a copy of `rows`, in the order given. It may cost a pass, so ask once for all."""
+
+    @abstractmethod
+    def map(self, work: Callable[[Matrix, int], T]) -> Iterator[T]:
+        """Yield work(block, first_row) for consecutive blocks, in order.
+
+        `work` may run in another process: it must pickle, return little and leave its block unchanged.
+        """
+
+
+class ArrayPool(Pool):
+    """An array, a memory-mapped file or a sparse matrix, used as it is."""
+
+    def __init__(self, data: Any, what: str = "pool") -> None:
+        self.matrix = as_numbers(what, data)
+        self.shape = self.matrix.shape
+        for rows in self._blocks():
+            check_finite(what, self.matrix[rows], rows.start)
+
+    def take(self, rows: Indices) -> Matrix:
+        return as_floats(self.matrix[np.asarray(rows, np.intp)])
+
+    def map(self, work: Callable[[Matrix, int], T]) -> Iterator[T]:
+        return (work(as_floats(self.matrix[rows]), rows.start) for rows in self._blocks())
+
+    def _blocks(self) -> Iterator[slice]:
+        width = self.matrix.nnz // len(self) + 1 if sparse.issparse(self.matrix) else self.shape[1]
+        return slices(len(self), min(BLOCK_VALUES // width, 2**16))
+
+
+def sample_rows(count: int, size: int, rng: np.random.Generator) -> Indices:
+    """Return `size` of range(count), or all, in rising order, each as likely as any other."""
+    if size >= count:
+        return np.arange(count)
+    return np.sort(rng.choice(count, size, replace=False))
+
+
+def forced_repeats(pool: Pool, picks: Indices, labelled: Indices, free: Callable[[], Indices]) -> list[str]:
+    """Return a warning if `picks` repeat rows because too few of the `free` rows are distinct.
+
+    The pool is swept, and `free` called, only if some pick is a repeat.
+    """
+    known, picked = np.split(fingerprints(pool.take(np.concatenate([labelled, picks]))), [len(labelled)])
+    if not (repeats := len(picks) - len(np.setdiff1d(picked, known))):
+        return []
+    rows, digests = free(), pool.fingerprints()
+    if (distinct := len(np.setdiff1d(digests[rows], digests[labelled]))) >= len(picks):
+        return []
+    unlike = " and unlike the labelled ones" * bool(len(labelled))
+    return [
+        f"Only {distinct:,} of the {len(rows):,} rows to choose from {'is' if distinct == 1 else 'are'} "
+        f"distinct{unlike}, so {repeats:,} of the {len(picks):,} picks "
+        "repeat another row's features. Ask for fewer, or add columns that tell the rows apart."
+    ]
 
 
 @dataclass(frozen=True)
@@ -66,14 +158,14 @@ def _tasks(job: Job[Any], parts: Sequence[Any], arguments: Iterable[Any]) -> lis
 
 
 def _runs_on_dask(parts: Sequence[Any], portable: bool) -> bool:
-    return any(map(is_dask, parts[:1])) or (portable and cluster.is_connected())
+    return any(map(is_dask, parts[:1])) or (portable and is_connected())
 
 
 def run(job: Job[T], parts: Sequence[Any], arguments: Sequence[Any], portable: bool) -> Iterator[T]:
     """Yield all that job(part, argument) yields, part after part, wherever the parts belong."""
     if not _runs_on_dask(parts, portable):
         results: Iterable[Iterable[T]] = map(job, parts, arguments)
-    elif client := cluster.current_client():
+    elif client := current_client():
         with warnings.catch_warnings():
             # A job may carry some megabytes of picks or landmarks. They travel once, as they must.
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -182,7 +274,7 @@ class BlockPool(Pool):
 
     @property
     def _blocks(self) -> Blocks:
-        return self._kept if self._keeper is cluster.current_client() else self._source
+        return self._kept if self._keeper is current_client() else self._source
 
     def take(self, rows: Indices) -> Matrix:
         pieces, order = self._blocks.pick(np.asarray(rows, np.intp), lambda block, own: as_floats(block[own]))
@@ -224,7 +316,7 @@ def derived_pool(
     if _runs_on_dask(source.parts, source.portable):
         lists = _tasks(partial(sweep, make, step), source.parts, [(span, span) for span in source.spans])
         blocks = Blocks([later(Held, own) for own in lists], source.sizes)
-        return BlockPool(blocks, width, row_values, cluster.current_client())
+        return BlockPool(blocks, width, row_values, current_client())
     made = source.map(make, step, "Encoding rows")
     held: deque[Matrix] = deque()
     size = 0
@@ -272,3 +364,55 @@ class Scratch:
                 f"Cannot write a temporary file in {tempfile.gettempdir()!r}: {error.strerror}. "
                 "Make room there, or set TMPDIR to another folder."
             ) from error
+
+
+@contextmanager
+def connected(address: str | None, *, with_joblib: bool = False) -> Iterator[None]:
+    """Inside this block, run the blocks of files on the scheduler at `address`. None does nothing.
+
+    Workers must have nucal installed, and see the files at the same paths. With `with_joblib`,
+    the tasks of `joblib.Parallel` go to them too.
+    """
+    if address is None:
+        yield
+        return
+    with ExitStack() as stack:
+        stack.enter_context(_connect(address))
+        stack.callback(_connected.reset, _connected.set(True))
+        if with_joblib:
+            import joblib
+
+            stack.enter_context(joblib.parallel_config(backend="dask", n_jobs=-1))
+        yield
+
+
+def _connect(address: str) -> Any:
+    distributed = optional_module("distributed", needed_for="--scheduler", extra="dask")
+    cure = "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
+    if not address.strip():
+        raise InputError(f"The scheduler's address is empty. {cure}")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address!r}. {cure}") from error
+    try:
+        client.wait_for_workers(1, timeout=6 * CONNECT_SECONDS)
+    except TimeoutError as error:
+        client.close()
+        raise InputError(
+            f"The scheduler at {address!r} has no workers. Start some with `dask worker ADDRESS`."
+        ) from error
+    return client
+
+
+def is_connected() -> bool:
+    """Tell whether the caller is inside `connected`."""
+    return _connected.get()
+
+
+def current_client() -> Any:
+    """Return the Dask client in use, ours or the caller's own, or None."""
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None

@@ -1,4 +1,4 @@
-"""How many threads the numerics may use, and spending them on separate tasks."""
+"""How much memory and how many threads the work may use, so that what cannot fit is never started."""
 
 import numbers
 import os
@@ -7,17 +7,44 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from nucal.errors import InputError
 
+_ALWAYS_FREE = 2**26
+
 T = TypeVar("T")
 R = TypeVar("R")
 Map = Callable[..., Iterator[Any]]
 
 _MOST_TASKS = 4  # Each holds matrices of its own; further threads go to BLAS.
+
+
+def free_bytes() -> int:
+    """Return the memory that is available, within a container's limit if there is one."""
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    try:
+        return min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return free
+
+
+def fits(needed: float) -> bool:
+    return needed < _ALWAYS_FREE or needed < 0.8 * free_bytes()
+
+
+def require_memory(needed: float, work: str, rows: int, cure: str) -> None:
+    """Refuse `work` on so many rows, if it needs more bytes than are free."""
+    if not fits(needed):
+        raise InputError(
+            f"{work} would need about {needed / 1e9:,.1f} GB of memory for {rows:,} rows, and "
+            f"{free_bytes() / 1e9:,.1f} GB are free. {cure}."
+        )
 
 
 def check_jobs(n_jobs: Any) -> int | None:

@@ -69,6 +69,20 @@ def test_the_file_the_findings_and_the_warnings_are_those_of_the_whole_table(kin
     assert written.id.tolist() == pd.read_parquet("new.parquet").id.tolist()
 
 
+def test_text_and_a_bad_cell_in_the_last_block_get_the_answers_of_the_whole_table():
+    frame, labels = shops(400, 2)
+    frame["note"] = [f"a {kind} day for shop number {row}" for row, kind in enumerate(labels["classes"])]
+    pool = frame[:80].assign(y=labels["classes"][:80])
+    nucal.Campaign(pool, "y", encoder=nucal.Encoder(id="id", text="note")).predict().save("model")
+    frame.assign(b=[*frame.b[:-1], "oops"]).to_csv("new.csv", index=False)
+    whole, warned = heard(lambda: nucal.load("model").predict("new.csv"))
+    assert "from row 399, such as 'oops'" in warned[0]
+    assert heard(lambda: nucal.load("model").export("new.csv", "out.parquet"))[1] == warned
+    expected = pd.DataFrame(whole.cells())
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[expected.columns], expected, atol=2e-6)
+    assert whole.unfamiliar[-1]
+
+
 def test_every_format_has_the_same_rows_and_a_large_table_keeps_only_its_id(monkeypatch, capsys):
     monkeypatch.setattr("nucal.labels.picks.MOST_COPIED_CELLS", 100)
     fitted()

@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal, rankdata
 import nucal
 from nucal.kernels.base import Gaussian, Linear, Matern
 from nucal.models.committee import members, process, survey
-from nucal.models.committee.survey import Seen, Views
+from nucal.models.committee.survey import Seen, Views, _ranked
 from nucal.models.sharing import shared, sharing
 
 
@@ -187,3 +187,12 @@ def test_tags_share_their_work_and_get_the_answers_that_they_would_alone(monkeyp
     assert together[0].probabilities == pytest.approx(nucal.predict(X, rows, X[rows, 2] > 0).probabilities)
     assert together[1].summary() == alone[1].summary()
     assert together[2] < 1.5 * alone[2]
+
+
+@pytest.mark.parametrize("width", [12, 800, 2001])
+@pytest.mark.parametrize("values", [5, 10**6])
+def test_the_last_neighbour_s_distance_is_that_of_a_full_sort(width, values):
+    squared = np.random.default_rng(0).integers(values, size=(30, width)).astype(float)
+    squared[:5].sort()
+    squared[5:10] = squared[:5, ::-1]
+    assert np.array_equal(_ranked(squared, 11), np.sort(squared)[:, 11])

@@ -22,6 +22,7 @@ _RANKED_ROWS = 2000
 _NEIGHBOURS = 12
 _LARGE_POOL = 50_000  # With more rows, the time to answer for them all counts in the design.
 _CELLS, _NEARBY = 128, 256
+_GROUPS = 96
 _MODES = 192
 # Added to the Laplacian. In few dimensions a cluster is many links across, so labels must spread farther.
 _SHIFT, _WIDE_SHIFT = 0.003, 0.02
@@ -161,8 +162,7 @@ class Graph:
         for cell in np.unique(cells):
             own = (cells == cell).nonzero()[0]
             squared[own] = extended[own] @ self._extended.take(nearby[cell], 0).T
-        last = min(_NEIGHBOURS, len(self.nodes)) - 1
-        farthest = np.partition(squared, last, axis=1)[:, last]
+        farthest = _ranked(squared, min(_NEIGHBOURS, len(self.nodes)) - 1)
         i, j = np.divmod(np.flatnonzero(squared < farthest[:, None]), nearby.shape[1])
         shares = (squared[i, j].clip(0) + 1e-9) / (farthest[i].clip(0) + 1e-9)
         weights, starts = np.exp(-_FALL * shares) - np.exp(-_FALL), i.searchsorted(np.arange(len(points) + 1))
@@ -197,6 +197,17 @@ class Graph:
 def _placed(components: Array, scales: Array) -> Array:
     """In many dimensions, rows near the mean are everybody's neighbours, so only directions are compared."""
     return _unit(components * scales) if len(scales) == COMPONENTS else components * scales
+
+
+def _ranked(squared: Array, rank: int) -> Array:
+    """Return the entry of that rank, from 0, in each row."""
+    count, width = squared.shape
+    if width < 8 * _GROUPS:
+        return np.partition(squared, rank)[:, rank]
+    # The least entries of some groups of columns bound it from above, and leave few entries to sort.
+    least = squared[:, : width - width % _GROUPS].reshape(count, -1, _GROUPS).min(axis=1)
+    i, j = np.divmod(np.flatnonzero(squared <= _ranked(least, rank)[:, None]), width)
+    return np.asarray(squared[i, j][np.lexsort((squared[i, j], i))][i.searchsorted(np.arange(count)) + rank])
 
 
 def _least(squared: Array, count: int) -> Indices:

@@ -15,12 +15,13 @@ from sklearn.utils import get_tags
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, for_sklearn
 from nucal.errors import InputError
 from nucal.kernels import Precomputed
-from nucal.kernels.base import Kernel, Radial, as_kernel, gram, is_precomputed, replace_parts, resolve
+from nucal.kernels.base import Kernel, as_kernel, gram, is_precomputed, parts, replace_parts, resolve
 from nucal.models.answers import Answers
 from nucal.models.auto import AutoClassifier, AutoRegressor
 from nucal.models.committee.survey import Survey
 from nucal.models.confidence import Calibration, true_classes, wild_chances
-from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
+from nucal.models.estimator import require_fit_memory
+from nucal.models.ridge import KernelRidge, KernelRidgeClassifier, is_open
 from nucal.models.scores import Score, accuracy, rmse
 from nucal.models.svm import SVM, vote, winners
 from nucal.progress import track
@@ -82,8 +83,8 @@ def blaming(name: str, count: int, cure: str) -> Iterator[None]:
 
 
 def narrowed(X: Matrix, columns: Indices | None = None) -> Matrix:
-    """Return X, or some of its columns, in a form that a user's model takes."""
-    return for_sklearn(X if columns is None else X[:, columns])
+    """Return a copy of X, or of some of its columns, which a user's model takes and may write to."""
+    return for_sklearn(X.copy() if columns is None else X[:, columns])
 
 
 def fit_to_classes(model: Any, X: Matrix, y: Array) -> Any:
@@ -100,16 +101,18 @@ def names_for_fitting(classes: Array) -> Array:
     return classes if plain or whole else np.arange(len(classes))
 
 
-def from_scores(scores: Array) -> tuple[Indices, Array]:
-    """Return the best column and its lead, for scores shaped like those of `decision_function`."""
+def by_class(scores: Array) -> Array:
+    """Return scores that are shaped like those of `decision_function` with a column for each class."""
     scores = scores.reshape(len(scores), -1)
-    if scores.shape[1] == 1:
-        return winners(scores), np.abs(scores[:, 0])
-    best_two = np.partition(scores, -2, axis=1)[:, -2:]
-    return winners(scores), best_two[:, 1] - best_two[:, 0]
+    return scores if scores.shape[1] > 1 else np.hstack([-scores, scores])
 
 
-def class_scores(model: Any, X: Matrix) -> Array | None:
+def _lead(scores: Array) -> Array:
+    """Return how far the best class is ahead. One score for two classes is itself the lead."""
+    return np.abs(scores.ravel()) if scores.size == len(scores) else np.ptp(np.sort(scores)[:, -2:], axis=1)
+
+
+def _class_scores(model: Any, X: Matrix) -> Array | None:
     """Return (rows, classes) probabilities or scores, if the model gives any."""
     method = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
     return None if method is None else np.asarray(method(X)).reshape(X.shape[0], -1)
@@ -119,22 +122,20 @@ def leads(model: Any, X: Matrix, scores: Array | None = None) -> Array:
     """Return how far each row's best class is ahead: by margin, probability or score. Zero if it has none."""
     if isinstance(model, SVM):
         return model.boundary_gap(X)
-    scores = class_scores(model, X) if scores is None else scores
-    return np.zeros(X.shape[0]) if scores is None else from_scores(scores)[1]
+    scores = _class_scores(model, X) if scores is None else scores
+    return np.zeros(X.shape[0]) if scores is None else _lead(scores)
 
 
-def verdicts(model: Any, X: Matrix, names: Array) -> tuple[Indices, Array, Array | None]:
+def _verdicts(model: Any, X: Matrix, names: Array) -> tuple[Indices, Array, Array | None]:
     """Return each row's predicted place in the sorted `names`, its lead, and any scores for all of them."""
-    scores = class_scores(model, X)
-    if scores is not None and hasattr(model, "leave_one_out_"):  # Our ridge predicts its best score.
-        predicted = model.classes_[winners(scores)]
+    scores = _class_scores(model, X)
+    every = None if scores is None else by_class(scores)
+    if every is not None and isinstance(model, KernelRidgeClassifier):  # It need not be asked again.
+        predicted = model.classes_[every.argmax(axis=1)]
     else:
         predicted = np.ravel(model.predict(X))
-    ahead = leads(model, X, scores)
-    if scores is not None and scores.shape[1] == 1:
-        scores = np.hstack([-scores, scores])
-    is_whole = scores is not None and scores.shape[1] == len(names)
-    return np.searchsorted(names, predicted), ahead, scores if is_whole else None
+    is_whole = every is not None and every.shape[1] == len(names)
+    return np.searchsorted(names, predicted), leads(model, X, scores), every if is_whole else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +148,17 @@ class Fitted:
     score: Score | None  # None with no labels.
     suspicion: Array  # The chance that each label is wrong.
     chances: Array | None = None  # (labels, classes) each row's when it is left out.
+
+    @classmethod
+    def of_values(cls, model: Any, answer: Any, left_out: Array, truths: Array, method: str) -> "Fitted":
+        score = rmse(left_out, truths, truths, method)
+        return cls(model, answer, left_out, score, wild_chances(truths - left_out))
+
+    @classmethod
+    def of_chances(cls, model: Any, answer: Any, chances: Array, truths: Indices, method: str) -> "Fitted":
+        predicted, others = chances.round(12).argmax(axis=1), np.arange(chances.shape[1]) != truths[:, None]
+        suspicion = true_classes(chances, truths).sum(axis=1, where=others)
+        return cls(model, answer, predicted, accuracy(predicted, truths, method), suspicion, chances)
 
 
 def has_own_std(model: Any) -> bool:
@@ -162,27 +174,25 @@ def fit_auto(
         score = rmse(model.leave_one_out_, values, values, "leave-one-out")
         return Fitted(model, model.committee_, model.leave_one_out_, score, model.suspicion_)
     model = AutoClassifier(kernel).fit_within(survey, X, names_for_fitting(classes)[values], soft)
-    predicted = from_scores(model.leave_one_out_)[0]
-    score = accuracy(predicted, values, "leave-one-out")
-    chances = (model.leave_one_out_ + 1) / 2
-    chances = chances if chances.ndim == 2 else np.column_stack([1 - chances, chances])
+    chances = (by_class(model.leave_one_out_) + 1) / 2
+    score = accuracy(predicted := chances.argmax(axis=1), values, "leave-one-out")
     return Fitted(model, model.committee_, predicted, score, model.suspicion_, chances)
 
 
 def fit_regressor(model: Any, X: Matrix, y: Array, seed: int) -> Fitted:
     """Fit an unfitted scikit-learn regressor."""
 
-    def refit(train: Indices, A: Matrix, B: Matrix) -> tuple[Array, ...]:
-        return (np.ravel(clone(model).fit(A, y[train]).predict(B)),)
+    def refit(A: Matrix, known: Array, B: Matrix) -> Array:
+        return np.ravel(clone(model).fit(A, known).predict(B))
 
     if isinstance(model, KernelRidge):
         left_out, method = model.fit(X, y).leave_one_out_, "leave-one-out"
     else:
         folds, method = _folds(X, seed)
-        (left_out,) = _left_out(X, folds, is_pairwise(model), refit)
+        left_out = _left_out(refit, X, y, folds, is_pairwise(model))
         model.fit(X, y)
-    score = rmse(left_out, y, y, method)
-    return Fitted(model, Measuring(model, score.value), left_out, score, wild_chances(y - left_out))
+    answer = Measuring(model, rmse(left_out, y, y, method).value)
+    return Fitted.of_values(model, answer, left_out, y, method)
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,23 +215,22 @@ def fit_classifier(model: Any, X: Matrix, codes: Indices, classes: Array, seed: 
     """Fit an unfitted scikit-learn classifier. Each of `classes` occurs among the `codes`."""
     names = names_for_fitting(classes)
     if isinstance(model, KernelRidgeClassifier):
-        left_out, method = from_scores(model.fit(X, names[codes]).leave_one_out_), "leave-one-out"
-        return _calibrated(model, names, codes, left_out, method)
+        scores = model.fit(X, names[codes]).leave_one_out_
+        left_out = np.column_stack([by_class(scores).argmax(axis=1), _lead(scores)])
+        return _calibrated(model, names, codes, left_out, "leave-one-out")
 
-    def refit(train: Indices, A: Matrix, B: Matrix) -> tuple[Array, ...]:
-        if only := _only_class(codes[train], B):
-            return only
-        return verdicts(fit_to_classes(clone(model), A, names[codes[train]]), B, names)[:2]
+    def refit(A: Matrix, known: Indices, B: Matrix) -> Array:
+        return np.column_stack(_verdicts(fit_to_classes(clone(model), A, names[known]), B, names)[:2])
 
     folds, method = _folds(X, seed)
-    results = _left_out(X, folds, is_pairwise(model), refit)
-    return _calibrated(fit_to_classes(model, X, names[codes]), names, codes, results, method)
+    left_out = _left_out(refit, X, codes, folds, is_pairwise(model))
+    return _calibrated(fit_to_classes(model, X, names[codes]), names, codes, left_out, method)
 
 
 def fit_tuned_svm(kernel: Kernel, X: Matrix, codes: Indices, classes: Array, seed: int) -> Fitted:
     """Fit an SVM whose C, and any open bandwidth, are chosen by cross-validation."""
-    folds, method = _folds(X, seed)
-    trials = []
+    require_fit_memory("An SVM", len(codes), 6 * 8 * len(codes) ** 2)
+    (folds, method), trials = _folds(X, seed), []
     for candidate in track(_widths(kernel, X), "Tuning the SVM"):
         matrix = gram(candidate, X)
         means = matrix.mean(axis=0)
@@ -230,8 +239,8 @@ def fit_tuned_svm(kernel: Kernel, X: Matrix, codes: Indices, classes: Array, see
         spread = max(float(matrix.diagonal().mean()), 1e-12 * float(np.abs(means).max())) or 1.0
         matrix /= spread
         for cost in _SVM_COSTS:
-            results = _left_out(matrix, folds, True, partial(_quick_svm, codes, cost))
-            trials.append((np.mean(results[0] == codes), SVM(candidate, cost / spread), results))
+            results = _left_out(partial(_quick_svm, cost), matrix, codes, folds, pairwise=True)
+            trials.append((np.mean(results[:, 0] == codes), SVM(candidate, cost / spread), results))
     _, model, results = max(trials, key=lambda trial: trial[0])
     names = names_for_fitting(classes)
     return _calibrated(fit_to_classes(model, X, names[codes]), names, codes, results, method)
@@ -239,40 +248,28 @@ def fit_tuned_svm(kernel: Kernel, X: Matrix, codes: Indices, classes: Array, see
 
 def _widths(kernel: Kernel, X: Matrix) -> list[Kernel]:
     def widened(factor: float, part: Kernel) -> Kernel:
-        default = resolve(part, X)
-        if isinstance(default, Radial) and default.bandwidth and default != part:
-            return type(default)(factor * default.bandwidth)
-        return part
+        default: Any = resolve(part, X)
+        return type(default)(factor * default.bandwidth) if is_open(part) else part
 
-    if resolve(kernel, X) == kernel:
-        return [kernel]
-    return [replace_parts(kernel, partial(widened, factor)) for factor in _SVM_WIDTHS]
+    factors = _SVM_WIDTHS if any(map(is_open, parts(kernel))) else [1]
+    return [replace_parts(kernel, partial(widened, factor)) for factor in factors]
 
 
-def _quick_svm(codes: Indices, cost: float, train: Indices, A: Array, B: Array) -> tuple[Array, ...]:
+def _quick_svm(cost: float, A: Array, codes: Indices, B: Array) -> Array:
     """Solve the problem that `SVM` solves, for all pairs of classes in one call of libsvm."""
-    if only := _only_class(codes[train], B):
-        return only
     model = SVC(kernel="precomputed", C=cost, decision_function_shape="ovo")
-    values = fit_to_classes(model, A, codes[train]).decision_function(B).reshape(len(B), -1)
+    values = fit_to_classes(model, A, codes).decision_function(B).reshape(len(B), -1)
     count = len(model.classes_)
     scores, leads = vote(values if count == 2 else -values, count)  # libsvm favours a pair's first.
-    return model.classes_[winners(scores)], leads
+    return np.column_stack([model.classes_[winners(scores)], leads])
 
 
-def _only_class(codes: Indices, X: Matrix) -> tuple[Array, ...]:
-    """Return the verdicts of a model that has seen one class, or nothing if there are more."""
-    return (np.full(X.shape[0], codes[0]), np.zeros(X.shape[0])) if (codes == codes[0]).all() else ()
-
-
-def _calibrated(model: Any, names: Array, codes: Indices, left_out: tuple[Array, ...], method: str) -> Fitted:
-    predicted, leads = left_out
+def _calibrated(model: Any, names: Array, codes: Indices, left_out: Array, method: str) -> Fitted:
+    """`left_out` holds a class and its lead for each label."""
+    predicted, leads = left_out[:, 0].astype(np.intp), left_out[:, 1]
     calibration = Calibration.fit(leads, predicted == codes, len(names))
-    others = np.arange(len(names)) != predicted[:, None]
-    chances = _shared_out(calibration(leads), predicted, others.astype(float))
-    suspicion = (true_classes(chances, codes) * (np.arange(len(names)) != codes[:, None])).sum(axis=1)
-    answer = Classifying(model, names, calibration)
-    return Fitted(model, answer, predicted, accuracy(predicted, codes, method), suspicion, chances)
+    chances = _shared_out(calibration(leads), predicted, 1 - np.eye(len(names))[predicted])
+    return Fitted.of_chances(model, Classifying(model, names, calibration), chances, codes, method)
 
 
 @dataclass(frozen=True, eq=False)
@@ -284,7 +281,7 @@ class Classifying:
     calibration: Calibration
 
     def __call__(self, X: Matrix) -> Answers:
-        codes, leads, scores = verdicts(self.model, narrowed(X), self.names)
+        codes, leads, scores = _verdicts(self.model, narrowed(X), self.names)
         confidence = self.calibration(leads)
         if scores is None:
             return Answers(codes, confidence)
@@ -306,23 +303,33 @@ def _shared_out(confidence: Array, codes: Indices, others: Array) -> Array:
     return np.asarray(chances)
 
 
+def dealt(groups: Indices, folds: int, seed: int) -> Indices:
+    """Return each row's fold. The rows of a group stay together."""
+    return np.asarray(np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % folds)
+
+
+def cross_fitted(answer: Callable[[Array], Array], folds: Indices) -> Array:
+    """Gather answer(a mask of one fold) over the folds, in the order of the rows."""
+    found = np.concatenate([answer(folds == fold) for fold in track(np.unique(folds), "Cross-validating")])
+    return np.asarray(found[np.argsort(np.argsort(folds, kind="stable"))])
+
+
 def _folds(X: Matrix, seed: int) -> tuple[Indices, str]:
     """Return each row's fold, the same for copies of a row, and the name of the method."""
     first, group = distinct_rows(X)
     if len(first) <= _MOST_REFITS:
         return group, "leave-one-out"
-    order = np.random.default_rng(seed).permutation(len(first))
-    return order[group] % _FOLDS, f"{_FOLDS}-fold cross-validation"
+    return dealt(group, _FOLDS, seed), f"{_FOLDS}-fold cross-validation"
 
 
-def _left_out(
-    X: Matrix, folds: Indices, pairwise: bool, refit: Callable[[Indices, Matrix, Matrix], tuple[Array, ...]]
-) -> tuple[Array, ...]:
-    """Gather refit(training rows, their features, the other rows' features) over folds, in row order."""
-    results = []
-    for fold in track(range(folds.max() + 1), "Cross-validating"):
-        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+def _left_out(refit: Callable[..., Array], X: Matrix, y: Array, folds: Indices, pairwise: bool) -> Array:
+    """Gather refit(training rows, their labels, the other rows) over the folds."""
+
+    def answer(held: Array) -> Array:
+        train, test = np.flatnonzero(~held), np.flatnonzero(held)
+        if y.dtype.kind == "i" and not np.ptp(y[train]):  # The only class is answered, with no lead.
+            return np.tile([y[train[0]], 0], (len(test), 1))
         features = X[:, train] if pairwise else X
-        results.append(refit(train, features[train], features[test]))
-    places = np.argsort(np.argsort(folds, kind="stable"))
-    return tuple(np.concatenate(column)[places] for column in zip(*results, strict=True))
+        return refit(features[train], y[train], features[test])
+
+    return cross_fitted(answer, folds)

@@ -46,28 +46,23 @@ class Names:
     survey: Survey
     is_text: Array  # (features,)
     directions: Array  # (classes, features) of unit length.
-    nodes: Seen  # The rows of the survey's graph.
     neighbours: sparse.csr_array  # (nodes, nodes) takes the mean over each one's neighbours.
 
     @classmethod
     def of(cls, survey: Survey, names: Matrix, is_text: Array) -> "Names":
         centred = dense(names) - dense(names).mean(axis=0, dtype=np.float64)
         links = (survey.graph.links(survey.graph.nodes) > 0).astype(float)
-        return cls(
-            survey,
-            is_text,
-            centred / np.sqrt(squared_norms(centred) + 1e-24)[:, None],
-            survey.nodes,
-            sparse.csr_array(links / links.sum(axis=1).clip(1)[:, None]),
-        )
+        directions = centred / np.sqrt(squared_norms(centred) + 1e-24)[:, None]
+        return cls(survey, is_text, directions, sparse.csr_array(links / links.sum(axis=1).clip(1)[:, None]))
 
     def fit(self, X: Matrix, codes: Indices) -> NamedClasses:
         """Fit to any number of labelled rows, and their class numbers."""
-        graph, modes, size = self.survey.graph, self.survey.modes, len(self.directions)
-        rows, labels = Seen(self.nodes.views, X.astype(np.float64)), np.eye(size)[codes]
+        graph, modes, nodes = self.survey.graph, self.survey.modes, self.survey.nodes
+        size = len(self.directions)
+        rows, labels = Seen(nodes.views, X.astype(np.float64)), np.eye(size)[codes]
         links, sharpness = graph(rows), np.log(size + 1)
         directions, by_node = self._settled(rows.features, links, _LABEL_ROWS * labels, sharpness)
-        intercept = -self.nodes.features.mean(axis=0) @ directions.T
+        intercept = -nodes.features.mean(axis=0) @ directions.T
         terms = [(Expansion("features", Linear(), directions), np.eye(size))]
         if len(codes):
             near = Expansion.at(rows, "features", Gaussian(_WIDTH * self.survey.median_distance))
@@ -76,16 +71,17 @@ class Names:
             dual = np.linalg.solve(near(rows) + placed @ placed.T + _NOISE * np.eye(len(codes)), errors)
             by_node = by_node + _SPREAD * modes @ (placed.T @ dual)
             terms.append((near, dual))
-        scores = sum(basis(self.nodes) @ weights for basis, weights in terms) + intercept + by_node
+        scores = sum(basis(nodes) @ weights for basis, weights in terms) + intercept + by_node
         own, others = _MODESTY * sharpness * (1 - _SMOOTHING), _MODESTY * sharpness * _SMOOTHING
         bases: tuple[Basis, ...] = (*(basis for basis, _ in terms), graph)
         smoothed = own * by_node + others * (self.neighbours @ scores)
         coefficients = (*(own * weights for _, weights in terms), smoothed)
-        return NamedClasses(self.nodes.views, Member("names", bases, coefficients, own * intercept))
+        return NamedClasses(nodes.views, Member("names", bases, coefficients, own * intercept))
 
     def _settled(self, X: Matrix, links: Matrix, pulls: Array, sharpness: float) -> tuple[Array, Array]:
         """Return each class's direction, and what each node adds to its score. Scores have unit variance."""
-        nodes, mean = self.nodes.features, self.nodes.features.mean(axis=0)
+        nodes = self.survey.nodes.features
+        mean = nodes.mean(axis=0)
         modes = _GRAPH * (np.sqrt(column_variances(nodes) @ self.is_text) or 1.0) * self.survey.modes
 
         def along(directions: Array) -> Array:

@@ -7,7 +7,7 @@ towards the median distance for the bandwidth and a tenth of the mean eigenvalue
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Self
 
@@ -168,7 +168,7 @@ class Grid:
 
     def run(self, kernel: Kernel, X: Matrix, targets: Array, weights: Array) -> Tuned:
         """Fill in whatever was left open. The rows of X are distinct, and their weights positive."""
-        if not any(map(_is_open, parts(kernel))) or len(targets) < 3:
+        if not any(map(is_open, parts(kernel))) or len(targets) < 3:
             kernel = shared(resolve)(kernel, X)
         elif len(targets) <= _BANDWIDTH_ROWS:
             return self._over_bandwidths(shared(_Family)(kernel, X), targets, weights)
@@ -201,7 +201,8 @@ class Grid:
         return Tuned(kernel, float(penalties[best]), path, float(losses[best]))
 
 
-def _is_open(part: Kernel) -> bool:
+def is_open(part: Kernel) -> bool:
+    """Tell whether a basic kernel leaves its bandwidth to be chosen."""
     return isinstance(part, Radial) and part.bandwidth is None
 
 
@@ -213,7 +214,7 @@ class _Family:
         self.distances: dict[type, Array] = {}
         self.medians: dict[type, float] = {}
         self.narrowest = 0  # In octaves: below half the gap to its neighbour, a row sees no other.
-        for kind in {type(part) for part in parts(kernel) if _is_open(part)}:
+        for kind in {type(part) for part in parts(kernel) if is_open(part)}:
             squared = kind is not Laplacian
             with np.errstate(over="ignore", invalid="ignore"):
                 distances = (squared_distances if squared else manhattan_distances)(X, X)
@@ -225,10 +226,8 @@ class _Family:
 
     @shared
     def at(self, factor: float) -> tuple[Kernel, Array]:
-        def widen(part: Kernel) -> Kernel:
-            if isinstance(part, Radial) and part.bandwidth is None:
-                return replace(part, bandwidth=factor * self.medians[type(part)])
-            return part
+        def widen(part: Any) -> Any:
+            return type(part)(factor * self.medians[type(part)]) if is_open(part) else part
 
         kernel = replace_parts(self.kernel, widen)
         if not isinstance(kernel, Radial):

@@ -13,10 +13,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 Step = TypeVar("Step", bound=Callable[..., Any])
-_MOST_BYTES = 2**29  # Of arrays. Beyond this, those that were used longest ago are forgotten.
+_MOST_BYTES = 2**29  # Beyond this, the results that were used longest ago are forgotten.
 
-# By call, its result and its arguments, which are held so that no other object takes their ids.
-_calls: ContextVar[dict[Hashable, tuple[Any, Any]] | None] = ContextVar("calls", default=None)
+# By call: its result, the size of that, and its arguments, held so that no other object takes their ids.
+_calls: ContextVar[dict[Hashable, tuple[Any, int, Any]] | None] = ContextVar("calls", default=None)
 
 
 @contextmanager
@@ -38,8 +38,8 @@ def shared(step: Step) -> Step:
             return step(*arguments)
         key = step, *map(_key, arguments)
         if (call := calls.pop(key, None)) is None:
-            call = step(*arguments), arguments
-            while _size(call) and sum(map(_size, calls.values())) > _MOST_BYTES:
+            call = (result := step(*arguments)), _size(result), arguments
+            while sum(size for _, size, _ in calls.values()) > _MOST_BYTES:
                 del calls[next(iter(calls))]
         calls[key] = call
         return call[0]
@@ -47,8 +47,10 @@ def shared(step: Step) -> Step:
     return cast(Step, remembering)
 
 
-def _size(call: tuple[Any, Any]) -> int:
-    return getattr(call[0], "nbytes", 0)
+def _size(result: Any) -> int:
+    """Return the bytes of an array, or of those in a tuple or an object."""
+    parts = result if isinstance(result, tuple) else getattr(result, "__dict__", {}).values()
+    return sum(getattr(part, "nbytes", 0) for part in (result, *parts))
 
 
 def _key(argument: Any) -> Hashable:

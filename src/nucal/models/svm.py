@@ -11,16 +11,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
-from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
+from nucal.arrays import Array, Indices, distinct_rows, slices
 from nucal.errors import InputError
-from nucal.kernels.base import Kernel, gram, is_precomputed, resolve
+from nucal.kernels.base import gram, is_precomputed, resolve
 from nucal.models.estimator import KernelEstimator, as_input_errors, check_classes, require_fit_memory
 from nucal.models.hull import nearest_mixture, points_of
 from nucal.pools import BLOCK_VALUES
 from nucal.validation import check_matrix, check_positive, check_weights
 
 _LARGEST_COST = 1e100
-
 _MOST_STEPS = 100
 # A hard margin below this share of the rows' spread cannot be told from none in floating point.
 _THINNEST_MARGIN = 3e-7
@@ -86,20 +85,28 @@ class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
                 "Label more rows until a second appears."
             )
         require_fit_memory("An SVM", len(used), 8 * len(y) * (4 * len(used) + len(classes) ** 2))
-        kernel = self._fitted_kernel(X, used)
+        self._check_kernel(kernel := self._given_kernel(), X)
+        # Distinct rows only, so that a weight of 2 is the same as a row given twice.
+        kernel = resolve(kernel, X[used[distinct_rows(X[used])[0]]])
         matrix = gram(kernel, X[used][:, used] if is_precomputed(kernel) else X[used])
 
         pairs = list(combinations(range(len(classes)), 2))
-        coefficients, residuals, machines = np.zeros((len(pairs), len(y))), np.zeros(len(y)), []
-        for place, (first, second) in enumerate(pairs):
-            members = np.flatnonzero((codes == first) | (codes == second))
-            signs, rows = np.where(codes[members] == second, 1.0, -1.0), used[members]
-            machine = _solve(matrix[np.ix_(members, members)], signs, costs[rows], self.fit_intercept)
-            if machine is None:
-                raise self._inseparable(*classes[[first, second]].tolist())
-            coefficients[place, rows] = machine.coefficients
-            residuals[rows] = np.maximum(residuals[rows], machine.residuals)
-            machines.append(machine)
+        coefficients, residuals = np.zeros((len(pairs), len(y))), np.zeros(len(y))
+        intercepts, squared_norms = np.zeros((2, len(pairs)))
+        for place, pair in enumerate(pairs):
+            members = np.flatnonzero(np.isin(codes, pair))
+            signs, rows = np.where(codes[members] == pair[1], 1.0, -1.0), used[members]
+            own = matrix[np.ix_(members, members)]
+            # With a bias the origin is arbitrary, and the mean is where the solvers keep the most digits.
+            means = own.mean(axis=0) * self.fit_intercept
+            dual = _Dual(own - means - means[:, None] + means.mean(), signs, costs[rows], self.fit_intercept)
+            alpha = dual.hard_margin() if np.isinf(costs[rows]).all() else dual.soft_margin()
+            if alpha is None:
+                raise self._inseparable(*classes[list(pair)].tolist())
+            coefficients[place, rows] = signed = alpha * signs
+            intercepts[place] = dual.intercept(alpha) - means @ signed
+            squared_norms[place] = signed @ dual.gram @ signed
+            residuals[rows] = np.maximum(residuals[rows], dual.residuals(alpha))
         if residuals.max() > _TOLERANCE:
             advice = f"The KKT conditions are missed by {residuals.max():.2g}. Scale the features or lower C."
             warnings.warn(advice, ConvergenceWarning, stacklevel=2)
@@ -107,9 +114,8 @@ class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
         self.kernel_, self.classes_, self.kkt_residuals_ = kernel, classes, residuals
         self.support_ = np.flatnonzero(coefficients.any(axis=0))
         self.support_vectors_ = X[self.support_]
-        self.dual_coef_ = coefficients[:, self.support_]
-        self.intercept_ = np.array([machine.intercept for machine in machines])
-        self.margin_ = min(machine.margin for machine in machines)
+        self.dual_coef_, self.intercept_ = coefficients[:, self.support_], intercepts
+        self.margin_ = float(squared_norms.max()) ** -0.5 if squared_norms.max() > 0 else np.inf
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -146,12 +152,6 @@ class SVM(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
                 f"The cost C is {cost:g}, too large to compute with. Use math.inf for a hard margin."
             )
         return cost * weights
-
-    def _fitted_kernel(self, X: Matrix, used: Indices) -> Kernel:
-        kernel = self._given_kernel()
-        self._check_kernel(kernel, X)
-        # Distinct rows only, so that a weight of 2 is the same as a row given twice.
-        return resolve(kernel, X[used[distinct_rows(X[used])[0]]])
 
     def _inseparable(self, first: Any, second: Any) -> InputError:
         bias = "" if self.fit_intercept else " fit_intercept=True,"
@@ -190,80 +190,34 @@ def minimise_in_box(matrix: Array, tops: Array, balance: Array) -> Array:
     not multiply with C or with the features' scale. Entries that are bound for a side of the box come back
     exactly on it.
     """
-    # Row 0 is for the lower bounds and row 1 for the upper: the slack, and its multiplier.
-    now = before = _Iterate(np.array([tops, tops]) / 2, np.ones((2, len(tops))), np.zeros(len(balance)))
-    now.multipliers[:] += np.abs(matrix @ now.slack[0]).max()
+    # For the lower bounds and for the upper: their slacks, and then their multipliers.
+    now = before = np.array([[tops / 2] * 2, np.full((2, len(tops)), 1 + np.abs(matrix @ tops / 2).max())])
     for _ in range(_MOST_STEPS):
-        if now.gap <= 1e-14 * now.slack[0].sum():
+        if np.vdot(*now) <= 1e-14 * now[0, 0].sum():
             break
         now, before = _advance(now, matrix, balance), now
     # Of a bound's slack and its multiplier, the one that is headed for zero shrinks faster.
-    met = now.slack / before.slack < now.multipliers / before.multipliers
-    return np.where(met[0], 0, np.where(met[1], tops, now.slack[0].clip(0, tops)))
+    met = np.less(*(now / before))
+    return np.where(met[0], 0, np.where(met[1], tops, now[0, 0].clip(0, tops)))
 
 
-@dataclass(frozen=True, eq=False)
-class _Iterate:
-    slack: Array
-    multipliers: Array
-    balance_multipliers: Array
-
-    @property
-    def gap(self) -> float:
-        return float(np.vdot(self.slack, self.multipliers))
-
-    def towards(self, step: "_Iterate") -> "_Iterate":
-        steepest = -min((step.slack / self.slack).min(), (step.multipliers / self.multipliers).min())
-        length = 1 / max(1.0, steepest / 0.99)
-        return _Iterate(
-            self.slack + length * step.slack,
-            self.multipliers + length * step.multipliers,
-            self.balance_multipliers + length * step.balance_multipliers,
-        )
-
-
-def _advance(now: _Iterate, matrix: Array, balance: Array) -> _Iterate:
-    alpha, count = now.slack[0], len(matrix)
-    gradient = matrix @ alpha - 1 + now.balance_multipliers @ balance
-    curvature = matrix + np.diag((now.multipliers / now.slack).sum(axis=0) + 1e-14 * matrix.diagonal().max())
+def _advance(now: Array, matrix: Array, balance: Array) -> Array:
+    (slack, multipliers), alpha = now, now[0, 0]
+    curvature = matrix + np.diag((multipliers / slack).sum(axis=0) + 1e-14 * matrix.diagonal().max())
     factors = lu_factor(np.block([[curvature, balance.T], [balance, np.zeros((len(balance),) * 2)]]))
 
-    def step_to(products: Array) -> _Iterate:
+    def step_to(products: Array) -> Array:
         """Return Newton's step for slack × multipliers = products."""
-        pulls = products / now.slack
-        solved = lu_solve(factors, np.concatenate([pulls[0] - pulls[1] - gradient, -balance @ alpha]))
-        slack = np.array([solved[:count], -solved[:count]])
-        return _Iterate(slack, pulls - now.multipliers * (1 + slack / now.slack), solved[count:])
+        pulls = products / slack
+        side = np.concatenate([pulls[0] - pulls[1] + 1 - matrix @ alpha, -balance @ alpha])
+        change = np.outer([1, -1], lu_solve(factors, side)[: len(alpha)])
+        return np.array([change, pulls - multipliers * (1 + change / slack)])
 
-    bold = step_to(np.zeros_like(now.slack))
-    goal = (now.towards(bold).gap / now.gap) ** 3 * now.gap / now.slack.size
-    return now.towards(step_to(goal - bold.slack * bold.multipliers))
+    def after(step: Array) -> Array:
+        return np.asarray(now + step / max(1.0, -(step / now).min() / 0.99))
 
-
-@dataclass(frozen=True, eq=False)
-class Machine:
-    """f(x) = Σ αᵢ yᵢ k(xᵢ, x) + b, and how well it solves its problem."""
-
-    coefficients: Array  # αᵢ yᵢ.
-    intercept: float
-    margin: float  # 1 / ‖w‖.
-    residuals: Array  # For each row, by how much yᵢ f(xᵢ) misses what the KKT conditions ask of it.
-
-
-def _solve(gram: Array, signs: Array, costs: Array, bias: bool) -> Machine | None:
-    """Return the SVM for labels of ±1 and each row's C, or None if no hard margin separates them."""
-    # With a bias the origin is arbitrary, and the mean is where the solvers keep the most digits.
-    means = gram.mean(axis=0) if bias else np.zeros(len(gram))
-    dual = _Dual(gram - means - means[:, None] + means.mean(), signs, costs, bias)
-    alpha = dual.hard_margin() if (hard := np.isinf(costs).all()) else dual.soft_margin()
-    if alpha is None:
-        return None
-    residuals, coefficients = dual.residuals(alpha), alpha * signs
-    if hard and residuals.max() > _TOLERANCE:
-        return None
-    squared_norm = float(coefficients @ dual.gram @ coefficients)
-    margin = squared_norm**-0.5 if squared_norm > 0 else np.inf
-    return Machine(coefficients, dual.intercept(alpha) - float(means @ coefficients), margin, residuals)
+    bold, gap = step_to(np.zeros_like(slack)), np.vdot(*now)
+    return after(step_to((np.vdot(*after(bold)) / gap) ** 3 * gap / slack.size - bold[0] * bold[1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -276,7 +230,7 @@ class _Dual:
     bias: bool
 
     def hard_margin(self) -> Array | None:
-        """The margin is the distance from the origin to the convex hull of the points yᵢφ(xᵢ)."""
+        """Return α, or None if there is no margin: no distance from the origin to the hull of the yᵢφ(xᵢ)."""
         size = self.gram.diagonal().max()
         if size <= 0:
             return None
@@ -290,7 +244,8 @@ class _Dual:
             return None
         if self.bias:
             weights /= 2 * np.where(self.signs > 0, weights @ (self.signs > 0), weights @ (self.signs < 0))
-        return self.polished(weights / (margin**2 * size))
+        alpha = self.polished(weights / (margin**2 * size))
+        return alpha if self.residuals(alpha).max() <= _TOLERANCE else None
 
     def soft_margin(self) -> Array:
         """Use libsvm, unless it stalls or there is no bias, which it cannot leave out."""

@@ -1,7 +1,6 @@
 """From labels to a fitted model and its scores, with no pass over the pool."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -40,7 +39,6 @@ from nucal.prediction.guesses import against_labels
 from nucal.prediction.informed import Informed, fit_informed
 from nucal.prediction.learned import ROUGH_BELOW, Learned
 from nucal.progress import track
-from nucal.resources import fits
 from nucal.validation import check_name
 from nucal.wording import announce
 
@@ -219,21 +217,38 @@ def fit_default(
 
 
 def _fit_to_labels(encoded: Encoded, seed: int, rows: Indices, targets: Targets, model: Any) -> Fitted:
-    kernel = as_kernel(encoded.kernel)
-    if model == "auto" and encoded.given_kernel is not None:
-        model = "ridge"  # A caller's kernel says which rows are alike, so nothing of that is left to learn.
-    X = (
-        taken(encoded.pool, rows)
-        if model == "auto"
-        else narrowed(encoded.pool.take(rows), rows if is_precomputed(kernel) else None)
-    )
+    kernel, X = as_kernel(encoded.kernel), taken(encoded.pool, rows)
+    values, classes = targets.values, targets.classes
+    # A caller's kernel says which rows are alike, so nothing of that is left for the committee to learn.
+    model = "ridge" if model == "auto" and encoded.given_kernel is not None else model
+    X = X if model == "auto" else narrowed(X, rows if is_precomputed(kernel) else None)
+    if len(shared(distinct_rows)(X)[0]) == 1:
+        raise InputError(
+            f"All {len(rows):,} labelled rows have the same features, so nothing tells their labels apart. "
+            "Label rows that differ, and check which columns were left out."
+        )
+    if model == "auto":
+        return fit_auto(Survey.of(encoded.pool, seed), kernel, X, values, classes, targets.soft)
+    if model == "svm":
+        if classes is not None:
+            return fit_tuned_svm(kernel, X, values, classes, seed)
+        why = f", because {targets.reason}" if targets.reason else ""
+        raise InputError(
+            f"The SVM predicts classes, but the labels are taken as measurements{why}. "
+            "Use the ridge model, or set the task to classification."
+        )
+    if model == "ridge":
+        model = KernelRidge(kernel) if classes is None else KernelRidgeClassifier(kernel)
     cure = "Change its settings, label more rows, or leave `model` out"
-    with nullcontext() if isinstance(model, str) else blaming(type(model).__name__, len(rows), cure):
-        return _fit(model, encoded.pool, kernel, X, targets, seed)
+    with blaming(type(model).__name__, len(rows), cure):
+        if classes is None:
+            return fit_regressor(model, X, values, seed)
+        return fit_classifier(model, X, values, classes, seed)
 
 
 @shared
 def taken(pool: Pool, rows: Indices) -> Matrix:
+    """Return rows as one object for all tags, whose models can then share their work on them."""
     return pool.take(rows)
 
 
@@ -270,34 +285,6 @@ def check_enough(training: Targets, where: str = "") -> None:
         )
 
 
-def _fit(model: Any, pool: Pool, kernel: Kernel, X: Matrix, targets: Targets, seed: int) -> Fitted:
-    count = len(targets.values)
-    if len(shared(distinct_rows)(X)[0]) == 1:
-        raise InputError(
-            f"All {count:,} labelled rows have the same features, so nothing tells their labels apart. "
-            "Label rows that differ, and check which columns were left out."
-        )
-    if model == "svm" and not fits(6 * 8 * count**2):
-        raise InputError(
-            f"A kernel model on {count:,} labels needs about {6 * 8 * count**2 / 1e9:.0f} GB of memory. "
-            "Use fewer labels, or pass a scikit-learn estimator as the model."
-        )
-    if model == "auto":
-        return fit_auto(Survey.of(pool, seed), kernel, X, targets.values, targets.classes, targets.soft)
-    if targets.classes is None:
-        if model == "svm":
-            why = f", because {targets.reason}" if targets.reason else ""
-            raise InputError(
-                f"The SVM predicts classes, but the labels are taken as measurements{why}. "
-                "Use the ridge model, or set the task to classification."
-            )
-        return fit_regressor(KernelRidge(kernel) if model == "ridge" else model, X, targets.values, seed)
-    if model == "svm":
-        return fit_tuned_svm(kernel, X, targets.values, targets.classes, seed)
-    model = KernelRidgeClassifier(kernel) if model == "ridge" else model
-    return fit_classifier(model, X, targets.values, targets.classes, seed)
-
-
 def _with_sample(predictor: Predictor, encoded: Encoded, rows: Indices, seed: int) -> tuple[Predictor, Any]:
     """Return a predictor that marks unfamiliar rows, and a sample of the pool. A Gram matrix has neither."""
     pool = encoded.pool
@@ -305,7 +292,7 @@ def _with_sample(predictor: Predictor, encoded: Encoded, rows: Indices, seed: in
         return predictor, Survey.of(pool, seed).few.features
     if predictor.columns is not None:
         return predictor, None
-    sample = pool.take(sample_rows(len(pool), FEW_ROWS, np.random.default_rng(seed)))
+    sample = pool.sample(FEW_ROWS, np.random.default_rng(seed))
     if isinstance(predictor.answer, Informed):
         return predictor, None if predictor.answer.reader.columns else sample  # Guesses are no features.
     X = pool.take(rows)
@@ -320,7 +307,7 @@ def _cross_validated(
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(held))
     for fold in track(np.array_split(shuffled, min(_FOLDS, len(shuffled))), "Scoring the holdout"):
         used = np.setdiff1d(np.arange(len(rows)), fold)
-        if encoded.can_start or can_fit(encoded.pool.take(rows[used]), targets.values[used]):
+        if encoded.can_start or can_fit(taken(encoded.pool, rows[used]), targets.values[used]):
             training, unfitted = targets.among(targets.known[used]), clone(model, safe=False)
             predictor = fit_default(encoded, rows[used], training, seed, unfitted)[1]
             found = predictor.at(encoded, rows[fold])

@@ -19,10 +19,8 @@ from nucal.features.encoded import Encoded
 from nucal.features.priors import GuessReader, class_key
 from nucal.models.answers import Answers, Opinions
 from nucal.models.committee.survey import Survey
-from nucal.models.confidence import true_classes, wild_chances
-from nucal.models.fitting import Fitted
+from nucal.models.fitting import Fitted, cross_fitted, dealt
 from nucal.models.names import Names
-from nucal.models.scores import accuracy, rmse
 from nucal.models.sources import ClassWeighing, ValueWeighing, judged
 from nucal.models.targets import Targets, can_fit
 from nucal.pools import sample_rows
@@ -36,7 +34,6 @@ _MOST_REFITTED = 500  # With more labels, weights that have seen a row flatter i
 _BLOCK_CHANCES = 2**21
 _NAME_LABELS = 3  # What a name is worth in labels, and a label to the model of the names.
 _JUDGING_LABELS = 20, 30  # Between these, a source's benefit of the doubt fades.
-_METHOD = "cross-validation"
 _DROPPED = "On the labels, {} do no better than chance, so they are not used."
 
 
@@ -143,12 +140,8 @@ def fit_informed(
     answer = Informed(tuple(one.voice for one in heard), weighing, reader, doubt, remarks)
     if not len(rows):
         return Fitted(None, answer, truths, None, np.empty(0))
-    fitted = partial(Fitted, bare and bare.model, answer)
-    if classes is None:
-        return fitted(left_out, rmse(left_out, truths, truths, _METHOD), wild_chances(truths - left_out))
-    predicted = left_out.round(12).argmax(axis=1)
-    suspicion = 1 - true_classes(left_out, truths)[np.arange(len(truths)), truths]
-    return fitted(predicted, accuracy(predicted, truths, _METHOD), suspicion, left_out)
+    fitted = Fitted.of_values if classes is None else Fitted.of_chances
+    return fitted(bare and bare.model, answer, left_out, truths, "cross-validation")
 
 
 def _verdicts(opinions: Opinions, targets: Targets, own: _Heard | None) -> list[Verdict]:
@@ -190,7 +183,8 @@ def _weighed(
         asked = opinions[held], said[:, held]
         return np.asarray(unseen(*asked).probabilities if sizes else unseen.pooled(*asked)[0])
 
-    return weighing, _cross_fitted(answered, np.arange(len(truths)), seed) if len(truths) else truths
+    count = len(truths)
+    return weighing, cross_fitted(answered, dealt(np.arange(count), _FOLDS, seed)) if count else truths
 
 
 def _learned(
@@ -250,7 +244,7 @@ def _named(encoded: Encoded, targets: Targets, X: Matrix, seed: int) -> tuple[_H
 
     def make() -> tuple[Names, Voice]:
         names = Names.of(Survey.of(encoded.pool, seed), plan.of_texts(wordings), encoded.is_text)
-        return names, Voice(names.fit(names.nodes.features[:0], truths[:0]), modesty=0.05 if tag else 0.01)
+        return names, Voice(names.fit(X[:0], truths[:0]), modesty=0.05 if tag else 0.01)
 
     names, voice = encoded.pool.kept(("names", seed, wordings), make)
     voice = replace(voice, merging=sparse.eye_array(size, format="csr")[places])
@@ -264,16 +258,10 @@ def _named(encoded: Encoded, targets: Targets, X: Matrix, seed: int) -> tuple[_H
         some = np.flatnonzero(used)[sample_rows(int(used.sum()), _MOST_TAUGHT, np.random.default_rng(seed))]
         return replace(voice, answer=names.fit(X[some], truths[some]))
 
-    said = _cross_fitted(lambda held: taught(~held)(X[np.flatnonzero(held)])[0], distinct_rows(X)[1], seed)
+    folds = dealt(distinct_rows(X)[1], _FOLDS, seed)
+    said = cross_fitted(lambda held: taught(~held)(X[np.flatnonzero(held)])[0], folds)
     strength = _NAME_LABELS * (size + len(truths)) * max(verdict[1], 0.01)
     return _Heard(taught(np.ones(len(truths), bool)), said, strength), verdict
-
-
-def _cross_fitted(answer: Callable[[Array], Array], groups: Indices, seed: int) -> Array:
-    """Gather answer(a mask of one fold) over the folds, in the order of the rows. Groups stay together."""
-    folds = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % _FOLDS
-    parts = np.concatenate([answer(folds == fold) for fold in np.unique(folds)])
-    return np.asarray(parts[np.argsort(np.argsort(folds, kind="stable"))])
 
 
 def _chances(answers: Answers, size: int) -> Array:

@@ -12,9 +12,8 @@ from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, softmax
 
-from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
+from nucal.arrays import Array, Indices, Matrix, slices
 from nucal.features.encoded import Encoded
 from nucal.features.priors import class_key
 from nucal.kernels.base import Gaussian, Kernel, as_kernel
@@ -23,9 +22,18 @@ from nucal.models.answers import Answers, Asked, answer_pool
 from nucal.models.committee.blend import Committee
 from nucal.models.committee.members import Expansion
 from nucal.models.committee.survey import Seen, Survey, column_variances
-from nucal.models.fitting import blaming, fit_auto, fit_to_classes, fresh_copy, names_for_fitting, narrowed
+from nucal.models.confidence import sharpness, softmax
+from nucal.models.fitting import (
+    blaming,
+    by_class,
+    fit_auto,
+    fit_to_classes,
+    fresh_copy,
+    names_for_fitting,
+    narrowed,
+)
 from nucal.models.ridge import KernelRidgeClassifier
-from nucal.models.targets import Targets, is_blank, read_targets
+from nucal.models.targets import Targets, can_fit, is_blank, read_targets
 from nucal.prediction.fit import fit_default
 from nucal.prediction.informed import Informed
 from nucal.selection.auto import run_auto
@@ -47,9 +55,8 @@ def run_round(request: Request, model: Any = None) -> Selection:
     targets = read_targets(request.labels, len(request.labelled), request.task)
     if len(targets.known) < _FEWEST_LABELS:
         return run_auto(request)
-    request = replace(request, task=targets.task)
-    X = request.pool.take(request.labelled[targets.known])
-    if np.ptp(targets.values) == 0 or len(distinct_rows(X)[0]) == 1:
+    request, X = replace(request, task=targets.task), request.pool.take(request.labelled[targets.known])
+    if not can_fit(X, targets.values):
         return run_auto(request)  # Such labels say nothing about where to look.
     if model is not None:
         doubt = partial(_chance_of_error, _model_chances(X, targets, fresh_copy(model, request.seed)))
@@ -94,19 +101,9 @@ def _model_chances(X: Matrix, targets: Targets, model: Any) -> Callable[[Matrix]
 def _ridge_chances(X: Matrix, targets: Targets, kernel: Kernel) -> Callable[[Matrix], Array]:
     """Return a function that gives each class's chance, from scores calibrated on the left-out ones."""
     model = KernelRidgeClassifier(kernel=kernel).fit(X, targets.values)
-    counts = np.bincount(targets.values)[targets.values]
-    left_out = _by_class(np.nan_to_num(model.leave_one_out_))[counts > 1]
-    truth = np.arange(len(left_out)), targets.values[counts > 1]
-
-    def surprise(sharpness: float) -> float:  # Floored, so that one wrong label cannot flatten the rest.
-        return -float(np.logaddexp(log_softmax(sharpness * left_out, axis=1)[truth], -9).sum())
-
-    sharpness = min(2 ** np.arange(0, 6, 0.5), key=surprise)
-    return lambda rows: softmax(sharpness * _by_class(model.decision_function(rows)), axis=1)
-
-
-def _by_class(scores: Array) -> Array:
-    return scores if scores.ndim == 2 else np.column_stack([-scores, scores])
+    left_out = by_class(np.nan_to_num(model.leave_one_out_)) / 2  # As far apart as a member's scores.
+    factor = sharpness(left_out, np.eye(left_out.shape[1])[targets.values]) / 2
+    return lambda rows: softmax(factor * by_class(model.decision_function(rows)))
 
 
 def _gather_doubtful(

@@ -19,9 +19,7 @@ from nucal.features.networks import Network, find_network
 from nucal.features.plan import Plan
 from nucal.features.treatments.embedded import Sentence
 from nucal.models.answers import Answers
-from nucal.models.confidence import true_classes
 from nucal.models.fitting import Fitted
-from nucal.models.scores import accuracy
 from nucal.models.targets import Targets
 from nucal.progress import track
 from nucal.tables.columnar import ColumnTable
@@ -125,13 +123,7 @@ def fit_tuned(
     if loss > loss_alone - _LEAST_GAIN or wrong >= _MOST_ERRORS * wrong_before:
         return frozen, replace(kept, note=f"Tuning did not clearly help, so it is not used: {errors}.")
     weights = tuned(network.module, tokens, codes, size, seed, "Tuning on all labels").weights()
-    fitted = replace(
-        frozen,
-        left_out=predicted,
-        score=accuracy(predicted, codes, f"{_FOLDS}-fold cross-validation"),
-        suspicion=1 - true_classes(chances, codes)[np.arange(len(codes)), codes],
-        chances=chances,
-    )
+    fitted = Fitted.of_chances(frozen.model, frozen.answer, chances, codes, f"{_FOLDS}-fold cross-validation")
     note = f"Tuning the text model helped: {errors}."
     return fitted, replace(kept, note=note, weights=weights, shares=tuple(shares.tolist()))
 

@@ -5,25 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 from scipy.optimize import minimize
-from scipy.sparse.linalg import LinearOperator, cg
 
-from nucal.arrays import Array, Indices, Matrix, slices, squared_norms
-from nucal.kernels.base import Gaussian, Kernel, Matern, gram
+from nucal.arrays import Array, Indices, Matrix, squared_norms
+from nucal.kernels.base import Kernel, Matern, gram
 from nucal.kernels.distances import squared_distances
-from nucal.kernels.factors import pivoted_cholesky
-from nucal.models.committee.survey import k_means
+from nucal.models.committee.solvers import inverse_factor, solve_many, woodbury
 from nucal.models.ridge import RidgePath
 from nucal.models.sharing import shared
 from nucal.pools import sample_rows
 
-Operator = Callable[[Array], Array]
 _NOISES = np.array([0.003, 0.03, 0.1, 0.3, 1, 3])
 _MOST_TUNED = 400  # With more labels, settings are chosen on a sample of them.
 MOST_FACTORED = 2000  # With more labels, the covariance is not factored.
-_LANDMARKS, _CELL_ROWS, _PROBES = 384, 400, 2
-_TOLERANCE = 0.03  # What conjugate gradients may leave of the left-out errors.
 _MOST_TURNED = 40  # With more columns, a metric only stretches them.
 _TURN_PRIOR = 0.7
 # The prior's mean and deviation for the logs of the amplitude, the noise and a common scale.
@@ -37,16 +32,6 @@ _MOST_OUTPUTS = 5  # The classes' errors are far from independent, so more count
 def tuning_rows(count: int) -> Indices:
     """Return the labelled rows that settings are chosen on."""
     return sample_rows(count, _MOST_TUNED, np.random.default_rng(0))
-
-
-def similarities(kernel: Kernel, X: Matrix, Y: Matrix) -> Array:
-    """Return the kernel's matrix. Kernels of the plain distance share the work of measuring it."""
-    if isinstance(kernel, Gaussian | Matern):
-        with np.errstate(over="ignore", invalid="ignore"):
-            squared = shared(squared_distances)(X, Y)
-        if np.isfinite(squared.max(initial=0)):
-            return kernel._at(squared.copy())
-    return gram(kernel, X, Y)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +54,7 @@ class Process:
         if noise is None:  # Judged as by kernel ridge, whose weights sum to one.
             noise = _NOISES[self._path().to(centred[some]).losses(_NOISES / len(some), _NOISES).argmin()]
         if self.kernel is None and count > _MOST_TUNED:
-            shed = _shed(self.features, self.features.T @ self.features / noise) / noise
+            shed = woodbury(self.features, self.features.T @ self.features / noise) / noise
             dual, precisions = centred / noise - shed @ (shed.T @ centred), 1 / noise - squared_norms(shed)
         elif self.kernel is None or count <= MOST_FACTORED:
             whitening = self._whitening(noise)
@@ -90,96 +75,21 @@ class Process:
     @shared
     def _whitening(self, noise: float) -> Array:
         count = len(self.features)
-        return _inverse_factor(self._covariance(np.arange(count)) + noise * np.eye(count))
+        return inverse_factor(self._covariance(np.arange(count)) + noise * np.eye(count))
 
 
-def solve_many(kernel: Kernel, X: Matrix, features: Array, noise: float, Y: Array) -> tuple[Array, Array]:
-    """Return C⁻¹Y and about the diagonal of C⁻¹, for C = k(X) + features featuresᵀ + noise I, in O(n²) time.
+def _misfit(covariance: Array, Y: Array, is_scale_free: bool) -> tuple[float, Array]:
+    """Return the negative log likelihood of one output, less a constant, and its slope by each entry.
 
-    A simpler process guides conjugate gradients. Its diagonal is scaled to the mean that random probes find.
+    If the covariance `is_scale_free`, that is at its likeliest multiple.
     """
-    guide, diagonal = _in_cells(kernel, X, features, noise)
-    kind = np.float32 if noise >= _NOISES[0] else np.float64  # Such noise drowns the rounding.
-    strips = [(part, similarities(kernel, *pair).astype(kind, copy=False)) for part, *pair in _strips(X)]
-
-    def covariance(values: Array) -> Array:
-        found, values = features @ (features.T @ values) + noise * values, values.astype(kind)
-        for part, strip in strips:
-            found[part] += strip @ values[: part.stop]
-            found[: part.start] += (values[part].T @ strip[:, : part.start]).T
-        return np.asarray(found)
-
-    def flat(operator: Operator) -> LinearOperator:
-        return LinearOperator((sides.size,) * 2, lambda x: operator(x.reshape(sides.shape)), dtype=float)
-
-    # Each side is in units of its left-out errors.
-    unit = np.abs(guide(Y) / diagonal[:, None]).mean() or 1.0
-    probes = np.random.default_rng(0).choice([-1, 1], (len(Y), _PROBES)) / np.sqrt(diagonal)[:, None]
-    sides = np.hstack([Y / unit, probes := probes / np.abs(probes).mean()])
-    tolerance = _TOLERANCE * np.sqrt(sides.size)
-    found, _ = cg(flat(covariance), sides.ravel(), rtol=1e-9, atol=tolerance, maxiter=200, M=flat(guide))
-    dual, probed = np.hsplit(found.reshape(sides.shape), [Y.shape[1]])
-    return unit * dual, diagonal * np.vdot(probes, probed) / np.vdot(probes, guide(probes))
-
-
-def _in_cells(kernel: Kernel, X: Matrix, features: Array, noise: float) -> tuple[Operator, Array]:
-    """Return the precision of a simpler process, and its diagonal, in time linear in the labels.
-
-    That has the true covariance within each cell of rows, and between cells only what some landmarks
-    explain (Snelson and Ghahramani's PIC).
-    """
-    count, rng = len(features), np.random.default_rng(0)
-    landmarks = X[sample_rows(count, _LANDMARKS, rng)]
-    factor, pivots = pivoted_cholesky(gram(kernel, landmarks), 1e-10)
-    explained = solve_triangular(factor[pivots], gram(kernel, X, landmarks[pivots]).T, lower=True).T
-    common = np.hstack([explained, features])
-    cells, clusters = [], k_means(X, count // _CELL_ROWS, rng)[0]
-    weighted, diagonal = np.empty_like(common), np.empty(count)
-    for rows in (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters)):
-        for cell in np.array_split(rows, len(rows) // (2 * _CELL_ROWS) + 1):
-            own = explained[cell]
-            whitening = _inverse_factor(gram(kernel, X[cell]) - own @ own.T + noise * np.eye(len(cell)))
-            cells.append((cell, inverse := whitening.T @ whitening))
-            weighted[cell], diagonal[cell] = inverse @ common[cell], inverse.diagonal()
-    shed = _shed(weighted, common.T @ weighted)
-
-    def precision(values: Array) -> Array:
-        found = shed @ -(shed.T @ values)
-        for cell, inverse in cells:
-            found[cell] += inverse @ values[cell]
-        return np.asarray(found)
-
-    return precision, diagonal - squared_norms(shed)
-
-
-@shared
-def _strips(X: Matrix) -> list[tuple[slice, Matrix, Matrix]]:
-    """Cut the lower half of a kernel's matrix into strips: their places, their rows and their columns."""
-    return [(part, X[part], X[: part.stop]) for part in slices(X.shape[0], 256)]
-
-
-def _shed(weighted: Array, inner: Array) -> Array:
-    """For Woodbury's identity, return S in (A + UUᵀ)⁻¹ = A⁻¹ - SSᵀ, from A⁻¹U and UᵀA⁻¹U."""
-    return np.asarray(weighted @ _inverse_factor(inner + np.eye(len(inner))).T)
-
-
-def _inverse_factor(matrix: Array) -> Array:
-    """Return the inverse of the lower Cholesky factor. By halves, it is mostly fast matrix products."""
-    if (half := len(matrix) // 2) < 64:
-        return np.asarray(lapack.dtrtri(lapack.dpotrf(matrix, lower=True)[0], lower=True)[0])
-    inverse = np.zeros_like(matrix)
-    inverse[:half, :half] = first = _inverse_factor(matrix[:half, :half])
-    below = matrix[half:, :half] @ first.T
-    inverse[half:, half:] = second = _inverse_factor(matrix[half:, half:] - below @ below.T)
-    inverse[half:, :half] = -second @ (below @ first)
-    return inverse
-
-
-def _inverse_and_log_determinant(matrix: Array) -> tuple[Array, float]:
-    """Return the inverse of a positive definite matrix, and its log determinant."""
-    factor = lapack.dpotrf(matrix)[0]
+    factor = lapack.dpotrf(covariance)[0]
     upper = lapack.dpotri(factor)[0]
-    return upper + np.triu(upper, 1).T, 2 * float(np.log(factor.diagonal()).sum())
+    inverse = upper + np.triu(upper, 1).T
+    solved = inverse @ Y
+    fit = float(np.vdot(solved, Y)) + 1e-300
+    value, weight = (len(Y) * np.log(fit), len(Y) / fit) if is_scale_free else (fit, 1)
+    return value / 2 + np.log(factor.diagonal()).sum(), (inverse - weight * solved @ solved.T) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,9 +127,8 @@ def _most_probable(
         return value + deviations @ deviations / 2, slopes * spread + deviations
 
     options = {"maxiter": steps, "ftol": 1e-4}
-    return np.asarray(
-        minimize(loss, 0 * centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    )
+    found = minimize(loss, 0 * centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return np.asarray(found.x)
 
 
 def _unpacked(settings: Array, width: int) -> tuple[float, float, Array, Array | None]:
@@ -236,15 +145,13 @@ def negative_log_likelihood(settings: Array, X: Array, y: Array, kernel: Matern)
     Z = scaled if turn is None else scaled @ turn
     norms = squared_norms(Z)
     gram, slopes = kernel.with_slopes(np.maximum(norms + norms[:, None] - 2 * Z @ Z.T, 0))
-    inverse, log_determinant = _inverse_and_log_determinant(amplitude * gram + 1 + noise * np.eye(len(y)))
-    solved = inverse @ y
-    by_entry = (inverse - np.outer(solved, solved)) / 2
+    value, by_entry = _misfit(amplitude * gram + 1 + noise * np.eye(len(y)), y[:, None], False)
     pulls = by_entry * slopes
     by_point = 2 * amplitude * (pulls @ Z - pulls.sum(axis=1)[:, None] * Z)
     by_scale = np.einsum("ij,ij->j", scaled, by_point if turn is None else by_point @ turn.T)
     common = [amplitude * np.vdot(by_entry, gram), np.exp(settings[1]) * by_entry.trace(), by_scale.sum()]
     by_turn = [] if turn is None else (scaled.T @ by_point).ravel()
-    return float(solved @ y + log_determinant) / 2, np.concatenate([common, by_scale, by_turn])
+    return value, np.concatenate([common, by_scale, by_turn])
 
 
 def weigh_parts(X: Matrix, targets: Array, parts: Indices) -> tuple[Array, float]:
@@ -272,9 +179,5 @@ def parts_misfit(settings: Array, distances: Array, Y: Array) -> tuple[float, Ar
     """Return the value for one output, less a constant, at the likeliest amplitude, and its gradient."""
     noise, weights = np.exp(settings[0]), np.exp(settings[1:])
     gram = np.exp(-np.tensordot(weights, distances, 1))
-    inverse, log_determinant = _inverse_and_log_determinant(gram + 1 + noise * np.eye(len(Y)))
-    solved = inverse @ Y
-    fit = float(np.vdot(solved, Y)) + 1e-300
-    by_entry = (inverse - len(Y) / fit * solved @ solved.T) / 2
-    slopes = np.append(noise * by_entry.trace(), -weights * np.tensordot(distances, by_entry * gram))
-    return (len(Y) * np.log(fit) + log_determinant) / 2, slopes
+    value, by_entry = _misfit(gram + 1 + noise * np.eye(len(Y)), Y, True)
+    return value, np.append(noise * by_entry.trace(), -weights * np.tensordot(distances, by_entry * gram))

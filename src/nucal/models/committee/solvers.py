@@ -1,0 +1,112 @@
+"""Solving for a covariance: by factors, or with many labels by conjugate gradients."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+from scipy.sparse.linalg import LinearOperator, cg
+
+from nucal.arrays import Array, Matrix, slices, squared_norms
+from nucal.kernels.base import Gaussian, Kernel, Matern, gram
+from nucal.kernels.distances import squared_distances
+from nucal.kernels.factors import pivoted_cholesky
+from nucal.models.committee.survey import k_means
+from nucal.models.sharing import shared
+from nucal.pools import sample_rows
+
+Operator = Callable[[Array], Array]
+_LANDMARKS, _CELL_ROWS, _PROBES = 384, 400, 2
+_TOLERANCE = 0.03  # What conjugate gradients may leave of the left-out errors.
+_COARSE_NOISE = 0.003  # It drowns the rounding of single precision.
+
+
+def similarities(kernel: Kernel, X: Matrix, Y: Matrix) -> Array:
+    """Return the kernel's matrix. Kernels of the plain distance share the work of measuring it."""
+    if isinstance(kernel, Gaussian | Matern):
+        with np.errstate(over="ignore", invalid="ignore"):
+            squared = shared(squared_distances)(X, Y)
+        if np.isfinite(squared.max(initial=0)):
+            return kernel._at(squared.copy())
+    return gram(kernel, X, Y)
+
+
+def solve_many(kernel: Kernel, X: Matrix, features: Array, noise: float, Y: Array) -> tuple[Array, Array]:
+    """Return C⁻¹Y and about the diagonal of C⁻¹, for C = k(X) + features featuresᵀ + noise I, in O(n²) time.
+
+    A simpler process guides conjugate gradients. Its diagonal is scaled to the mean that random probes find.
+    """
+    guide, diagonal = _in_cells(kernel, X, features, noise)
+    kind = np.float32 if noise >= _COARSE_NOISE else np.float64
+    strips = [(part, similarities(kernel, *pair).astype(kind, copy=False)) for part, *pair in _strips(X)]
+
+    def covariance(values: Array) -> Array:
+        found, values = features @ (features.T @ values) + noise * values, values.astype(kind)
+        for part, strip in strips:
+            found[part] += strip @ values[: part.stop]
+            found[: part.start] += (values[part].T @ strip[:, : part.start]).T
+        return np.asarray(found)
+
+    def flat(operator: Operator) -> LinearOperator:
+        return LinearOperator((sides.size,) * 2, lambda x: operator(x.reshape(sides.shape)), dtype=float)
+
+    # Each side is in units of its left-out errors.
+    unit = np.abs(guide(Y) / diagonal[:, None]).mean() or 1.0
+    probes = np.random.default_rng(0).choice([-1, 1], (len(Y), _PROBES)) / np.sqrt(diagonal)[:, None]
+    sides = np.hstack([Y / unit, probes := probes / np.abs(probes).mean()])
+    tolerance = _TOLERANCE * np.sqrt(sides.size)
+    found, _ = cg(flat(covariance), sides.ravel(), rtol=1e-9, atol=tolerance, maxiter=200, M=flat(guide))
+    dual, probed = np.hsplit(found.reshape(sides.shape), [Y.shape[1]])
+    return unit * dual, diagonal * np.vdot(probes, probed) / np.vdot(probes, guide(probes))
+
+
+def _in_cells(kernel: Kernel, X: Matrix, features: Array, noise: float) -> tuple[Operator, Array]:
+    """Return the precision of a simpler process, and its diagonal, in time linear in the labels.
+
+    That has the true covariance within each cell of rows, and between cells only what some landmarks
+    explain (Snelson and Ghahramani's PIC).
+    """
+    count, rng = len(features), np.random.default_rng(0)
+    landmarks = X[sample_rows(count, _LANDMARKS, rng)]
+    factor, pivots = pivoted_cholesky(gram(kernel, landmarks), 1e-10)
+    explained = solve_triangular(factor[pivots], gram(kernel, X, landmarks[pivots]).T, lower=True).T
+    common = np.hstack([explained, features])
+    cells, clusters = [], k_means(X, count // _CELL_ROWS, rng)[0]
+    weighted, diagonal = np.empty_like(common), np.empty(count)
+    for rows in (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters)):
+        for cell in np.array_split(rows, len(rows) // (2 * _CELL_ROWS) + 1):
+            own = explained[cell]
+            whitening = inverse_factor(gram(kernel, X[cell]) - own @ own.T + noise * np.eye(len(cell)))
+            cells.append((cell, inverse := whitening.T @ whitening))
+            weighted[cell], diagonal[cell] = inverse @ common[cell], inverse.diagonal()
+    shed = woodbury(weighted, common.T @ weighted)
+
+    def precision(values: Array) -> Array:
+        found = shed @ -(shed.T @ values)
+        for cell, inverse in cells:
+            found[cell] += inverse @ values[cell]
+        return np.asarray(found)
+
+    return precision, diagonal - squared_norms(shed)
+
+
+@shared
+def _strips(X: Matrix) -> list[tuple[slice, Matrix, Matrix]]:
+    """Cut the lower half of a kernel's matrix into strips: their places, their rows and their columns."""
+    return [(part, X[part], X[: part.stop]) for part in slices(X.shape[0], 256)]
+
+
+def woodbury(weighted: Array, inner: Array) -> Array:
+    """For Woodbury's identity, return S in (A + UUᵀ)⁻¹ = A⁻¹ - SSᵀ, from A⁻¹U and UᵀA⁻¹U."""
+    return np.asarray(weighted @ inverse_factor(inner + np.eye(len(inner))).T)
+
+
+def inverse_factor(matrix: Array) -> Array:
+    """Return the inverse of the lower Cholesky factor. By halves, it is mostly fast matrix products."""
+    if (half := len(matrix) // 2) < 64:
+        return np.asarray(lapack.dtrtri(lapack.dpotrf(matrix, lower=True)[0], lower=True)[0])
+    inverse = np.zeros_like(matrix)
+    inverse[:half, :half] = first = inverse_factor(matrix[:half, :half])
+    below = matrix[half:, :half] @ first.T
+    inverse[half:, half:] = second = inverse_factor(matrix[half:, half:] - below @ below.T)
+    inverse[half:, :half] = -second @ (below @ first)
+    return inverse

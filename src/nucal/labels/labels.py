@@ -199,13 +199,12 @@ class Labels:
             return self
         values, refused, shared = {}, [], {}
         for row, said in answers.items():
-            said = {who: label for who, label in said.items() if who or label is not None}
-            if said and (said.get(OWNER) == CANNOT_LABEL or all(a == CANNOT_LABEL for a in said.values())):
+            if is_shared := said.keys() != {OWNER}:
+                shared[row] = said = {who: label for who, label in said.items() if who or label is not None}
+            if said.get(OWNER) == CANNOT_LABEL or all(label == CANNOT_LABEL for label in said.values()):
                 refused.append(row)
             else:
-                values[row] = self._vote(_filled(said), self.task)
-            if said.keys() - {OWNER}:
-                shared[row] = said
+                values[row] = self._vote(_filled(said), self.task) if is_shared else said[OWNER]
         labels = self.with_values(dict(sorted(values.items())), refused)
         return replace(labels, answers={**self.answers, **shared}) if shared else labels
 

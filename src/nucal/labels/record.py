@@ -130,8 +130,9 @@ class Record:
         slips.refuse_error_cells(answers)
         said: dict[int, dict[str, Any]] = defaultdict(dict)
         for answer in answers:  # A label outranks a question mark, which outranks a blank.
-            if answer.label.text == CANNOT_LABEL or answer.who not in said[answer.row]:
-                said[answer.row][answer.who] = CANNOT_LABEL if answer.label.text == CANNOT_LABEL else None
+            said[answer.row].setdefault(answer.who, None)
+            if answer.label.text == CANNOT_LABEL:
+                said[answer.row][answer.who] = CANNOT_LABEL
         familiar, notes = {}, []
         for name in labels.properties or [""]:
             own = [a for a in answers if a.column == name and a.label.text not in ("", CANNOT_LABEL)]
@@ -323,9 +324,9 @@ def _without_copies(answers: list[Answer]) -> list[Answer]:
     """Count a row's value as often as any one source gives it, so that a copy of a file adds nothing."""
     given, counted = Counter[Any](), dict[Any, Answer]()
     for answer in answers:
-        claim = answer.subject, _rounded(answer.label.plain)
-        given[claim, answer.source] += 1
-        counted.setdefault((claim, given[claim, answer.source]), answer)
+        claim = *answer.subject, _rounded(answer.label.plain)
+        given[*claim, answer.source] += 1
+        counted.setdefault((*claim, given[*claim, answer.source]), answer)
     return list(counted.values())
 
 

@@ -9,6 +9,7 @@ The sets of fortunes are in Debian's packages fortunes, fortunes-de and fortunes
 import argparse
 import re
 import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -121,6 +122,7 @@ def main():
     parser.add_argument("--fortunes", type=Path, default=Path("/usr/share/games/fortunes"))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    del sys.path[0]  # SetFit imports Hugging Face's `datasets`, which the module beside this one would hide.
 
     results = {}
     for name in options.sets.split(","):

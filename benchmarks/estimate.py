@@ -41,6 +41,8 @@ def ours(picks, data, encoded, seed):
 
 
 def predicted(data, encoded, rows):
+    if not np.ptp(data.y[rows]):  # One class, so there is no model.
+        return np.tile(outputs(data)[rows[0]], (len(data.y), 1))
     found = nucal.predict(encoded, rows, data.y[rows], task=data.task)
     if not data.classes:
         return found.predictions[:, None]

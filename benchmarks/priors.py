@@ -3,19 +3,21 @@
 Usage: python benchmarks/priors.py DATA [--parts names guesses spread harm poor estimate unseen]
 
 DATA holds embeddings/{banking77,trec}_text.csv and guesses/{stance,misinfo,sentiment,imagenetv2}.csv.
-The part "estimate" needs ppi-python. The method was tuned on all sets but imagenetv2
+The part "estimate" needs ppi-python. The method was tuned on all sets but imagenetv2, WordNet's nouns and verbs,
 and those of the part "unseen", which text.py describes.
 """
 
 import argparse
 import warnings
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+from datasets import MINILM, TOPICS, Dataset, definitions
+from protocol import remembered, splits
 from scipy.stats import sem
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -24,8 +26,8 @@ from text import labelled_texts
 
 import nucal
 
-MINILM = "Xenova/all-MiniLM-L6-v2"
 ROUNDS = 5
+NAMED_POOL, NAMED_ROUNDS, NAMED_BUDGETS = 2000, (0, 30, 60, 100, 200, 300), (0, 30, 100, 300)
 SMALL = 800  # Rows of a pool in the part "harm", which needs many runs.
 TREC = {
     "ABBR": "abbreviation: what does it stand for",
@@ -90,21 +92,36 @@ def names_of(name, truth):
     return TREC if name == "trec" else sorted(set(truth))
 
 
-def names(folder, seeds, sets=("banking77", "trec"), embeds=(MINILM, None), budgets=(0, 30, 100, 300)):
-    """Accuracy on the unlabelled rows, with the classes' names and without."""
+def learning_curve(pool, truth, seed, **priors):
+    """Return the accuracy on the unlabelled rows as one campaign's labels grow, round by round."""
+    campaign, found = start(pool, seed, **priors), {}
+    for size in NAMED_ROUNDS:
+        if size:
+            rows = campaign.select(size - len(campaign.labels.known), adaptive=True).indices
+            campaign.tell(rows, truth[rows])
+        if size in NAMED_BUDGETS and (size or "classes" in priors):
+            prediction = campaign.predict()
+            found[f"at {size}"] = accuracy(prediction, truth)
+            found[f"confidence at {size}"] = prediction.confidence[~prediction.is_labelled].mean()
+    return found
+
+
+def names(folder, seeds, sets=("banking77", "noun", "verb", "trec")):
+    """Accuracy with the classes' names and without. Each seed draws a pool of its own."""
     for name in sets:
-        pool, truth = read(folder, name)
-        for embed in embeds:
-            for way, priors in {"names": {"classes": names_of(name, truth)}, "no names": {}}.items():
-                figures = {
-                    f"at {budget}": [
-                        accuracy(labelled(start(pool, seed, embed, **priors), truth, budget), truth)
-                        for seed in seeds
-                    ]
-                    for budget in budgets
-                    if budget or priors
-                }
-                show(f"{name}, {embed or 'no --embed'}, {way}", figures)
+        if name in TOPICS:
+            texts = definitions(name)
+            truth = texts.pop("label").to_numpy()
+        else:
+            texts, truth = read(folder, name)
+        data = Dataset(name, "classification", texts, truth.astype(str))
+        ways = {"names": {"classes": names_of(name, truth)}, "no names": {"task": data.task}}
+        for way, priors in ways.items():
+            curves = []
+            for seed, (rows, _) in enumerate(splits(data, len(seeds), NAMED_POOL, 0)):
+                work = partial(learning_curve, texts.iloc[rows], truth[rows], seed, **priors)
+                curves.append(remembered(f"{way}-{seed}", data, work))
+            show(f"{name}, {way}", pd.DataFrame(curves).to_dict("list"))
 
 
 def least_confident(pool, count, seed):
@@ -284,7 +301,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     for part in arguments.parts:

@@ -165,7 +165,6 @@ def untouched_sets(folder):
     """
     return [
         *map(embedded_definitions, TOPICS),
-        from_r("dplyr/storms", "status", "classification"),
         from_r("Ecdat/Car", "choice", "classification"),
         replace(from_r("modeldata/hotel_rates", "market_segment", "classification"), name="hotel_segment"),
         from_r("openintro/mlbbat10", "team", "classification"),

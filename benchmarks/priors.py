@@ -3,8 +3,8 @@
 Usage: python benchmarks/priors.py DATA [--parts names guesses spread harm poor estimate unseen]
 
 DATA holds embeddings/{banking77,trec}_text.csv and guesses/{stance,misinfo,sentiment,imagenetv2}.csv.
-The part "estimate" needs ppi-python. The method was tuned on all sets but imagenetv2, WordNet's nouns and verbs,
-and those of the part "unseen", which text.py describes.
+The part "estimate" needs ppi-python. The method was tuned on all sets but imagenetv2, WordNet's nouns and
+verbs, and those of the part "unseen", which text.py describes.
 """
 
 import argparse

@@ -15,8 +15,7 @@ import nucal
 from nucal.estimate.estimate import estimate
 from nucal.features.encoded import encode
 from nucal.labels.keys import Keys
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import Population
+from nucal.labels.labels import Labels, Population
 from nucal.selection.holdout import draw_holdout
 
 LABELS = 100

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 import nucal
-from nucal.labels.rounds import Asking
+from nucal.labels.labels import Asking
 from nucal.web.lineup import Picking
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

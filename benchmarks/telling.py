@@ -10,7 +10,7 @@ import numpy as np
 
 import nucal
 from nucal.campaign.campaign import setup_of
-from nucal.labels.rounds import Asking
+from nucal.labels.labels import Asking
 from nucal.web.lineup import Picking
 from nucal.web.links import Links
 from nucal.web.routes import Routes

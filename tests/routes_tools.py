@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from nucal.campaign.setup import open_campaign
-from nucal.labels.rounds import Asking
+from nucal.labels.labels import Asking
 from nucal.team.assignments import Team
 from nucal.web.lineup import Picking
 from nucal.web.links import Links

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from nucal import Campaign, Encoder
-from nucal.labels import rounds
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -114,8 +113,8 @@ def test_a_holdout_says_nothing_of_rows_that_took_the_others_places():
 @pytest.mark.parametrize("is_large", [False, True])
 def test_the_interval_survives_a_shuffle_a_new_column_and_a_mended_cell(is_large, monkeypatch):
     if is_large:
-        monkeypatch.setattr(rounds, "_MOST_HASHED", 200)
-        monkeypatch.setattr(rounds, "_SAMPLE", 100)
+        monkeypatch.setattr("nucal.labels.labels._MOST_HASHED", 200)
+        monkeypatch.setattr("nucal.labels.labels._SAMPLE", 100)
     holdout, mended = drawn(OLD, OLD_TRUTH), OLD.copy()
     mended.iloc[min(set(range(400)) - set(holdout)), 0] = 0.5
     for pool in (OLD.sample(frac=1, random_state=0), OLD.assign(c=np.arange(400) % 7), mended):

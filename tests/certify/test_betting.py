@@ -10,8 +10,7 @@ from scipy.stats import binom
 from nucal.certify import outlook
 from nucal.certify.audit import RISK, Audit, Frozen, Step, read_audit, risk_of
 from nucal.certify.outlook import Beliefs, Outlook, Plan, plan
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import Asking
+from nucal.labels.labels import Asking, Labels
 
 SIZE, ALLOWED = 600, 30
 

@@ -7,8 +7,7 @@ from scipy.stats import hypergeom
 from nucal import InputError
 from nucal.find import stopping
 from nucal.find.rule import fewest_missed, first_stop, forecast, misses_needed
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import Asking, Population, Round
+from nucal.labels.labels import Asking, Labels, Population, Round
 
 
 def assess_search(labels, size, find, recall=0.95, candidates=None):

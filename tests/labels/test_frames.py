@@ -6,7 +6,7 @@ import pytest
 from cli_tools import read, write
 
 from nucal import Campaign, InputError
-from nucal.labels.rounds import UNASKED
+from nucal.labels.labels import UNASKED
 
 pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.Note")
 

@@ -10,9 +10,8 @@ import nucal
 from nucal.campaign.setup import open_campaign
 from nucal.errors import InputError
 from nucal.estimate.design import Design, correction
-from nucal.labels.labels import Labels
+from nucal.labels.labels import Asking, Labels
 from nucal.labels.picks import picks_columns
-from nucal.labels.rounds import Asking
 from nucal.tables.writing import csv_lines
 from nucal.web.cards import Cards
 from nucal.web.form import Form, answer_of

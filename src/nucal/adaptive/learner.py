@@ -13,8 +13,8 @@ from nucal.arrays import Indices
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded, encode
 from nucal.kernels.binding import require_square
-from nucal.labels.in_memory import contradiction, listed
 from nucal.labels.labels import Labels
+from nucal.labels.record import contradiction, listed
 from nucal.models.fitting import (
     blaming,
     fit_to_classes,

@@ -14,12 +14,10 @@ from nucal.campaign.setup import Setup, open_campaign, paths_among
 from nucal.errors import InputError
 from nucal.features.encoded import read_noting
 from nucal.features.inputs import check_positions, warn_of_leaks
-from nucal.labels.in_memory import listed
-from nucal.labels.labels import Labels
+from nucal.labels.labels import Asking, Labels
 from nucal.labels.outputs import Outputs, path_for
 from nucal.labels.picks import label_heading
-from nucal.labels.record import Record
-from nucal.labels.rounds import Asking
+from nucal.labels.record import Record, listed
 from nucal.labels.values import Renaming, as_cell
 from nucal.picking.select import Wish, pick
 from nucal.pools import ArrayPool

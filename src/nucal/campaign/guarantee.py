@@ -13,8 +13,7 @@ from nucal.certify.outlook import Beliefs, Outlook, allowed_errors
 from nucal.certify.result import AccuracyAssessment, assess_accuracy, covered, out_of_reach
 from nucal.errors import InputError, listing
 from nucal.kernels import Linear
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import UNASKED
+from nucal.labels.labels import UNASKED, Labels
 from nucal.picking.select import Wish
 from nucal.selection.request import Selection
 from nucal.tables.table import cells_of

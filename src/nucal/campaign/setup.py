@@ -16,12 +16,11 @@ from nucal.features.options import EncodeOptions, column_names
 from nucal.features.priors import Priors, read_priors
 from nucal.kernels.base import Kernel, as_kernel
 from nucal.labels.gathering import gather_labels
-from nucal.labels.labels import Labels
+from nucal.labels.labels import REPEATABLE, Labels, Population, Round, as_recorded, differences
 from nucal.labels.matching import ReadOtherwiseError
 from nucal.labels.picks import ROW, as_cell, loosely, marked_rows
 from nucal.labels.reading import Reading, list_sources, property_columns
 from nucal.labels.record import Record
-from nucal.labels.rounds import REPEATABLE, Population, Round, as_recorded, differences
 from nucal.labels.values import Renaming
 from nucal.report.page import Origin
 from nucal.selection.request import Request

@@ -15,8 +15,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from nucal.arrays import Array, Indices
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import Population, Round
+from nucal.labels.labels import Labels, Population, Round
 from nucal.wording import plural
 
 _COPIES = 0.01  # The share of a pool that may have been barred from a draw, as copies of rows marked ?.

@@ -18,8 +18,7 @@ from nucal.estimate.design import Design, Domain, raked, worst_of_measurements, 
 from nucal.estimate.result import Estimate
 from nucal.features.encoded import Encoded
 from nucal.features.inputs import read_groups
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import Population
+from nucal.labels.labels import Labels, Population
 from nucal.models.answers import PART_ROWS, Opinions
 from nucal.models.sharing import shared, sharing
 from nucal.models.targets import Targets, can_fit, read_targets

@@ -18,14 +18,7 @@ from nucal.arrays import Array
 from nucal.errors import InputError, listing
 from nucal.features.options import EncodeOptions, column_names
 from nucal.features.plan import Plan
-from nucal.features.treatments.base import (
-    SHOWN_CELLS,
-    ColumnReport,
-    Constant,
-    Treatment,
-    Worded,
-    turns_to_read,
-)
+from nucal.features.treatments.base import ColumnReport, Constant, Treatment, Worded, turns_to_read
 from nucal.features.treatments.embedded import DEFAULT_MODEL, Embedded, Photo, Sentence
 from nucal.features.treatments.molecules import Molecule
 from nucal.features.treatments.text import UNSPACED, Text
@@ -192,7 +185,7 @@ def _tallied(table: ColumnTable, outcomes: Outcomes) -> tuple[Outcomes, list[str
     totals = dict(zip(drafts, table.totals([(draft.name, draft.tally) for draft in drafts]), strict=True))
     return outcomes | {draft.name: draft.fitted(total) for draft, (total, _, _) in totals.items()}, [
         f"Column {draft.name!r} has {plural(unread, 'cell')} unlike the rest, taken as missing: "
-        f"{', '.join(shown[:SHOWN_CELLS])} (counting from 0). Correct them, or use --categorical or --text."
+        f"{', '.join(shown[:3])} (counting from 0). Correct them, or use --categorical or --text."
         for draft, (_, unread, shown) in totals.items()
         if unread
     ]

@@ -12,8 +12,7 @@ from nucal.arrays import Array, Indices
 from nucal.errors import listing
 from nucal.find.aim import Aim, class_key, read_aim
 from nucal.find.rule import RISK, forecast, is_too_early, misses_needed
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import Population, Round
+from nucal.labels.labels import Labels, Population, Round
 from nucal.report.figures import COLOURS, GREY, WIDE, chart, draw_steps, new_axes
 from nucal.report.page import Origin, Picture, Section, as_cells, listed_rows, page
 from nucal.results import short_repr

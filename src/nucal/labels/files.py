@@ -1,4 +1,4 @@
-"""Reading a file of labels: filled-in picks, a Label Studio export, or a user's own ids and labels."""
+"""Reading a file or frame of labels: filled-in picks, a tool's export, or a user's own ids and labels."""
 
 import json
 import re
@@ -8,23 +8,25 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nucal.errors import InputError, listing, unknown_name
 from nucal.labels import keys_v1, picks, tools
+from nucal.labels.labels import Asking, Round
 from nucal.labels.picks import KEY, LABEL, LABELLERS, ROW, WHO, label_heading, loosely, property_in
-from nucal.labels.reading import Reading
-from nucal.labels.rounds import Asking, Round
-from nucal.labels.sheets import Sheet, read_sheets
+from nucal.labels.reading import Reading, Sheet, read_sheets
 from nucal.labels.values import Label, labels_from_values, names_among, read_labels, tags_in, trimmed
 from nucal.models.targets import is_blank
 from nucal.tables.formats.source import open_source
 from nucal.tables.notation import read_number
-from nucal.tables.table import ReadOptions, fold_name
+from nucal.tables.table import ReadOptions, Table, fold_name
 from nucal.tables.writing import unescape
 
 REMARKS = re.compile(r"(note|remark|comment)s?")
 _SHOWN = (picks.CONSENSUS, picks.CONFIDENCE, picks.STD)  # These only help the owner to rule: none is kept.
 _WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0{1,2})?|([0-9]{1,3}(?:[., '\xa0][0-9]{3}){1,5})")
 _ANY_KEY = re.compile(r"(k[0-9])[0-9a-z]{8,}")
+_FRAME = "`labels`"
 _round = lru_cache(256)(Round.read)  # Its lines repeat its flags.
 
 
@@ -87,6 +89,66 @@ def read_label_file(
         except InputError as error:
             errors.append(error)
     raise errors[-1 if flagged.encoding else 0]
+
+
+def read_label_frame(source: Any, reading: Reading) -> list[LabelFile]:
+    """Match a frame by its keys or its column of ids. Else its index holds the ids, as in a Series."""
+    frame, pool, id = _as_frame(source, reading), reading.pool, reading.id
+    if frame.empty:
+        return []
+    if {KEY, loosely(id or KEY)}.isdisjoint(map(loosely, frame.columns)):
+        if id is not None and id in pool.columns:
+            frame = frame.assign(**{id: frame.index})
+        elif (index := getattr(pool.index, "name", None)) in frame.columns and index != frame.index.name:
+            positions = _positions(frame.set_index(index).index, pool)
+            id, frame = ROW, frame.drop(columns=index).assign(**{ROW: positions})
+        elif ROW in frame.columns and frame.index.tolist() == list(range(len(frame))):
+            id = ROW  # Picks whose index was reset.
+        else:
+            id, frame = ROW, frame.assign(**{ROW: _positions(frame.index, pool)})
+    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    file = from_sheet(Sheet(_FRAME, records, is_frame=True), replace(reading, id=id))
+    typed = (name for name, heading in file.headings.items() if frame[heading].dtype == "category")
+    return [replace(file, categorical=frozenset(typed))]
+
+
+def _as_frame(source: Any, reading: Reading) -> Any:
+    import pandas as pd
+
+    if isinstance(source, Mapping):
+        source = pd.Series(source, dtype=object)
+    frame = source if hasattr(source, "iloc") else source.to_pandas()
+    if frame.ndim == 2:
+        return frame.rename(columns=str)
+    if any(isinstance(label, Mapping) for label in frame):
+        lines = [
+            {label_heading(str(name)): value for name, value in label.items()}
+            if isinstance(label, Mapping)
+            else {LABEL: label}
+            for label in frame
+        ]
+        return pd.DataFrame(lines, frame.index, dtype=object)
+    return frame.to_frame(label_heading(frame.name if frame.name in reading.property_names else ""))
+
+
+def _positions(ids: Any, pool: Table) -> Any:
+    """With no column of ids, they are the values of the pool's pandas index, or else positions."""
+    import pandas as pd
+
+    index = pd.RangeIndex(len(pool)) if pool.index is None else pool.index
+    if not index.is_unique:
+        raise InputError(
+            f"The pool's index repeats {listing(index[index.duplicated()].unique())}, so it cannot say which "
+            "row a label is for. Call reset_index() on the pool, or name a column of ids with --id."
+        )
+    positions = index.get_indexer(ids)
+    if (lost := ids[np.flatnonzero(positions < 0)]).size:
+        what = f"positions from 0 to {len(pool) - 1}" if pool.index is None else "in the pool's index"
+        raise InputError(
+            f"The index of {_FRAME} holds {listing(lost)}, which are not {what}. "
+            "If they are from a column of ids, name it with --id."
+        )
+    return positions
 
 
 def from_sheet(sheet: Sheet, reading: Reading) -> LabelFile:

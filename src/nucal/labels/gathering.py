@@ -8,15 +8,13 @@ from pathlib import Path
 
 from nucal.errors import InputError, listing
 from nucal.labels import slips, tools
-from nucal.labels.files import Entry, LabelFile
-from nucal.labels.in_memory import read_label_frame
+from nucal.labels.files import Entry, LabelFile, read_label_frame
 from nucal.labels.journal import Merge, read_with_journal
-from nucal.labels.labels import Labels
+from nucal.labels.labels import Asking, Labels, Population
 from nucal.labels.matching import Matcher
 from nucal.labels.picks import CONSENSUS, PREDICTION, label_heading, loosely, property_in
-from nucal.labels.reading import Reading, Source, property_columns
+from nucal.labels.reading import LabelSource, Reading, property_columns
 from nucal.labels.record import Asked, Event, Record
-from nucal.labels.rounds import Asking, Population
 from nucal.labels.values import (
     BLANK,
     CANNOT_LABEL,
@@ -37,7 +35,7 @@ _FEW_LABELLED = 0.25
 Said = dict[str | LabelFile, list[Answer]]  # By source: a column of the pool, or a file.
 
 
-def gather_labels(reading: Reading, sources: Sequence[Source]) -> Record:
+def gather_labels(reading: Reading, sources: Sequence[LabelSource]) -> Record:
     """Read the sources, find each label's row, and merge them."""
     pool, task, notes = reading.pool, reading.task, list[str]()
     renaming = Renaming(reading.rename, reading.tags, reading.unlabelled)
@@ -84,7 +82,7 @@ def gather_labels(reading: Reading, sources: Sequence[Source]) -> Record:
     return record
 
 
-def _read(reading: Reading, sources: Sequence[Source], renaming: Renaming) -> dict[str | LabelFile, str]:
+def _read(reading: Reading, sources: Sequence[LabelSource], renaming: Renaming) -> dict[str | LabelFile, str]:
     """Return the columns and the files in order, each with any labeller that the user gave for it."""
     owners: dict[str | LabelFile, str] = {}
     for what, who in sources:

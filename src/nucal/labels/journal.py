@@ -21,8 +21,7 @@ from typing import Any
 from nucal.errors import InputError
 from nucal.labels.files import LabelFile, find_columns, read_label_file, whole_number
 from nucal.labels.picks import ANSWER, KEY, ROW, label_heading, loosely, property_in
-from nucal.labels.reading import Reading
-from nucal.labels.sheets import Sheet
+from nucal.labels.reading import Reading, Sheet
 from nucal.labels.spreadsheets import fits, fragility
 from nucal.labels.values import class_of, read_labels, trimmed
 from nucal.tables.notation import read_number

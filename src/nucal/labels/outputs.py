@@ -13,7 +13,7 @@ from typing import Any
 from nucal.errors import InputError
 from nucal.labels import tools
 from nucal.labels.picks import KEY, LABELLERS, PREDICTION, loosely, property_in
-from nucal.labels.sheets import Sheet, read_sheets
+from nucal.labels.reading import Sheet, read_sheets
 from nucal.tables import writing
 from nucal.tables.formats.source import open_source
 from nucal.tables.reading import read_table

@@ -11,10 +11,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from nucal.arrays import Array
-from nucal.errors import InputError, listing
-from nucal.labels import in_memory, slips
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import UNASKED, Asking
+from nucal.errors import InputError, listing, unknown_name
+from nucal.labels import slips
+from nucal.labels.labels import UNASKED, Asking, Labels
+from nucal.labels.picks import property_in
 from nucal.labels.spreadsheets import SERIAL_DATES
 from nucal.labels.values import (
     BLANK,
@@ -30,7 +30,16 @@ from nucal.labels.values import (
     tags_in,
     trimmed,
 )
-from nucal.models.targets import CATEGORIES, LASTING_REASONS, Targets, is_blank, read_targets, task_of_numbers
+from nucal.models.targets import (
+    CATEGORIES,
+    LASTING_REASONS,
+    Targets,
+    is_blank,
+    label_list,
+    read_targets,
+    task_of_numbers,
+)
+from nucal.tables.reading import is_frame
 from nucal.validation import LARGEST_LABEL
 from nucal.wording import announce, first_few, plural
 
@@ -204,8 +213,8 @@ class Record:
         a set, a list or `a; b`. `who` is a labeller, or one for each row, or None for the owner. Only with
         `correct` may anyone's earlier answer change.
         """
-        pairs = zip(rows, in_memory.labellers_of(rows, who), strict=True)
-        lines = dict(zip(pairs, in_memory.by_property(self.labels, given, len(rows)), strict=True))
+        pairs = zip(rows, _labellers_of(rows, who), strict=True)
+        lines = dict(zip(pairs, _by_property(self.labels, given, len(rows)), strict=True))
         events: list[Event] = [Asked(row, UNASKED) for row in rows if row not in self.labels.asked]
         for column in self.labels.properties or [""]:
             cells = {pair: line[column] for pair, line in lines.items() if column in line}
@@ -215,7 +224,7 @@ class Record:
                 answer = Answer(row, column, label, name, corrects=True)
                 if correct or self._is_news(answer):
                     events.append(answer)
-        categorical = self.categorical | in_memory.categorical_columns(given)
+        categorical = self.categorical | _categorical_columns(given)
         if categorical != self.categorical:
             return replace(self, categorical=categorical, familiar={}).plus(events).settled()[0]
         return self.plus(events)
@@ -226,7 +235,7 @@ class Record:
         old = None if old == CANNOT_LABEL else old.get(answer.column) if isinstance(old, dict) else old
         if old is not None and label.text and not _is_same_label(old, label):
             new = label.text if label.given is None else label.given
-            raise in_memory.contradiction(answer.row, old, new, answer.who)
+            raise contradiction(answer.row, old, new, answer.who)
         return old is None and bool(label.text)
 
 
@@ -398,3 +407,93 @@ def _agreed(answers: list[Answer], values: dict[str, Any], task: str | None) -> 
     claims = " and ".join(f"{answer.label.text!r} ({answer.where})" for answer in first[:4])
     advice = " ".join(sentence for sentence, applies in sentences.items() if applies)
     raise InputError(f"Row {row} of the pool has conflicting labels: {claims}. {advice}")
+
+
+def listed(given: Any) -> Any:
+    """Let one row or label stand for a list of one."""
+    if not _is_several(given):
+        return [given[()] if isinstance(given, np.ndarray) else given]
+    return given
+
+
+def contradiction(row: int, old: Any, new: Any, who: str = OWNER) -> InputError:
+    return InputError(
+        f"Row {row} has the label {old!r}{f' from {who!r}' * bool(who)}, and is now given {new!r}. "
+        "To correct it, pass replace=True."
+    )
+
+
+def _labellers_of(rows: list[int], who: Any) -> list[str]:
+    """Return the labeller of each row, from one name or a name for each. None is the owner."""
+    if who is None:
+        return [OWNER] * len(rows)
+    given = list(who) if _is_several(who) else [who] * len(rows)
+    names = ["" if is_blank(name) else trimmed(str(name)) for name in given]
+    if len(names) != len(rows) or not all(names):
+        raise InputError("`who` takes a labeller's name, or one for each row. Leave it out for a ruling.")
+    if twice := [pair for pair, count in Counter(zip(rows, names, strict=True)).items() if count > 1]:
+        raise InputError(f"Row {twice[0][0]} is given twice for {twice[0][1]!r}. Keep one of those answers.")
+    return names
+
+
+def _categorical_columns(given: Any) -> set[str]:
+    """Return the columns of a frame whose type is categorical, or "" for such a Series."""
+    kinds = {"": given.dtype} if hasattr(given, "dtype") else getattr(given, "dtypes", {})
+    named = kinds.items() if hasattr(kinds, "items") else ()
+    return {property_in(str(name)) or str(name) for name, kind in named if str(kind) == "category"}
+
+
+def _by_property(labels: Labels, given: Any, count: int) -> list[dict[str, Any]]:
+    """Return what each of `count` rows is given, by property, or else under ""."""
+    if not (labels.properties or labels.has_tags):
+        each = [given] if isinstance(given, Mapping | set | frozenset) else listed(given)
+        if isinstance(each, list) and each and isinstance(each[0], Mapping | set | frozenset):
+            raise InputError(
+                "A row takes one label here, so give a flat list of them. For dicts of properties open the "
+                "campaign with --properties, and for sets of tags with --tags."
+            )
+        return [{"": label} for label in label_list(each, count)]
+    each = _one_for_each_row(labels, given, count)
+    if len(each) != count:
+        raise InputError(f"There are {len(each):,} labels for {count:,} rows. Give one for each, in order.")
+    if labels.has_tags:
+        return [{"": frozenset(tags) if _is_several(tags) else tags} for tags in each]
+    return [_properties(labels.properties, label) for label in each]
+
+
+def _is_several(given: Any) -> bool:
+    return np.iterable(given) and not isinstance(given, str | bytes)
+
+
+def _one_for_each_row(labels: Labels, given: Any, count: int) -> list[Any]:
+    if is_frame(given):
+        given = given if hasattr(given, "iloc") else given.to_pandas()
+        if given.ndim == 2:
+            given = {name: column.tolist() for name, column in given.items()}
+        elif count == 1 and set(given.index) <= set(labels.properties):
+            given = given.to_dict()
+    if isinstance(given, Mapping):
+        if labels.has_tags:
+            raise InputError("Give each row's tags as a set, a list or text such as 'a; b'.")
+        if not given or not all(map(_is_several, given.values())):
+            return [given]
+        if (lengths := set(map(len, given.values()))) != {count}:
+            raise InputError(f"There are {listing(lengths)} labels for {count:,} rows. Give one for each.")
+        return [dict(zip(given, line, strict=True)) for line in zip(*given.values(), strict=True)]
+    if not _is_several(given) or isinstance(given, set | frozenset):
+        return [given]
+    each = list(given)
+    return [each] if count == 1 != len(each) and not any(map(_is_several, each)) else each
+
+
+def _properties(names: tuple[str, ...], label: Any) -> dict[str, Any]:
+    if not isinstance(label, Mapping):
+        is_for_all = not _is_several(label) and (is_blank(label) or trimmed(str(label)) == CANNOT_LABEL)
+        values = [label] * len(names) if is_for_all else list(listed(label))
+        if len(values) != len(names) or isinstance(label, set | frozenset):
+            raise InputError(f"The properties are {listing(names)}. Give a dict by name, not {label!r}.")
+        label = dict(zip(names, values, strict=True))
+    given = [property_in(str(name)) or str(name) for name in label]
+    if unknown := [name for name in given if name not in names]:
+        raise unknown_name("property", unknown[0], names)
+    return dict(zip(given, label_list(list(label.values()), len(given)), strict=True))

@@ -16,8 +16,7 @@ from urllib.parse import unquote
 
 from nucal.errors import InputError, listing
 from nucal.labels.picks import BOOKKEEPING, KEY, LABEL, LABELLERS, ROW, WHO, label_heading, property_in
-from nucal.labels.reading import Reading
-from nucal.labels.sheets import Line, Sheet
+from nucal.labels.reading import Line, Reading, Sheet
 from nucal.labels.values import CANNOT_LABEL, as_cell, trimmed
 from nucal.tables.images import BadImageError
 from nucal.tables.notation import read_list

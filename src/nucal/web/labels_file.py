@@ -29,7 +29,7 @@ from nucal.labels.journal import (
 )
 from nucal.labels.labels import Labels
 from nucal.labels.picks import ANSWER, KEY, ROW, WHO, label_heading, laid_out, own_columns
-from nucal.labels.reading import Source
+from nucal.labels.reading import LabelSource
 from nucal.labels.record import Record
 from nucal.labels.values import CANNOT_LABEL
 from nucal.tables.writing import Columns, opened_atomically, write_atomically, write_table
@@ -156,7 +156,7 @@ class LabelsFile:
             raise InputError("It is empty, or is still being written.")
         # The file corrects the pool's own columns. Read as classes, its cells stay as they were typed.
         reading = replace(self._setup.reading, task=tasks.get("", "classification"), correct=True)
-        record = gather_labels(reading, [Source(merge)])
+        record = gather_labels(reading, [LabelSource(merge)])
         labels = replace(record, task=tasks.get(""), stated=tasks).settled()[0].labels
         if is_running and not merge.is_ours:
             raise InputError("It is now the file of another campaign.")

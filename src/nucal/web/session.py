@@ -11,8 +11,7 @@ import numpy as np
 
 from nucal.campaign.campaign import Campaign, campaign_of
 from nucal.errors import InputError
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import UNASKED, Asking, Round
+from nucal.labels.labels import UNASKED, Asking, Labels, Round
 from nucal.labels.slips import namesakes
 from nucal.labels.values import CANNOT_LABEL, OWNER, trimmed
 from nucal.team.assignments import USUAL_OVERLAP, Team, differing

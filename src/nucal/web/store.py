@@ -10,9 +10,8 @@ from typing import Any, Self, TypeAlias
 from nucal.campaign.campaign import Campaign, campaign_of
 from nucal.campaign.setup import Setup
 from nucal.errors import InputError
-from nucal.labels.labels import Labels
+from nucal.labels.labels import Asking, Labels
 from nucal.labels.record import Record
-from nucal.labels.rounds import Asking
 from nucal.labels.values import OWNER
 from nucal.tables.table import DECIMAL_MARKS
 from nucal.web.form import Form, Typed, answer_of, as_typed, in_words

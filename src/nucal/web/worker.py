@@ -15,8 +15,7 @@ from threadpoolctl import threadpool_info
 from nucal.campaign.guarantee import is_shown
 from nucal.errors import InputError
 from nucal.features.encoded import Encoded
-from nucal.labels.labels import Labels
-from nucal.labels.rounds import Asking
+from nucal.labels.labels import Asking, Labels
 from nucal.resources import thread_limit
 from nucal.web.form import as_text
 from nucal.web.lineup import AHEAD

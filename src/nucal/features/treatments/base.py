@@ -16,7 +16,6 @@ from nucal.tables.notation import read_turns
 Sort = Literal["unread", "blank", "percent", "new", "same", "outside", "far", "tiny"]
 Oddities = dict[Sort, Array]
 
-SHOWN_CELLS = 3  # In a warning of cells that cannot be read.
 _FEWEST_SAME = 5
 _SYSTEM = ("system", "developer")
 _JUDGED_CHATS = 100

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from nucal.arrays import Array, Matrix
 from nucal.errors import InputError
-from nucal.features.treatments.base import SHOWN_CELLS, Oddities, Sort, Treatment, is_commonest
+from nucal.features.treatments.base import Oddities, Sort, Treatment, is_commonest
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable, Spelling
@@ -144,12 +144,12 @@ class Quantity(Treatment):
         return replace(self, spelling=table.spellings[self.name].or_as_in(self.spelling))
 
     def tally(self, column: Column, first_row: int) -> tuple[Moments, int, list[str]]:
-        """Return a block's moments, how many of its cells cannot be read, and the first of those."""
+        """Return a block's moments, how many of its cells cannot be read, and the first three of those."""
         steps = self.range.steps(self.values(column))
         usual = steps[(steps >= self.range.below) & (steps <= self.range.above)]
         missing = int(np.isnan(steps).sum())
         unread = np.flatnonzero(np.isnan(steps) & ~cells.is_missing(column)).tolist() if missing else []
-        shown = [f"{cells.spell_cell(column[i])[:40]!r} at row {first_row + i}" for i in unread[:SHOWN_CELLS]]
+        shown = [f"{cells.spell_cell(column[i])[:40]!r} at row {first_row + i}" for i in unread[:3]]
         sums = len(usual), exact_sum(usual), exact_sum(usual**2), len(steps) - len(usual) - missing, missing
         return Moments(*sums, usual.min(initial=np.inf), usual.max(initial=-np.inf)), len(unread), shown
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nucal.features.encoded import encode
 from nucal.features.options import EncodeOptions
-from nucal.wording import TableWarning
+from nucal.messages import TableWarning
 
 WORDS = ["my", "card", "was", "lost", "need", "a", "new", "one", "how", "do", "I", "top", "up", "café"]
 

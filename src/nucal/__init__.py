@@ -6,7 +6,7 @@ The public surface is `__all__` here and in the subpackages that it lists. All e
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nucal.errors import InputError as InputError
+from nucal.messages import InputError as InputError
 
 if TYPE_CHECKING:
     from nucal import adaptive as adaptive

@@ -21,7 +21,7 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, fingerprints, slices, stack
-from nucal.errors import InputError, optional_module
+from nucal.messages import InputError, optional_module
 from nucal.progress import track
 from nucal.validation import as_floats, as_numbers, check_finite, check_table_shape
 

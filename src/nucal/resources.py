@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 
 _ALWAYS_FREE = 2**26
 

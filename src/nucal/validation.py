@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix
-from nucal.errors import InputError, listing, unknown_name
+from nucal.messages import InputError, listing, unknown_name
 
 TASKS = ("classification", "regression")
 SOLVERS = ("auto", "exact", "approximate")

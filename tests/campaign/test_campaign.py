@@ -10,7 +10,7 @@ from cli_tools import fill, flats, messages, read, write
 import nucal
 from nucal import Campaign, Encoder, InputError
 from nucal.features import planning
-from nucal.wording import TableWarning, worded
+from nucal.messages import TableWarning, worded
 
 X = np.random.default_rng(0).normal(size=(80, 2)) + np.repeat([[0, 0], [6, 6]], 40, axis=0)
 Y = np.repeat([0, 1], 40)

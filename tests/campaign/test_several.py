@@ -71,7 +71,7 @@ def test_a_column_of_costs_is_no_feature(select):
     assert select(POOL.assign(price=costs), 12, cost="price").indices.tolist() == expected.tolist()
 
 
-@pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+@pytest.mark.filterwarnings("ignore::nucal.messages.TableWarning")
 def test_a_row_that_cannot_be_encoded_gets_no_answer_and_is_not_left_to_read():
     pool, encoder = (
         pd.DataFrame({"s": ["xx(", *("C" * n + "O" for n in range(1, 9))]}),

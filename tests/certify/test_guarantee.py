@@ -13,8 +13,8 @@ import nucal
 from nucal.certify import audit
 from nucal.certify.outlook import Outlook
 from nucal.kernels import Gaussian
+from nucal.messages import TableWarning
 from nucal.models import scores
-from nucal.wording import TableWarning
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SIZE = 500

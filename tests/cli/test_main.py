@@ -12,7 +12,7 @@ from cli_tools import write
 
 import nucal
 from nucal.cli.main import built
-from nucal.errors import optional_module
+from nucal.messages import optional_module
 
 COMMANDS = built().commands
 MANUAL = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()

@@ -22,7 +22,7 @@ from nucal.features import encoder as encoder_module
 from nucal.features.encoded import encode
 from nucal.features.inputs import encode_target
 from nucal.features.treatments.values import exact_sum
-from nucal.wording import TableWarning
+from nucal.messages import TableWarning
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=100)

@@ -14,7 +14,7 @@ from nucal import Encoder, InputError
 from nucal.features.encoded import encode
 from nucal.features.inputs import encode_target
 from nucal.features.options import EncodeOptions
-from nucal.wording import TableWarning
+from nucal.messages import TableWarning
 
 CASES = Path(__file__).parents[1] / "cases"
 DRUGS = ["CCO", "c1ccccc1O", "CC(=O)Oc1ccccc1C(=O)O", "CCCCCCCCN", "Cn1cnc2c1c(=O)n(C)c(=O)n2C"]

@@ -11,7 +11,7 @@ from PIL import Image
 from nucal import Campaign, Encoder, InputError
 from nucal.features import networks
 from nucal.features.networks import Network
-from nucal.wording import TableWarning
+from nucal.messages import TableWarning
 
 pytestmark = pytest.mark.slow  # Importing transformers takes many seconds.
 

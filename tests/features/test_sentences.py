@@ -15,7 +15,7 @@ from nucal import Campaign, Encoder, InputError, load
 from nucal.features import networks
 from nucal.features.networks import find_network
 from nucal.features.treatments.embedded import Sentence
-from nucal.wording import TableWarning
+from nucal.messages import TableWarning
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 TEXTS = ["I lost my card", "My card has gone missing", "What is the exchange rate today?"]

@@ -11,8 +11,8 @@ from nucal.find.classes import View, class_scores, ridge_duals, views_of
 from nucal.find.highest import _OPTIMISM, Process, _surprise, believer, upper_bounds
 from nucal.find.picks import run_find
 from nucal.kernels import Gaussian
+from nucal.messages import TableWarning
 from nucal.pools import ArrayPool
-from nucal.wording import TableWarning
 
 NO_ROWS = np.empty(0, np.intp)
 
@@ -149,7 +149,7 @@ def test_text_without_spaces_and_empty_cells():
         ("include", ["exclude"], [False]),
     ],
 )
-@pytest.mark.filterwarnings("error", "ignore::nucal.wording.Note")
+@pytest.mark.filterwarnings("error", "ignore::nucal.messages.Note")
 def test_the_class_is_matched_as_a_person_means_it(find, labels, expected):
     assert read_aim(find, labels, len(labels)).values.tolist() == expected
 

@@ -8,7 +8,7 @@ from cli_tools import read, write
 from nucal import Campaign, InputError
 from nucal.labels.labels import UNASKED
 
-pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.Note")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from nucal import Campaign, InputError
 from nucal.campaign.campaign import campaign_of, setup_of
 from nucal.labels.record import Record
 
-pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.Note")
 
 CASES = Path(__file__).parents[1] / "cases"
 X = np.arange(40.0)[:, None]

@@ -9,7 +9,7 @@ from cli_tools import positions, read, write
 
 from nucal import Campaign, InputError
 
-pytestmark = [pytest.mark.usefixtures("pool"), pytest.mark.filterwarnings("ignore::nucal.wording.Note")]
+pytestmark = [pytest.mark.usefixtures("pool"), pytest.mark.filterwarnings("ignore::nucal.messages.Note")]
 
 
 def test_properties_come_from_columns_and_files_each_with_its_task_and_gaps(pool, gather):

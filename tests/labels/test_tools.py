@@ -321,7 +321,7 @@ def test_tags_between_other_marks(gather, form):
     assert list(gather("label", pool=pool, tags=True).values.values()) == list(map(set, tags))
 
 
-@pytest.mark.filterwarnings("ignore::nucal.wording.Note")
+@pytest.mark.filterwarnings("ignore::nucal.messages.Note")
 def test_lists_in_a_series_ask_for_tags():
     with pytest.warns(match="add tags=True"):
         nucal.Campaign(TICKETS, pd.Series([["a"], ["a", "b"], ["b"]]))

@@ -10,7 +10,7 @@ import pytest
 
 import nucal
 from nucal.features.treatments import molecules
-from nucal.wording import TableWarning
+from nucal.messages import TableWarning
 
 CASES = Path(__file__).parents[1] / "cases"
 NOTES = {"the roof leaks badly": -8, "a new kitchen was fitted": 8, "nothing much to report": 0}
@@ -101,7 +101,7 @@ def test_a_batch_may_share_one_of_a_few_values():
     assert len(nucal.predict(frame, range(60), np.sin(np.arange(60)), model="ridge", on=new)) == 15
 
 
-@pytest.mark.filterwarnings("ignore::nucal.wording.Note")
+@pytest.mark.filterwarnings("ignore::nucal.messages.Note")
 def test_plain_lines_stand_for_a_models_only_column():
     frame, price = houses(0, 30)
     result = nucal.predict(frame[["note"]], range(30), price, model="ridge")
@@ -117,7 +117,7 @@ def test_a_far_value_gets_a_wide_interval_but_not_an_endless_one(models):
 
 
 @pytest.mark.parametrize("model", ["ridge", pytest.param("auto", marks=pytest.mark.slow)])
-@pytest.mark.filterwarnings("ignore::nucal.wording.Note")
+@pytest.mark.filterwarnings("ignore::nucal.messages.Note")
 def test_a_model_that_weighs_guesses_is_less_sure_too(model):
     frame, coins = houses(5, 120)[0], np.random.default_rng(0).random(120)
     truth = np.where(frame.rate > 12, "high", "low")

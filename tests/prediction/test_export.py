@@ -15,7 +15,7 @@ from nucal import InputError
 from nucal.cli.main import main
 from nucal.prediction import saved
 
-pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.TableWarning")
 
 
 def shops(count, seed):

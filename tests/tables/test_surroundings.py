@@ -14,7 +14,7 @@ import pytest
 
 from nucal import InputError
 from nucal.cli import terminal
-from nucal.errors import MissingExtraError, optional_module
+from nucal.messages import MissingExtraError, optional_module
 
 
 @pytest.mark.parametrize(

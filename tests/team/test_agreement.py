@@ -150,7 +150,7 @@ def test_no_ruling_changes_alpha():
     assert campaign.agreement().alpha == before.alpha
 
 
-@pytest.mark.filterwarnings("ignore::nucal.wording.Note")
+@pytest.mark.filterwarnings("ignore::nucal.messages.Note")
 @pytest.mark.parametrize("correct", [False, True])
 def test_the_files_that_nucal_wrote_never_overrule_a_labeller(correct):
     X, y = blobs(30)

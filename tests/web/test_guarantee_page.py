@@ -12,7 +12,7 @@ from nucal.campaign.guarantee import is_shown
 from nucal.web.lineup import Picking
 from nucal.web.session import Tab
 
-pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.TableWarning")
 
 GOAL, SIZE = 0.9, 200
 TRUTH = ["ab"[row % 2] for row in range(SIZE)]

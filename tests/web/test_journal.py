@@ -18,9 +18,9 @@ from python_calamine import CalamineWorkbook
 from routes_tools import Page
 
 import nucal
-from nucal.errors import InputError
+from nucal.messages import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.TableWarning")
 
 ROWS = [{"n": f"n{n}", **row} for n, row in enumerate(messages(60)[0])]
 FILE, JOURNAL = Path("labels.csv"), Path(".labels.csv.journal")

@@ -12,11 +12,11 @@ from page_tools import Server
 from routes_tools import Page
 
 import nucal
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.web.labels_file import locked
 from nucal.web.lineup import Picking
 
-pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.TableWarning")
 
 ROWS, TRUTH = messages(60)
 CLASSES = sorted(set(TRUTH))

@@ -8,10 +8,10 @@ from cli_tools import fill, messages, read, write
 
 import nucal
 from nucal.campaign.setup import open_campaign
-from nucal.errors import InputError
 from nucal.estimate.design import Design, correction
 from nucal.labels.labels import Asking, Labels
 from nucal.labels.picks import picks_columns
+from nucal.messages import InputError
 from nucal.tables.writing import csv_lines
 from nucal.web.cards import Cards
 from nucal.web.form import Form, answer_of
@@ -19,7 +19,7 @@ from nucal.web.lineup import Lineup, Picking
 from nucal.web.session import Session, Tab
 from nucal.web.store import Store
 
-pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.TableWarning")
 
 DRAWN = Asking(is_holdout=True, chance=0.1)
 

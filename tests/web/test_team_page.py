@@ -13,7 +13,7 @@ import nucal
 from nucal.web.lineup import Picking
 from nucal.web.session import IDLE_SECONDS
 
-pytestmark = pytest.mark.filterwarnings("ignore::nucal.wording.TableWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.TableWarning")
 
 NAMES, SIZE = ("ann", "bob", "cy"), 120
 TRUTH = ["a" if row < SIZE / 2 else "b" for row in range(SIZE)]

@@ -12,7 +12,7 @@ from cli_tools import write
 from page_tools import HOSTILE, Server
 
 import nucal
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.web.links import Links
 
 pytestmark = pytest.mark.filterwarnings("ignore:Took 1 label")

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from nucal.arrays import Indices
-from nucal.errors import InputError
 from nucal.features.encoded import Encoded, encode
 from nucal.kernels.binding import require_square
 from nucal.labels.labels import Labels
 from nucal.labels.record import contradiction, listed
+from nucal.messages import InputError
 from nucal.models.fitting import (
     blaming,
     fit_to_classes,

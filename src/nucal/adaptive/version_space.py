@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nucal.adaptive.learner import Strategy
 from nucal.arrays import Array, Indices, slices
-from nucal.errors import InputError, listing
+from nucal.messages import InputError, listing
 from nucal.models.targets import is_blank, label_list, number_classes, read_targets
 from nucal.resources import require_memory
 from nucal.selection.request import Request

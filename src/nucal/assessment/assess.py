@@ -10,11 +10,11 @@ import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
 from nucal.assessment.result import Assessment, Gain, LearningCurve, Region, Trend
-from nucal.errors import InputError
 from nucal.features.encoded import Encoded, encode
 from nucal.features.inputs import bind_with_target, check_positions
 from nucal.kernels.base import diagonal, gram
 from nucal.labels.labels import Labels
+from nucal.messages import InputError
 from nucal.models.targets import Targets, can_fit, read_targets
 from nucal.pools import sample_rows
 from nucal.prediction.consensus import fit_team

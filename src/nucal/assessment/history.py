@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
+from nucal.messages import InputError, plural
 from nucal.models.scores import Score, shown
 from nucal.prediction.learned import best_score
 from nucal.prediction.several import fit_each
@@ -14,7 +14,6 @@ from nucal.progress import track
 from nucal.report.figures import BLUE, new_figure, picture, plain
 from nucal.report.page import Origin, Section, page
 from nucal.results import short_repr
-from nucal.wording import plural
 
 AXIS_NAMES = {"accuracy": "Accuracy (%)", "rmse": "RMSE (lower is better)"}
 _MOST_PANELS = 8

@@ -1,7 +1,6 @@
 """The object behind every command and the labelling page."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from nucal.campaign.setup import Setup, open_campaign, paths_among
-from nucal.errors import InputError
 from nucal.features.encoded import read_noting
 from nucal.features.inputs import check_positions, warn_of_leaks
 from nucal.labels.labels import Asking, Labels
@@ -19,6 +17,7 @@ from nucal.labels.outputs import Outputs, path_for
 from nucal.labels.picks import label_heading
 from nucal.labels.record import Record, listed
 from nucal.labels.values import Renaming, as_cell
+from nucal.messages import InputError, log, worded
 from nucal.picking.select import Wish, pick
 from nucal.pools import ArrayPool
 from nucal.report.page import Origin
@@ -28,7 +27,6 @@ from nucal.tables.table import Table
 from nucal.tables.writing import Columns, csv_lines
 from nucal.team.assignments import Team
 from nucal.validation import check_share
-from nucal.wording import worded
 
 if TYPE_CHECKING:  # These bring in scikit-learn, which is slow to load.
     from nucal.assessment.history import History
@@ -41,7 +39,6 @@ if TYPE_CHECKING:  # These bring in scikit-learn, which is slow to load.
     from nucal.team.agreement import Agreement, Agreements
 
 Result = TypeVar("Result")
-log = logging.getLogger("nucal")
 
 
 class Campaign:

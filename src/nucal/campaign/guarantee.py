@@ -1,6 +1,5 @@
 """A campaign's way to a guarantee: its audit, its model's doubts, and the round that these call for."""
 
-import logging
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,16 +10,13 @@ from nucal.campaign.setup import Setup
 from nucal.certify.audit import Audit, Frozen, pool_digest, read_audit
 from nucal.certify.outlook import Beliefs, Outlook, allowed_errors
 from nucal.certify.result import AccuracyAssessment, assess_accuracy, covered, out_of_reach
-from nucal.errors import InputError, listing
 from nucal.kernels import Linear
 from nucal.labels.labels import UNASKED, Labels
+from nucal.messages import InputError, announce, listing, log
 from nucal.picking.select import Wish
 from nucal.selection.request import Selection
 from nucal.tables.table import cells_of
 from nucal.validation import check_budget, check_share
-from nucal.wording import announce
-
-log = logging.getLogger("nucal")
 
 _PURPOSES = {
     "teach": "These rows teach the model.",

@@ -1,6 +1,5 @@
 """What stays the same from round to round: the pool, its features, and how labels are read for it."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded, column_lines, encode, read_noting
 from nucal.features.inputs import check_positions
 from nucal.features.options import EncodeOptions, column_names
@@ -22,17 +20,15 @@ from nucal.labels.picks import ROW, as_cell, loosely, marked_rows
 from nucal.labels.reading import Reading, list_sources, property_columns
 from nucal.labels.record import Record
 from nucal.labels.values import Renaming
+from nucal.messages import InputError, announce, listing, log
 from nucal.report.page import Origin
 from nucal.selection.request import Request
 from nucal.tables.table import DECIMAL_MARKS, ReadOptions, Table, with_images
 from nucal.validation import TASKS, check_count, check_name
-from nucal.wording import announce
 
 if TYPE_CHECKING:  # These bring in scikit-learn, which is slow to load.
     from nucal.prediction.fit import Fit
     from nucal.prediction.several import Models
-
-log = logging.getLogger("nucal")
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,11 +20,11 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices, slices
-from nucal.errors import InputError
 from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.picks import AUDIT
 from nucal.labels.values import as_cell, class_of
+from nucal.messages import InputError
 from nucal.tables.table import Table
 
 RISK = 0.05

@@ -8,14 +8,13 @@ import numpy as np
 
 from nucal.certify.audit import RISK, Audit
 from nucal.certify.outlook import Outlook, allowed_errors
-from nucal.errors import listing
 from nucal.labels.labels import Labels
 from nucal.labels.values import as_cell
+from nucal.messages import listing, plural, worded
 from nucal.report.figures import COLOURS, WIDE, chart, new_axes
 from nucal.report.page import Origin, Picture, Section, listed_rows, page
 from nucal.results import short_repr
 from nucal.tables.table import Table
-from nucal.wording import plural, worded
 
 _GOALS = (0.9, 0.95, 0.98, 0.99)
 _SURE = f"at {1 - RISK:.0%} confidence"

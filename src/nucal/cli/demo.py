@@ -6,9 +6,9 @@ from typing import Any
 import nucal
 from nucal.cli.flags import FORCE, SEED, argument, takes
 from nucal.cli.terminal import print_lines, say
+from nucal.messages import shell_word
 from nucal.progress import track
 from nucal.tables.writing import make_folder
-from nucal.wording import shell_word
 
 BUDGET = 50
 RANDOM_DRAWS = 10

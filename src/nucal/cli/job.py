@@ -12,8 +12,8 @@ import nucal
 from nucal.cli import flags
 from nucal.cli.flags import Command
 from nucal.cli.terminal import print_lines, say
-from nucal.errors import InputError
 from nucal.features.options import EncodeOptions
+from nucal.messages import InputError
 from nucal.tables.writing import csv_lines
 
 if TYPE_CHECKING:

@@ -7,9 +7,8 @@ from typing import Any
 from nucal.cli.flags import LABELS, PICKING, POOL, REQUIRED, Several, flag, switch
 from nucal.cli.job import Job, runs_job
 from nucal.cli.terminal import print_lines, say
-from nucal.errors import InputError
+from nucal.messages import InputError, plural
 from nucal.tables.writing import check_format, check_outputs, is_same_file
-from nucal.wording import plural
 
 HOLDOUT_SHARE = 0.05
 NOT_SOUGHT = "other"

@@ -24,9 +24,8 @@ from nucal.cli.predict import predict
 from nucal.cli.reproduce import reproduce
 from nucal.cli.select import select
 from nucal.cli.terminal import print_lines, remarking, say
-from nucal.errors import InputError, MissingExtraError
+from nucal.messages import InputError, MissingExtraError, naming_flags
 from nucal.progress import showing_progress
-from nucal.wording import naming_flags
 
 OUR_FAULT = 1
 BAD_INPUT = 2

@@ -8,7 +8,7 @@ import nucal
 from nucal.cli.flags import LABELS, POOL, READING, flag, switch
 from nucal.cli.job import STANDARD_OUTPUT, Job, runs_job
 from nucal.cli.terminal import print_lines, say
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.tables.writing import check_format
 
 _MOST_CLASSES = 12

@@ -5,7 +5,7 @@ from typing import Any
 
 from nucal.cli.flags import FORCE, JOBS, SCHEDULER, SEED, Several, flag, switch, takes
 from nucal.cli.terminal import print_lines, say
-from nucal.errors import InputError
+from nucal.messages import InputError
 
 _PAGE = "report.html"
 

@@ -6,8 +6,8 @@ from typing import Any
 import nucal
 from nucal.cli.flags import LABELS, PICKING, POOL, REQUIRED, SOLVER, TARGET, Several, flag, switch
 from nucal.cli.job import STANDARD_OUTPUT, Job, runs_job
+from nucal.messages import plural
 from nucal.tables.writing import check_format
-from nucal.wording import plural
 
 _STRATEGIES = "auto, nuclear, discrepancy, mmd, variance, coverage, random, kmeans or kcenter."
 _OUTPUT = "The picks: .csv, .tsv, .xlsx, .parquet, .json for Label Studio, or - for standard output."

@@ -12,8 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from nucal.errors import InputError
-from nucal.wording import Note, TableWarning
+from nucal.messages import InputError, Note, TableWarning, log
 
 # Control characters but tab and newline, marks that reverse the direction of text, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -54,8 +53,7 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: object, *
 @contextmanager
 def remarking() -> Iterator[None]:
     """Inside this block, print the library's warnings and its account of what it does."""
-    log, handler = logging.getLogger("nucal"), _Remarks()
-    level = log.level
+    handler, level = _Remarks(), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

@@ -16,7 +16,7 @@ from scipy.special import ndtri, stdtrit
 
 from nucal.arrays import Array, Indices
 from nucal.labels.labels import Labels, Population, Round
-from nucal.wording import plural
+from nucal.messages import plural
 
 _COPIES = 0.01  # The share of a pool that may have been barred from a draw, as copies of rows marked ?.
 _UNLIKELY = 0.05  # That a draw over the whole pool would have missed one end of it.

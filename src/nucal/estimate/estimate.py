@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, slices
-from nucal.errors import InputError
 from nucal.estimate.design import Design, Domain, raked, worst_of_measurements, worst_of_shares
 from nucal.estimate.result import Estimate
 from nucal.features.encoded import Encoded
 from nucal.features.inputs import read_groups
 from nucal.labels.labels import Labels, Population
+from nucal.messages import InputError, worded
 from nucal.models.answers import PART_ROWS, Opinions
 from nucal.models.sharing import shared, sharing
 from nucal.models.targets import Targets, can_fit, read_targets
@@ -27,7 +27,6 @@ from nucal.prediction.fit import Predictor, fit_default, taken
 from nucal.prediction.guesses import against_labels, counted
 from nucal.progress import track
 from nucal.validation import check_positive
-from nucal.wording import worded
 
 _FOLDS = 5
 _FEWEST_FITTED = 8

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nucal.arrays import Array
-from nucal.errors import listing
+from nucal.messages import first_few, listing, plural, worded
 from nucal.prediction.several import ByName
 from nucal.report.figures import COLOURS, GREY, chart, new_axes, plain
 from nucal.report.page import Origin, Picture, Section, cut_short, page, shortened
 from nucal.results import short_repr
-from nucal.wording import first_few, plural, worded
 
 _MOST_LINES = 20
 _MOST_IN_BRIEF = 4

@@ -17,7 +17,6 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from nucal.adaptive.learner import Uncertainty
 from nucal.adaptive.version_space import split_separators
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
-from nucal.errors import InputError, listing
 from nucal.experiments.comparison import RECALL, Comparison, SearchComparison
 from nucal.experiments.running import TEST_SHARE, run_all, split_rows
 from nucal.features.encoded import Encoded, encode
@@ -27,6 +26,7 @@ from nucal.find.picks import run_find
 from nucal.find.rule import first_stop
 from nucal.kernels.base import Kernel, is_precomputed
 from nucal.kernels.binding import require_square
+from nucal.messages import InputError, TableWarning, listing
 from nucal.models.auto import AutoClassifier, AutoRegressor
 from nucal.models.committee.survey import Survey
 from nucal.models.fitting import blaming, fit_to_classes, kernel_for, narrowed, seeded
@@ -38,7 +38,6 @@ from nucal.pools import ArrayPool
 from nucal.progress import showing_progress
 from nucal.selection.named import STRATEGIES
 from nucal.validation import check_count, check_description, check_name, check_positive, check_rows
-from nucal.wording import TableWarning
 
 DEFAULT_STRATEGIES = ("auto", "nuclear", "kmeans")
 _BASELINE = "random"

@@ -10,10 +10,10 @@ from scipy.optimize import isotonic_regression
 from scipy.special import stdtrit
 
 from nucal.arrays import Array
+from nucal.messages import plural
 from nucal.report.figures import COLOURS, GREY, WIDE, chart, draw_steps, new_axes, plain
 from nucal.report.page import Origin, Picture, Section, page
 from nucal.validation import check_name
-from nucal.wording import plural
 
 RECALL = 0.95  # That a simulated search aims at.
 _BOOTSTRAP_SAMPLES = 400

@@ -12,11 +12,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
 from nucal.experiments.comparison import WinTieLoss, aligned, draw_curve, mean_curve, win_tie_loss
 from nucal.experiments.running import TEST_SHARE, run_all, split_rows
 from nucal.kernels.base import Gaussian, decay, gram
 from nucal.kernels.distances import median_of_pairs, squared_distances
+from nucal.messages import InputError, listing
 from nucal.models.ridge import RidgePath
 from nucal.pools import ArrayPool, sample_rows
 from nucal.progress import track

@@ -21,7 +21,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
+from nucal.messages import InputError, listing
 from nucal.progress import track
 from nucal.resources import check_jobs
 from nucal.tables.writing import make_folder, write_atomically

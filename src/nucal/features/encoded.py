@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
 from nucal.features.options import EncodeOptions
 from nucal.features.priors import Priors
 from nucal.kernels.base import Cosine, Kernel, as_kernel
+from nucal.messages import InputError, Note, announce, listing, plural, worded
 from nucal.models.targets import Targets
 from nucal.pools import Pool
 from nucal.selection.request import Request
 from nucal.tables.formats.arrays import ArrayTable
 from nucal.tables.reading import read_table
 from nucal.tables.table import AS_FOUND, ReadOptions, Table
-from nucal.wording import Note, announce, plural, worded
 
 if TYPE_CHECKING:  # These bring in Arrow, which plain arrays do not need.
     from nucal.features.plan import Change, Plan

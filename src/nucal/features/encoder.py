@@ -8,11 +8,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nucal.arrays import Array, Matrix
-from nucal.errors import InputError, listing
 from nucal.features.encoded import encode_alike, fit_plan, read_noting
 from nucal.features.options import EncodeOptions, Parameters
+from nucal.messages import InputError, listing, worded
 from nucal.tables.table import Table, distinct_names
-from nucal.wording import worded
 
 
 class Encoder(Parameters, TransformerMixin, BaseEstimator):  # type: ignore[misc]

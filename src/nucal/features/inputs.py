@@ -9,16 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded, encode_alike
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import Bound, bind
+from nucal.messages import InputError, announce, listing, plural
 from nucal.models.targets import is_blank, label_list
 from nucal.pools import BLOCK_VALUES, Pool, sample_rows
 from nucal.selection.request import Limits, Request, as_written
 from nucal.tables.table import Table
 from nucal.validation import check_count, check_positive, check_rows
-from nucal.wording import announce, plural
 
 _MOST_ROWS = 1000  # Of the labelled, and of the rest.
 _FEWEST_ROWS = 8

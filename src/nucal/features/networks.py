@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array
-from nucal.errors import InputError, MissingExtraError, listing, optional_module
+from nucal.messages import InputError, MissingExtraError, listing, optional_module
 from nucal.tables.cache import cache_folder, cached, file_hashes, stamp
 
 NETWORKS = ("onnx/model.onnx", "model.onnx")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix
-from nucal.errors import InputError, listing
 from nucal.features.networks import check_device
 from nucal.features.treatments.base import ColumnReport, Fallible, Sort, Treatment, Worded
 from nucal.features.treatments.embedded import Embedded
@@ -20,12 +19,12 @@ from nucal.features.treatments.molecules import Molecule
 from nucal.features.treatments.text import Text
 from nucal.features.treatments.values import Quantity
 from nucal.kernels import Kernel, Tanimoto
+from nucal.messages import InputError, announce, listing, plural
 from nucal.pools import BLOCK_VALUES, Pool, derived_pool
 from nucal.tables import cells
 from nucal.tables.cells import Column, column_of
 from nucal.tables.columnar import ColumnTable, on_columns
 from nucal.tables.table import fold_name
-from nucal.wording import announce, plural
 
 # The result is sparse if over this many features are one-hot or text, and they outnumber the others.
 DENSE_WIDTH = 256

@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nucal.arrays import Array
-from nucal.errors import InputError, listing
 from nucal.features.options import EncodeOptions, column_names
 from nucal.features.plan import Plan
 from nucal.features.treatments.base import ColumnReport, Constant, Treatment, Worded, turns_to_read
@@ -24,13 +23,13 @@ from nucal.features.treatments.molecules import Molecule
 from nucal.features.treatments.text import UNSPACED, Text
 from nucal.features.treatments.values import Boolean, Category, Date, Number, Quantity, Vector, count_values
 from nucal.kernels.base import Kernel, is_precomputed, wants_raw_features
+from nucal.messages import InputError, as_typed, listing, plural
 from nucal.pools import sample_rows
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats.grid import is_monotonic
 from nucal.tables.notation import is_abridged, looks_like_smiles, read_number, read_vector
-from nucal.wording import as_typed, plural
 
 Outcomes = dict[str, Treatment | str]  # Each column's treatment, or why it is left out.
 Samples = dict[str, Column]

@@ -1,7 +1,6 @@
 """What the user knows before any label: the classes' names, and columns of guesses, as they really come."""
 
 import json
-import logging
 import os
 import re
 import unicodedata
@@ -15,16 +14,13 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
 from nucal.features.options import column_names
+from nucal.messages import InputError, announce, listing, log, plural, worded
 from nucal.models.answers import Opinions
 from nucal.models.targets import Targets, detect_task, is_blank, number_classes
 from nucal.tables.notation import read_number
 from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions, Table, fold_name
-from nucal.wording import announce, plural, worded
-
-log = logging.getLogger("nucal")
 
 _WRAPPING = " \t\r\"'`*“”‘’„«»[]{}"
 _HEADING = "(?:label|answer|class|category|rating|tag)s?"

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
+from nucal.messages import InputError, Note, TableWarning, announce, listing
 from nucal.models.targets import detect_task, is_blank, label_list, read_targets
-from nucal.wording import Note, TableWarning, announce
 
 SIGNS = {"highest": 1, "lowest": -1}
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII)  # But not a code like 07.

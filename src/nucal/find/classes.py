@@ -24,12 +24,12 @@ from nucal.features.treatments.text import UNSPACED, directions, stride, words_o
 from nucal.kernels.base import Gaussian, Kernel, diagonal, gram
 from nucal.kernels.binding import bind
 from nucal.kernels.distances import median_distance
+from nucal.messages import announce
 from nucal.pools import ArrayPool, Pool, derived_pool, sample_rows
 from nucal.progress import track
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable, on_columns
-from nucal.wording import announce
 
 _STEM_LETTERS = 6
 _STEMS, _PAIRS, _PIECES = 2**19, 2**19, 2**18  # Hash buckets, side by side.

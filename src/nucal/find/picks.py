@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from nucal.arrays import Array
-from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.find.aim import Aim, class_key, read_aim
 from nucal.find.classes import class_scores, views_of
 from nucal.find.highest import Process, promising_batch
 from nucal.kernels import Linear
+from nucal.messages import InputError
 from nucal.models.answers import Asked, answer_pool
 from nucal.prediction.rounds import informed_model
 from nucal.selection.auto import run_auto

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import listing
 from nucal.find.aim import Aim, class_key, read_aim
 from nucal.find.rule import RISK, forecast, is_too_early, misses_needed
 from nucal.labels.labels import Labels, Population, Round
+from nucal.messages import as_typed, listing, plural
 from nucal.report.figures import COLOURS, GREY, WIDE, chart, draw_steps, new_axes
 from nucal.report.page import Origin, Picture, Section, as_cells, listed_rows, page
 from nucal.results import short_repr
 from nucal.validation import check_share
-from nucal.wording import as_typed, plural
 
 _BEST_ROWS = 20
 

@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 
 from nucal.arrays import Array, Indices, fingerprints, stack
-from nucal.errors import InputError
 from nucal.features.encoded import encode
+from nucal.messages import InputError
 from nucal.picking.select import select
 from nucal.pools import Pool
 from nucal.validation import as_numbers, check_count

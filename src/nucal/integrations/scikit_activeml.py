@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices, fingerprints
-from nucal.errors import optional_module
+from nucal.messages import optional_module
 from nucal.picking.select import select
 
 _base = optional_module("skactiveml.base", needed_for="SkactivemlStrategy", extra="skactiveml")

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Matrix, inner_products, slices, squared_norms
-from nucal.errors import InputError
 from nucal.kernels.distances import manhattan_distances, median_distance, over_distances, squared_distances
+from nucal.messages import InputError
 from nucal.pools import ArrayPool, Pool
 from nucal.validation import check_count, check_matrix, check_name, check_positive
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from nucal.arrays import Array, distinct_rows
-from nucal.errors import InputError
 from nucal.kernels import base
 from nucal.kernels.base import Custom, Gaussian, Kernel, Lookup, Precomputed, as_kernel, gram, is_precomputed
+from nucal.messages import InputError
 from nucal.pools import ArrayPool, Pool, sample_rows
 
 # A larger Gram matrix, or a user's function on a larger pool, is checked on a sample of rows.

@@ -15,7 +15,7 @@ from nucal.arrays import (
     squared_norms,
     stack,
 )
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.pools import Pool, sample_rows
 
 BANDWIDTH_ROWS = 2000

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from nucal.errors import InputError, listing, unknown_name
 from nucal.labels import keys_v1, picks, tools
 from nucal.labels.labels import Asking, Round
 from nucal.labels.picks import KEY, LABEL, LABELLERS, ROW, WHO, label_heading, loosely, property_in
 from nucal.labels.reading import Reading, Sheet, read_sheets
 from nucal.labels.values import Label, labels_from_values, names_among, read_labels, tags_in, trimmed
+from nucal.messages import InputError, listing, unknown_name
 from nucal.models.targets import is_blank
 from nucal.tables.formats.source import open_source
 from nucal.tables.notation import read_number

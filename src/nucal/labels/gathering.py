@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 
-from nucal.errors import InputError, listing
 from nucal.labels import slips, tools
 from nucal.labels.files import Entry, LabelFile, read_label_frame
 from nucal.labels.journal import Merge, read_with_journal
@@ -26,8 +25,8 @@ from nucal.labels.values import (
     read_labels,
     trimmed,
 )
+from nucal.messages import InputError, Note, announce, first_few, listing, plural
 from nucal.tables.notation import read_number
-from nucal.wording import Note, announce, first_few, plural
 
 _WHOLE_POOL = 0.9
 _FEW_LABELLED = 0.25

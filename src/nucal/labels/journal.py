@@ -18,15 +18,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from nucal.errors import InputError
 from nucal.labels.files import LabelFile, find_columns, read_label_file, whole_number
 from nucal.labels.picks import ANSWER, KEY, ROW, label_heading, loosely, property_in
 from nucal.labels.reading import Reading, Sheet
 from nucal.labels.spreadsheets import fits, fragility
 from nucal.labels.values import class_of, read_labels, trimmed
+from nucal.messages import InputError, announce, plural
 from nucal.tables.notation import read_number
 from nucal.tables.writing import escape, unescape, write_atomically
-from nucal.wording import announce, plural
 
 Cells = dict[str, str]  # By heading. Blanks may be left out.
 

@@ -17,8 +17,8 @@ import numpy as np
 from nucal.arrays import Indices
 from nucal.labels.keys import Keys
 from nucal.labels.values import CANNOT_LABEL, OWNER, as_cell
+from nucal.messages import as_flags, as_typed, plural
 from nucal.results import short_repr
-from nucal.wording import as_flags, as_typed, plural
 
 NO_FLAGS = "defaults"
 REPEATABLE = ("ignore", "text", "categorical", "numeric")

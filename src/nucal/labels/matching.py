@@ -9,18 +9,17 @@ from functools import cache
 from itertools import chain, combinations, islice, product
 from typing import Any, TypeAlias
 
-from nucal.errors import InputError, listing
 from nucal.labels.files import REMARKS, Entry, LabelFile, whole_number
 from nucal.labels.keys import Cells, Found, Keys
 from nucal.labels.picks import KEY, LABEL, ROW, read_yes_no
 from nucal.labels.reading import Reading
 from nucal.labels.spreadsheets import Lookup, fits, fragility, says_nothing
 from nucal.labels.values import CANNOT_LABEL, Answer, class_of, trimmed
+from nucal.messages import InputError, as_typed, first_few, listing, plural
 from nucal.tables.notation import possible_marks, possible_orders
 from nucal.tables.reading import read_table
 from nucal.tables.table import Table, fold_name
 from nucal.tables.writing import unescape
-from nucal.wording import as_typed, first_few, plural
 
 Matches: TypeAlias = dict[Entry, int]  # The row of each.
 

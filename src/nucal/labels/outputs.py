@@ -10,15 +10,14 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from nucal.errors import InputError
 from nucal.labels import tools
 from nucal.labels.picks import KEY, LABELLERS, PREDICTION, loosely, property_in
 from nucal.labels.reading import Sheet, read_sheets
+from nucal.messages import InputError, announce
 from nucal.tables import writing
 from nucal.tables.formats.source import open_source
 from nucal.tables.reading import read_table
 from nucal.tables.table import ReadOptions, Table
-from nucal.wording import announce
 
 _LARGE_BYTES, _LARGEST_LABELS_BYTES = 10**6, 10**8
 _NO_PAGES = {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".pdf", ".png"}

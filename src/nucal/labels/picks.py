@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Indices
-from nucal.errors import InputError
 from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.spreadsheets import FAILED_LOOKUP
 from nucal.labels.values import CANNOT_LABEL, OWNER
 from nucal.labels.values import as_cell as as_cell
+from nucal.messages import InputError
 from nucal.results import ROW as ROW
 from nucal.tables.notation import read_number
 from nucal.tables.table import Rows, Table, fold_name

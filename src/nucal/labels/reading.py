@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeAlias
 
 from nucal.arrays import Indices
-from nucal.errors import InputError, unknown_name
 from nucal.labels.keys import Keys
 from nucal.labels.picks import KEY, LABEL, ROW, loosely, own_headings
 from nucal.labels.values import OWNER, names_among
+from nucal.messages import InputError, unknown_name
 from nucal.tables.formats.source import Source
 from nucal.tables.formats.unicode import as_utf8
 from nucal.tables.reading import is_frame, read_table

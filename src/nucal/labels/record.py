@@ -11,7 +11,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from nucal.arrays import Array
-from nucal.errors import InputError, listing, unknown_name
 from nucal.labels import slips
 from nucal.labels.labels import UNASKED, Asking, Labels
 from nucal.labels.picks import property_in
@@ -30,6 +29,7 @@ from nucal.labels.values import (
     tags_in,
     trimmed,
 )
+from nucal.messages import InputError, announce, first_few, listing, plural, unknown_name
 from nucal.models.targets import (
     CATEGORIES,
     LASTING_REASONS,
@@ -41,7 +41,6 @@ from nucal.models.targets import (
 )
 from nucal.tables.reading import is_frame
 from nucal.validation import LARGEST_LABEL
-from nucal.wording import announce, first_few, plural
 
 _LITERAL = re.compile(r"0|-?[1-9][0-9]{0,14}|true|false")
 _FAMILIAR_USES = 3  # A rarer class may yet turn out to be a misspelling.

@@ -10,12 +10,11 @@ from operator import eq
 
 import numpy as np
 
-from nucal.errors import InputError, listing
 from nucal.labels.labels import Labels
 from nucal.labels.spreadsheets import ERROR_CELL, FAILED_LOOKUP, SERIAL_DATES, is_written_date
 from nucal.labels.values import CANNOT_LABEL, LIKE_MISSING, NO_TAGS, Answer, Label, as_cell, class_of, tags_in
+from nucal.messages import InputError, as_typed, first_few, listing, plural
 from nucal.models.targets import detect_task
-from nucal.wording import as_typed, first_few, plural
 
 _JOINER = r"(?<=.)[,|#/+&，、\n]+(?=.)"
 _ANY_JOINER = rf"(?<=\w)[ :]+(?=\w)|{_JOINER}"  # Between tags. Classes often share words.

@@ -14,15 +14,14 @@ from operator import eq
 from typing import Any
 from urllib.parse import unquote
 
-from nucal.errors import InputError, listing
 from nucal.labels.picks import BOOKKEEPING, KEY, LABEL, LABELLERS, ROW, WHO, label_heading, property_in
 from nucal.labels.reading import Line, Reading, Sheet
 from nucal.labels.values import CANNOT_LABEL, as_cell, trimmed
+from nucal.messages import InputError, as_typed, listing, plural
 from nucal.tables.images import BadImageError
 from nucal.tables.notation import read_list
 from nucal.tables.table import Table, thumbnail
 from nucal.tables.writing import Columns
-from nucal.wording import as_typed, plural
 
 Cells = list[str]
 _NOT_YET = re.compile(

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nucal.errors import InputError
 from nucal.labels.spreadsheets import BOOLEANS
+from nucal.messages import InputError
 from nucal.tables.notation import is_currency, possible_marks, read_list, read_number
 from nucal.tables.table import DECIMAL_MARKS
 

@@ -11,8 +11,8 @@ from scipy.special import softmax, stdtrit
 from scipy.stats import skew
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
-from nucal.errors import InputError
 from nucal.kernels.base import Kernel, Radial, is_precomputed, parts
+from nucal.messages import InputError
 from nucal.models.answers import NORMAL_95, Familiarity
 from nucal.models.committee import members
 from nucal.models.committee.blend import Committee, Errors, Seat, Warp

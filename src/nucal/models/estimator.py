@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nucal.arrays import Array, Matrix
-from nucal.errors import InputError
 from nucal.kernels.base import Kernel, Radial, as_kernel, is_precomputed, is_trusted, parts, replace_parts
 from nucal.kernels.binding import bind
+from nucal.messages import InputError
 from nucal.pools import ArrayPool
 from nucal.resources import fits
 from nucal.validation import check_matrix, check_positive

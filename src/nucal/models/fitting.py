@@ -13,9 +13,9 @@ from sklearn.svm import SVC
 from sklearn.utils import get_tags
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, for_sklearn
-from nucal.errors import InputError
 from nucal.kernels import Precomputed
 from nucal.kernels.base import Kernel, as_kernel, gram, is_precomputed, parts, replace_parts, resolve
+from nucal.messages import InputError
 from nucal.models.answers import Answers
 from nucal.models.auto import AutoClassifier, AutoRegressor
 from nucal.models.committee.survey import Survey

@@ -15,10 +15,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows, slices
-from nucal.errors import InputError
 from nucal.kernels import Gaussian, Kernel, Laplacian
 from nucal.kernels.base import Radial, decay, diagonal, gram, is_precomputed, parts, replace_parts, resolve
 from nucal.kernels.distances import manhattan_distances, median_of_pairs, squared_distances
+from nucal.messages import InputError
 from nucal.models.estimator import KernelEstimator, as_input_errors, check_classes, require_fit_memory
 from nucal.models.sharing import shared
 from nucal.pools import BLOCK_VALUES, sample_rows

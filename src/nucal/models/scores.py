@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from nucal.arrays import Array
-from nucal.wording import plural
+from nucal.messages import plural
 
 _TAIL = 0.025
 _SHOWN_CLASSES = 10

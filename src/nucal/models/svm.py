@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from nucal.arrays import Array, Indices, distinct_rows, slices
-from nucal.errors import InputError
 from nucal.kernels.base import gram, is_precomputed, resolve
+from nucal.messages import InputError
 from nucal.models.estimator import KernelEstimator, as_input_errors, check_classes, require_fit_memory
 from nucal.models.hull import nearest_mixture, points_of
 from nucal.pools import BLOCK_VALUES

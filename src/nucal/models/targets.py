@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
-from nucal.errors import InputError, listing
+from nucal.messages import InputError, listing
 from nucal.models.sharing import shared
 from nucal.validation import LARGEST_LABEL, TASKS, check_name
 

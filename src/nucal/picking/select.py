@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nucal.errors import InputError
 from nucal.features.encoded import Encoded, encode
 from nucal.features.inputs import check_positions, encode_target, funds_left, read_limits, warn_of_leaks
 from nucal.features.options import EncodeOptions
+from nucal.messages import InputError, announce
 from nucal.pools import forced_repeats
 from nucal.progress import showing_progress
 from nucal.resources import thread_limit
@@ -20,7 +20,6 @@ from nucal.selection.named import MOST_SWEEPS, SEARCHES, STRATEGIES, run_named
 from nucal.selection.request import SWEEPS, Request, Selection, as_written, pick_within
 from nucal.tables.table import cells_of
 from nucal.validation import SOLVERS, TASKS, check_budget, check_count, check_description, check_name
-from nucal.wording import announce
 
 
 def select(

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
+from nucal.messages import InputError, plural
 from nucal.models.answers import Opinions
 from nucal.models.consensus import ClassConsensus, ValueConsensus
 from nucal.models.scores import ClassScores, accuracy, rmse
@@ -29,7 +29,6 @@ from nucal.prediction.fit import (
     fit_rows,
     task_of,
 )
-from nucal.wording import plural
 
 _MOST_REFITTED = 1000  # With more rows, a second pass takes too long.
 _LEAST_CHANCE = 0.02  # A class with less is not taught.

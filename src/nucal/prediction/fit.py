@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 
 from nucal.arrays import Array, Indices, Matrix, distinct_rows
-from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded, rows_to_predict
 from nucal.features.inputs import leaks
 from nucal.kernels.base import Kernel, as_kernel, is_precomputed
 from nucal.kernels.binding import bind
 from nucal.labels.labels import Labels
+from nucal.messages import InputError, announce, listing
 from nucal.models.answers import Answers, Familiarity, Opinions
 from nucal.models.committee.blend import Committee
 from nucal.models.committee.survey import FEW_ROWS, Survey
@@ -40,7 +40,6 @@ from nucal.prediction.informed import Informed, fit_informed
 from nucal.prediction.learned import ROUGH_BELOW, Learned
 from nucal.progress import track
 from nucal.validation import check_name
-from nucal.wording import announce
 
 if TYPE_CHECKING:
     from nucal.features.plan import Plan

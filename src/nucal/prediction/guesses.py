@@ -1,6 +1,5 @@
 """How the guesses have fared on the labels, and what keeping them would come to."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,22 +8,19 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import listing
 from nucal.features.encoded import Encoded
 from nucal.features.priors import Priors
 from nucal.labels.labels import Labels
+from nucal.messages import listing, log, plural
 from nucal.models.answers import Answers, Opinions
 from nucal.models.scores import shown
 from nucal.models.targets import Targets, read_targets
 from nucal.pools import sample_rows
 from nucal.prediction.informed import Informed
 from nucal.tables.table import Table, fold_name
-from nucal.wording import plural
 
 _MOST_NAMED = 3
 _MOST_READ = 200_000
-
-log = logging.getLogger("nucal")
 
 
 def against_labels(

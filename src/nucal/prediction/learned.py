@@ -6,8 +6,8 @@ from typing import Any
 
 from nucal.arrays import Array, Indices
 from nucal.kernels import Kernel
+from nucal.messages import plural, worded
 from nucal.models.scores import ClassScores, Score, shown
-from nucal.wording import plural, worded
 
 ROUGH_BELOW = 10  # Labels.
 _MOST_ALONE = 0.25  # The share of labels that may be their class's only one, if left-out scores are to tell.

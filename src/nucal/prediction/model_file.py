@@ -21,12 +21,12 @@ from numpy.lib.format import read_array
 from scipy import sparse
 
 from nucal import kernels
-from nucal.errors import InputError
 from nucal.features import priors
 from nucal.features.plan import Plan
 from nucal.features.treatments import base, embedded, molecules, text, values
 from nucal.kernels.base import Matern, Multiple, Product, Sum, is_precomputed
 from nucal.labels.outputs import Outputs
+from nucal.messages import InputError
 from nucal.models import auto, confidence, fitting, names, ridge, scores, sources, svm
 from nucal.models.answers import Familiarity
 from nucal.models.committee import blend, members, survey

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Indices
-from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded, encode, rows_to_predict
 from nucal.features.inputs import check_positions
 from nucal.labels.labels import Labels
+from nucal.messages import InputError, listing
 from nucal.models.fitting import kernel_for
 from nucal.models.targets import read_targets
 from nucal.prediction.fit import check_model, fit_rows, task_of

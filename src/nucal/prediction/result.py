@@ -15,7 +15,6 @@ from scipy import sparse
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from nucal.arrays import Array, Indices
-from nucal.errors import listing
 from nucal.features.encoded import Encoded
 from nucal.labels.picks import (
     FINAL,
@@ -26,6 +25,7 @@ from nucal.labels.picks import (
     label_cells,
     prediction_columns,
 )
+from nucal.messages import listing
 from nucal.models.answers import Answers, Asked, Opinions, answer_pool
 from nucal.models.committee.blend import Committee
 from nucal.models.committee.survey import column_variances

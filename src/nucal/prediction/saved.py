@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from nucal.errors import InputError
 from nucal.features import networks
 from nucal.features.encoded import Encoded, map_to_predict, read_noting
 from nucal.features.treatments.base import Treatment
 from nucal.features.treatments.embedded import Embedded
 from nucal.labels.outputs import Outputs
 from nucal.labels.picks import copied_to_predictions, prediction_columns
+from nucal.messages import InputError, as_typed
 from nucal.prediction.fit import Fit
 from nucal.prediction.guesses import account_for
 from nucal.prediction.model_file import blaming_file, read
@@ -23,7 +23,6 @@ from nucal.prediction.result import Prediction, Predictions, notes_on, predicted
 from nucal.prediction.several import Models
 from nucal.results import short_repr
 from nucal.tables.writing import as_part, check_format
-from nucal.wording import as_typed
 
 _DAMAGE = IndexError, TypeError, ValueError  # Some of a file's arrays meet only real rows.
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
+from nucal.messages import InputError, listing
 from nucal.models.sharing import sharing
 from nucal.prediction.consensus import fit_team
 from nucal.prediction.fit import Fit

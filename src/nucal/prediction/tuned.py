@@ -12,12 +12,12 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from nucal.arrays import Array, Indices, slices
-from nucal.errors import InputError
 from nucal.features import networks
 from nucal.features.encoded import Encoded
 from nucal.features.networks import Network, find_network
 from nucal.features.plan import Plan
 from nucal.features.treatments.embedded import Sentence
+from nucal.messages import InputError
 from nucal.models.answers import Answers
 from nucal.models.fitting import Fitted
 from nucal.models.targets import Targets

@@ -8,12 +8,12 @@ from itertools import zip_longest
 from typing import Any
 
 from nucal.arrays import Indices
-from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.features.priors import Priors
 from nucal.labels.keys import Keys
 from nucal.labels.labels import Labels
 from nucal.labels.picks import answer_columns, picks_columns
+from nucal.messages import InputError
 from nucal.tables.table import Table, thumbnail
 from nucal.tables.writing import Columns
 

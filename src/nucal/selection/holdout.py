@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, used_columns
-from nucal.errors import InputError
 from nucal.kernels.factors import leading_axes
+from nucal.messages import InputError
 from nucal.selection.planner import two_means
 from nucal.selection.request import Request
 from nucal.selection.search import Points, coordinates

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices, distinct_rows, stack
-from nucal.errors import InputError
 from nucal.kernels import Kernel
 from nucal.kernels.binding import Bound, bind
 from nucal.kernels.distances import over_distances
+from nucal.messages import InputError
 from nucal.models.targets import label_list
 from nucal.pools import Pool, sample_rows
 from nucal.results import Framer, as_frame, short_repr

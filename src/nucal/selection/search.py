@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from nucal.arrays import Array, Indices, Matrix
-from nucal.errors import InputError
 from nucal.kernels.base import Gaussian, Kernel, Linear, diagonal, gram
 from nucal.kernels.factors import diagonalise, low_rank_features, pivoted_cholesky, rotate
+from nucal.messages import InputError
 from nucal.progress import track
 from nucal.theory.covariance import single
 

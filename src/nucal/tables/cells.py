@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nucal import wording
+from nucal import messages
 from nucal.arrays import Array
 from nucal.tables.notation import possible_marks, read_date, read_number, read_vector
 
@@ -41,7 +41,7 @@ class _NoPandas:
 
 
 # Arrow looks for pandas once, at its first conversion. No command gives it a frame, and the import is slow.
-if wording.is_in_command():
+if messages.is_in_command():
     sys.meta_path.insert(0, _finder := _NoPandas())
     try:
         pa.array([""])

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.pools import Blocks, Held
 from nucal.tables import cells, limits
 from nucal.tables.cells import Block, Column

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nucal.arrays import Array
-from nucal.errors import InputError, optional_module
+from nucal.messages import InputError, optional_module
 from nucal.tables.cache import file_hashes
 
 Cell = str | bytes  # A path, or the file itself.

@@ -1,6 +1,6 @@
 """The limits on what is read. They are far above real use, and stop a broken file early."""
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 
 MAX_COLUMNS = 100_000
 MAX_CELL_BYTES = 10_000_000

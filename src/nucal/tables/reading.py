@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.tables.formats.arrays import ArrayTable, read_npy, read_npz
 from nucal.tables.formats.source import PICKLE, Source, open_source, refused
 from nucal.tables.formats.unicode import as_utf8

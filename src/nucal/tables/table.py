@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, unknown_name
+from nucal.messages import InputError, unknown_name
 from nucal.results import Framer
 from nucal.tables.images import ImageColumn
 

@@ -13,7 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = (), *, force: bool) -> None:

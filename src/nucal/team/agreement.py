@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.labels.picks import CONFIDENCE, CONSENSUS, LABEL, STD, WHO, as_cell
+from nucal.messages import InputError, first_few, listing, plural, worded
 from nucal.models.consensus import ValueConsensus
 from nucal.prediction.consensus import tabled, weigh
 from nucal.prediction.several import ByName, for_each
@@ -22,7 +22,6 @@ from nucal.results import ROW, short_repr
 from nucal.tables.table import Table
 from nucal.tables.writing import Columns
 from nucal.team.assignments import differing
-from nucal.wording import first_few, plural, worded
 
 _DRAWS = 1000
 FEWEST_SHARED = 5  # Rows that two labellers must share to have a kappa.

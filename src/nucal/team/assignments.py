@@ -1,6 +1,5 @@
 """A team's work: how new rows are dealt, which get a second opinion, and which the owner must settle."""
 
-import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -10,16 +9,13 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices
-from nucal.errors import InputError, listing
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.labels.outputs import file_name
 from nucal.labels.slips import namesakes
 from nucal.labels.values import names_among
+from nucal.messages import InputError, announce, listing, log
 from nucal.selection.request import Selection
-from nucal.wording import announce
-
-log = logging.getLogger("nucal")
 
 USUAL_OVERLAP = 0.2
 _SAMPLE = 300  # Rows that show what a new row is worth.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, slices, stack
-from nucal.errors import InputError
 from nucal.kernels import Arcsine, Gaussian, Kernel, Laplacian, Linear, Polynomial
 from nucal.kernels.base import as_kernel, diagonal, gram, is_precomputed
 from nucal.kernels.binding import Bound, bind
 from nucal.kernels.factors import pivoted_cholesky, rotate
+from nucal.messages import InputError
 from nucal.pools import BLOCK_VALUES, ArrayPool, Pool, sample_rows
 from nucal.resources import require_memory
 from nucal.theory.covariance import CRITERIA, embed, exact_bytes

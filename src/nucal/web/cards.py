@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nucal.arrays import Array, Indices
 from nucal.campaign.setup import Setup
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.tables.notation import read_number, read_turns
 from nucal.tables.table import thumbnail
 

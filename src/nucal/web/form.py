@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
-from nucal.errors import InputError
 from nucal.labels.labels import Labels
 from nucal.labels.values import CANNOT_LABEL, as_cell, trimmed
+from nucal.messages import InputError
 from nucal.tables.notation import possible_marks, read_number
 
 KEYS = "1234567890"

@@ -13,7 +13,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from nucal.campaign.setup import Setup
-from nucal.errors import InputError
 from nucal.labels.gathering import gather_labels
 from nucal.labels.journal import (
     LISTED,
@@ -32,9 +31,9 @@ from nucal.labels.picks import ANSWER, KEY, ROW, WHO, label_heading, laid_out, o
 from nucal.labels.reading import LabelSource
 from nucal.labels.record import Record
 from nucal.labels.values import CANNOT_LABEL
+from nucal.messages import InputError, Note, announce
 from nucal.tables.writing import Columns, opened_atomically, write_atomically, write_table
 from nucal.web.form import as_text
-from nucal.wording import Note, announce
 
 _SETTLING_SECONDS = 0.1  # Half of a line could pass for an edit.
 

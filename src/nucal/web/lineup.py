@@ -10,9 +10,9 @@ import numpy as np
 from nucal.campaign import Campaign
 from nucal.campaign.campaign import setup_of
 from nucal.campaign.setup import Setup
-from nucal.errors import InputError
 from nucal.features.inputs import read_limits
 from nucal.labels.labels import Asking, Labels
+from nucal.messages import InputError
 from nucal.picking.select import select
 from nucal.pools import sample_rows
 from nucal.selection.request import Limits

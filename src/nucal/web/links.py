@@ -9,9 +9,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from nucal.errors import InputError, listing
 from nucal.labels.values import OWNER
-from nucal.wording import Note, announce
+from nucal.messages import InputError, Note, announce, listing
 
 HOST = "127.0.0.1"
 LOOPBACK = (HOST, "localhost", "::1")

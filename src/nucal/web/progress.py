@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from nucal.campaign.campaign import Campaign, campaign_of, setup_of
-from nucal.errors import InputError
 from nucal.kernels.binding import bind
 from nucal.labels.labels import Labels
 from nucal.labels.record import Record
 from nucal.labels.slips import doubtful_classes
+from nucal.messages import InputError, overheard
 from nucal.validation import check_name
 from nucal.web.form import as_text
 from nucal.web.session import Session
 from nucal.web.worker import Worker, attempt
-from nucal.wording import overheard
 
 if TYPE_CHECKING:
     from nucal.estimate.result import Estimate

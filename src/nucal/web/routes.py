@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from starlette.responses import Response
 
-from nucal.errors import InputError
 from nucal.labels.labels import Labels
+from nucal.messages import InputError
 from nucal.web.cards import read_query
 from nucal.web.form import answer_of, as_text, in_words, names_of
 from nucal.web.links import Links

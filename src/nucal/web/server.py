@@ -18,13 +18,12 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from nucal.errors import InputError
 from nucal.labels.values import OWNER
+from nucal.messages import InputError, announce, log
 from nucal.web.links import LOOPBACK, Links
 from nucal.web.routes import FOR_LABELLERS, Routes
 from nucal.web.session import Session
 from nucal.web.store import Store
-from nucal.wording import announce
 
 _SWITCH_SECONDS = 0.001  # A request waits this long for the interpreter, each time that the worker has it.
 _FILING_SECONDS = 0.1
@@ -58,7 +57,7 @@ def serve(session: Session, links: Links, *, port: int, browser: bool, on_ready:
             announce([f"The page is open at {links.host} over plain HTTP, which is unencrypted. {_EXPOSED}"])
         on_ready()
         # Every round would repeat what has been said of the pool and the labels.
-        logging.getLogger("nucal").setLevel(logging.WARNING)
+        log.setLevel(logging.WARNING)
         sys.setswitchinterval(_SWITCH_SECONDS)
         routes.worker.start()
         threading.Thread(target=_keep_file, args=[session.store], daemon=True).start()

@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from nucal.campaign.campaign import Campaign, campaign_of
-from nucal.errors import InputError
 from nucal.labels.labels import UNASKED, Asking, Labels, Round
 from nucal.labels.slips import namesakes
 from nucal.labels.values import CANNOT_LABEL, OWNER, trimmed
+from nucal.messages import InputError, announce
 from nucal.team.assignments import USUAL_OVERLAP, Team, differing
 from nucal.validation import TASKS, check_name
 from nucal.web.cards import Card, Cards
 from nucal.web.form import Form, Typed, answer_of, as_typed, in_words
 from nucal.web.lineup import AHEAD, Lineup, Picking, turns
 from nucal.web.store import Entries, Entry, Store
-from nucal.wording import announce
 
 RANDOM_ROWS = 20
 IDLE_SECONDS = 120  # After so long without an answer, a person's next rows pass to someone who is at work.

@@ -9,14 +9,13 @@ from typing import Any, Self, TypeAlias
 
 from nucal.campaign.campaign import Campaign, campaign_of
 from nucal.campaign.setup import Setup
-from nucal.errors import InputError
 from nucal.labels.labels import Asking, Labels
 from nucal.labels.record import Record
 from nucal.labels.values import OWNER
+from nucal.messages import InputError, first_few, plural
 from nucal.tables.table import DECIMAL_MARKS
 from nucal.web.form import Form, Typed, answer_of, as_typed, in_words
 from nucal.web.labels_file import LabelsFile
-from nucal.wording import first_few, plural
 
 
 @dataclass(frozen=True)

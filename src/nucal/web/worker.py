@@ -13,14 +13,13 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from nucal.campaign.guarantee import is_shown
-from nucal.errors import InputError
 from nucal.features.encoded import Encoded
 from nucal.labels.labels import Asking, Labels
+from nucal.messages import InputError, overheard
 from nucal.resources import thread_limit
 from nucal.web.form import as_text
 from nucal.web.lineup import AHEAD
 from nucal.web.session import Session
-from nucal.wording import overheard
 
 if TYPE_CHECKING:
     from nucal.prediction.fit import Fit

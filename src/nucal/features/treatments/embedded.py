@@ -15,16 +15,15 @@ from typing import Any, Self
 import numpy as np
 
 from nucal.arrays import Array, Matrix, slices
-from nucal.errors import listing
 from nucal.features import networks
 from nucal.features.networks import LENGTH, MODULES, POOLING, TOKENIZER, Network, find_network, fitted_network
 from nucal.features.treatments.base import Fallible, Treatment, Worded, said_in
+from nucal.messages import Note, announce, listing
 from nucal.tables import cells
 from nucal.tables.cache import cached
 from nucal.tables.cells import Column
 from nucal.tables.images import BadImageError, Cell, ImageColumn
 from nucal.tables.table import Table, with_images
-from nucal.wording import Note, announce
 
 _RECIPE = 1  # Raise this when the same fields and files would give other vectors, to retire old caches.
 

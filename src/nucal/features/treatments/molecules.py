@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Matrix
-from nucal.errors import listing, optional_module
 from nucal.features.treatments.base import Fallible
+from nucal.messages import listing, optional_module
 from nucal.tables import cells
 from nucal.tables.cache import cached
 from nucal.tables.cells import Column

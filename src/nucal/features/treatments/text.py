@@ -21,12 +21,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, squared_norms
-from nucal.errors import InputError
 from nucal.features.treatments.base import Oddities, Sort, Worded, said_in, shares
 from nucal.features.treatments.values import commonest
+from nucal.messages import InputError, as_typed
 from nucal.tables import cells
 from nucal.tables.cells import Column
-from nucal.wording import as_typed
 
 WIDTH = 256
 _FILES = "weights/l2_supercat_256.safetensors", "tokenizers/l2_supercat_tokenizer_config.json"

@@ -17,13 +17,12 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from nucal.arrays import Array, Matrix
-from nucal.errors import InputError
 from nucal.features.treatments.base import Oddities, Sort, Treatment, is_commonest
+from nucal.messages import InputError, plural
 from nucal.tables import cells
 from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable, Spelling
 from nucal.tables.notation import is_abridged
-from nucal.wording import plural
 
 # A value is wild if it lies further from the middle 90% than this many times their range.
 # For normal data that is 18 standard deviations.

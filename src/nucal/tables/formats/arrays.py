@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, slices
-from nucal.errors import InputError, listing
+from nucal.messages import InputError, listing
 from nucal.pools import BLOCK_VALUES, ArrayPool, Blocks, Pool, checked_pool, dask_pool, is_dask
 from nucal.tables import limits
 from nucal.tables.formats.source import PICKLE, Source, refused

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.tables import cells, limits
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.formats import grid

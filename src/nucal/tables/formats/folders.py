@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from nucal.errors import InputError, listing
+from nucal.messages import InputError, listing, plural
 from nucal.tables import cells, images
 from nucal.tables.columnar import ColumnTable, held_table
 from nucal.tables.formats.source import Source, natural_order
 from nucal.tables.formats.unicode import as_utf8
-from nucal.wording import plural
 
 FILE = "file"
 _TEXT_SUFFIXES = {".txt", ".md"}

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.pools import Blocks, Held, Part, count_rows, is_dask, later
 from nucal.tables import cells, limits
 from nucal.tables.columnar import BLOCK_ROWS, ColumnTable, checked_block, held_table

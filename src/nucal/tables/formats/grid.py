@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nucal.arrays import Array
-from nucal.errors import listing
+from nucal.messages import listing, plural
 from nucal.pools import Blocks, Held, Part, run
 from nucal.progress import track
 from nucal.tables import cells, limits
@@ -21,7 +21,6 @@ from nucal.tables.columnar import ColumnTable, checked_block
 from nucal.tables.formats.source import Source
 from nucal.tables.notation import is_currency, possible_marks, read_bracketed, read_date, read_number
 from nucal.tables.table import ReadOptions, distinct_names
-from nucal.wording import plural
 
 HEAD_ROWS = 100  # How many filled rows are enough to judge by.
 _MOST_TITLE_ROWS = 40

@@ -13,7 +13,7 @@ from itertools import chain
 from string import ascii_uppercase, digits
 from typing import Any
 
-from nucal.errors import InputError, listing, optional_module
+from nucal.messages import InputError, listing, optional_module
 from nucal.pools import Blocks, Part, run
 from nucal.progress import track
 from nucal.tables import cells, limits

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.pools import Scratch, is_connected
 from nucal.tables import limits
 

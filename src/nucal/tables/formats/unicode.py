@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from nucal.errors import InputError
+from nucal.messages import InputError
 from nucal.tables.formats.source import Source
 
 _MARKS = {

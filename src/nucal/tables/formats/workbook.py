@@ -10,7 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from nucal.errors import InputError, listing, unknown_name
+from nucal.messages import InputError, listing, unknown_name
 from nucal.pools import Held
 from nucal.tables import cells, limits
 from nucal.tables.columnar import ColumnTable

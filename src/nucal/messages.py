@@ -1,5 +1,7 @@
-"""One message for both audiences: options are written as flags, and respelt as keywords for Python."""
+"""Errors, warnings and remarks, for both audiences: options are written as flags, and respelt for Python."""
 
+import difflib
+import logging
 import re
 import shlex
 import sys
@@ -8,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +58,7 @@ _FLAG = re.compile(
 )
 _PACKAGE = str(Path(__file__).parent)
 
+log = logging.getLogger("nucal")  # The account of what is done, which the commands print.
 _in_command = False  # Not a ContextVar: a command's threads must agree with it.
 _heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 
@@ -162,3 +166,45 @@ def overheard() -> Iterator[list[str]]:
         yield heard
     finally:
         _heard.reset(token)
+
+
+class InputError(ValueError):
+    """Something given to nucal cannot be used. The message names the cause and the cure."""
+
+    def __str__(self) -> str:
+        return worded(super().__str__())
+
+
+def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError:
+    """Return the error for a name that is not among `known`, suggesting the nearest."""
+    names = [str(option) for option in known]
+    by_folded = {option.casefold(): option for option in names}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"Unknown {what} {name!r}.{hint} Choose from {listing(names, most=12)}.")
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """Join the first few items for a message, with control characters in text escaped."""
+    return first_few((repr(str(item)) if isinstance(item, str) else str(item) for item in items), most)
+
+
+class MissingExtraError(ImportError):
+    """A feature needs an optional package that is not installed, or that does not load."""
+
+
+def optional_module(module: str, *, needed_for: str, extra: str) -> Any:
+    """Import a package that comes with an extra, or say how to get or mend it."""
+    try:
+        return import_module(module)
+    except MemoryError:
+        raise
+    except Exception as error:  # A binary that was built for another NumPy can raise anything.
+        needs = f"{worded(needed_for)} needs the package {module.partition('.')[0]}"
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            cure = f'Install nucal with its extra {extra!r}. In a clone: pip install ".[{extra}]"'
+            raise MissingExtraError(f"{needs}. {cure}") from error
+        raise MissingExtraError(
+            f"{needs}, which is installed but fails to import ({type(error).__name__}: "
+            f"{' '.join(str(error).split())[:300]!r}). Upgrade or reinstall it, or what that message names."
+        ) from error

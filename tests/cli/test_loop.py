@@ -145,7 +145,7 @@ def test_assess_prints_what_the_function_finds(run, refused):
 
 @pytest.mark.slow
 def test_the_demo_reports_what_its_files_show(run, refused, monkeypatch):
-    monkeypatch.setattr("nucal.cli.demo.RANDOM_DRAWS", 2)
+    monkeypatch.setattr("nucal.cli.experiments.RANDOM_DRAWS", 2)
     printed = run("demo 'my demo'").out
     assert "already exists" in refused("demo 'my demo'")
     enter, *commands, _, _, page = printed.split("Try next:\n")[1].splitlines()

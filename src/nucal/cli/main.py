@@ -16,13 +16,9 @@ import typer
 from typer.core import TyperGroup
 
 import nucal
-from nucal.cli.compare import compare
-from nucal.cli.demo import demo
-from nucal.cli.findings import agreement, assess, estimate
+from nucal.cli.commands import agreement, assess, estimate, predict, select
+from nucal.cli.experiments import compare, demo, reproduce
 from nucal.cli.label import label
-from nucal.cli.predict import predict
-from nucal.cli.reproduce import reproduce
-from nucal.cli.select import select
 from nucal.cli.terminal import print_lines, remarking, say
 from nucal.messages import InputError, MissingExtraError, naming_flags
 from nucal.progress import showing_progress

@@ -65,18 +65,10 @@ def predict(
         return predicted(fit, asked, is_of_pool=on is None)
 
 
-def predict_labels(
-    encoded: Encoded,
-    labels: Labels,
-    *,
-    model: Any = None,
-    on: Any = None,
-    seed: int = 0,
-    use_holdout: bool | None = None,
-) -> Prediction | Predictions:
-    """Fit a model for each of a campaign's columns of labels, and predict the pool or the rows `on`."""
+def predict_labels(encoded: Encoded, labels: Labels, on: Any = None, **how: Any) -> Prediction | Predictions:
+    """Fit a model for each column of labels, as `fit_each` does, and predict the pool or the rows `on`."""
     asked = _asked(encoded, on)
-    fits = fit_each(encoded, labels, model=model, seed=seed, use_holdout=use_holdout)
+    fits = fit_each(encoded, labels, **how)
     if on is not None:
         account_for((fit.predictor.answer for fit in fits.values()), asked.table)
     found = predicted_each(fits, asked, is_of_pool=on is None)

@@ -19,16 +19,7 @@ from nucal.models.answers import Opinions
 from nucal.models.consensus import ClassConsensus, ValueConsensus
 from nucal.models.scores import ClassScores, accuracy, rmse
 from nucal.models.targets import Targets, number_classes, read_targets
-from nucal.prediction.fit import (
-    Fit,
-    Predictor,
-    check_enough,
-    check_model,
-    fit,
-    fit_default,
-    fit_rows,
-    task_of,
-)
+from nucal.prediction.fit import Fit, Predictor, check_enough, check_model, fit_default, fit_rows, task_of
 
 _MOST_REFITTED = 1000  # With more rows, a second pass takes too long.
 _LEAST_CHANCE = 0.02  # A class with less is not taught.
@@ -126,18 +117,21 @@ def weigh(
 def fit_team(
     encoded: Encoded, labels: Labels, *, model: Any = None, seed: int = 0, use_holdout: bool | None = False
 ) -> Fit:
-    """Do as `fit` does, but learn from the consensus if there is a team. Every score is against the vote."""
+    """Fit a model to one column of labels, or to a team's consensus. Every score is against the vote."""
+    model = check_model(model, seed)
+    task, about = task_of(model, labels.task), encoded.about(labels.tag)
     rows, held = np.setdiff1d(labels.known, labels.holdout), np.intersect1d(labels.known, labels.holdout)
     if not labels.without(held).is_shared:
-        return fit(encoded, labels, model=model, seed=seed, use_holdout=use_holdout)
-    model = check_model(model, seed)
-    consensus = weigh(encoded, replace(labels, task=task_of(model, labels.task)), rows, seed)
+        given = np.concatenate([labels.covered, labels.holdout])
+        targets = read_targets(labels.of(given), len(given), task)
+        return fit_rows(about, given, targets, labels.holdout, model, seed, use_holdout)
+    consensus = weigh(encoded, replace(labels, task=task), rows, seed)
     lessons, given = consensus.lessons(np.ones(len(rows), bool)), np.append(rows, held)
     targets = read_targets([*lessons.labels.tolist(), *labels.of(held)], len(given), lessons.task)
     if lessons.chances is not None:
         certain = np.array([{label: 1} for label in labels.of(held)], object)
         targets = replace(targets, chances=np.append(lessons.chances, certain))
-    found = fit_rows(encoded.about(labels.tag), given, targets, held, model, seed, use_holdout)
+    found = fit_rows(about, given, targets, held, model, seed, use_holdout)
 
     votes, score, by_class = labels.of(found.rows), found.leave_one_out, found.class_scores
     note = f"The model learned from the consensus of {plural(len(labels.labellers), 'labeller')}"

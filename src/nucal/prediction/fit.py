@@ -13,7 +13,6 @@ from nucal.features.encoded import Encoded, rows_to_predict
 from nucal.features.inputs import leaks
 from nucal.kernels.base import Kernel, as_kernel, is_precomputed
 from nucal.kernels.binding import bind
-from nucal.labels.labels import Labels
 from nucal.messages import InputError, announce, listing
 from nucal.models.answers import Answers, Familiarity, Opinions
 from nucal.models.committee.blend import Committee
@@ -33,7 +32,7 @@ from nucal.models.fitting import (
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier
 from nucal.models.scores import ClassScores, Score, accuracy, rmse, rmse_interval
 from nucal.models.sharing import shared
-from nucal.models.targets import FEWEST_LABELS, Targets, can_fit, read_targets
+from nucal.models.targets import FEWEST_LABELS, Targets, can_fit
 from nucal.pools import Pool, sample_rows
 from nucal.prediction.guesses import against_labels
 from nucal.prediction.informed import Informed, fit_informed
@@ -114,18 +113,6 @@ class Fit(Learned):
         return replace(self, predictor=Predictor(answer, None, 1), notes=notes), bound.pool
 
 
-def fit(
-    encoded: Encoded, labels: Labels, *, model: Any = None, seed: int = 0, use_holdout: bool | None = False
-) -> Fit:
-    """Fit a model to one column of labels, and score it on their holdout.
-
-    `use_holdout` says whether it learns from the holdout too. None means only if the rest are too few.
-    """
-    model, rows = check_model(model, seed), np.concatenate([labels.covered, labels.holdout])
-    targets = read_targets(labels.of(rows), len(rows), task_of(model, labels.task))
-    return fit_rows(encoded.about(labels.tag), rows, targets, labels.holdout, model, seed, use_holdout)
-
-
 def fit_rows(
     encoded: Encoded,
     given: Indices,
@@ -135,7 +122,10 @@ def fit_rows(
     seed: int,
     use_holdout: bool | None,
 ) -> Fit:
-    """Do the work of `fit` on checked arguments. The `given` rows keep their order, and some may be blank."""
+    """Fit a model to the `given` rows, in their order, and score it on their holdout. Some may be blank.
+
+    `use_holdout` says whether it learns from the holdout too. None means only if the rest are too few.
+    """
     labelled, pool, kernel = given[targets.known], encoded.pool, as_kernel(encoded.kernel)
     announce(leaks(encoded, labelled, targets.labels))
     if is_precomputed(kernel):

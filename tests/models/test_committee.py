@@ -8,6 +8,7 @@ from scipy.stats import multivariate_normal, rankdata
 
 import nucal
 from nucal.kernels.base import Gaussian, Linear, Matern
+from nucal.models.answers import Familiarity
 from nucal.models.committee import members, process, survey
 from nucal.models.committee.survey import Seen, Views, _ranked
 from nucal.models.sharing import shared, sharing
@@ -131,6 +132,14 @@ def test_the_fit_to_many_labels_is_close_to_the_exact_one(monkeypatch, form, ker
     assert np.linalg.norm(quick_dual - dual) < 0.03 * np.linalg.norm(dual)
     assert np.linalg.norm(quick_left_out - left_out) < 0.2 * size
     assert np.linalg.norm(Y - quick_left_out) / size == pytest.approx(1, abs=0.05)
+    worst = np.argsort(-np.linalg.norm(Y - left_out, axis=1))[:20]
+    assert np.linalg.norm((quick_left_out - left_out)[worst]) < 0.05 * np.linalg.norm((Y - left_out)[worst])
+
+
+def test_a_labelled_rows_gap_is_to_the_nearest_of_the_others():
+    X = np.random.default_rng(11).normal(size=(600, 3))
+    distances = np.linalg.norm(X[:, None] - X, axis=2)
+    assert Familiarity.of(X, X)[1] == pytest.approx(np.sort(distances)[:, 1])
 
 
 @pytest.mark.parametrize("classes", [2, 10])

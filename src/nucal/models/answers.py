@@ -10,7 +10,7 @@ import numpy as np
 
 from nucal.arrays import Array, Indices, Matrix, slices, squared_norms
 from nucal.kernels.distances import squared_distances
-from nucal.models.sharing import shared, sharing
+from nucal.models.sharing import shared, sharing, strips
 from nucal.pools import BLOCK_VALUES, Pool
 from nucal.progress import track
 from nucal.resources import in_threads
@@ -41,35 +41,38 @@ class Familiarity:
         norms = squared_norms(sample)
         low, high = np.quantile(norms, [0.1, 0.9])
         draft = cls(rows, bool(low > 0.95 * high), np.inf)
-        own, pooled = draft.nearest(rows, True)[1], draft.nearest(sample)[1]
+        own, pooled = draft._own_gaps(), draft.nearest(sample)[1]
         usual = min(float(np.quantile(gaps[gaps > 0], 0.9)) for gaps in (own, pooled) if gaps.any())
         # However densely the pool is labelled, a row within half its radius is no stranger.
         radius = float(np.sqrt(np.median(squared_distances(sample[:200], sample[:200])) / 2))
         return replace(draft, reach=max(_REACH * usual, radius / 2)), own
 
     @shared
-    def nearest(self, X: Matrix, is_own: bool = False) -> tuple[Indices, Array, Array]:
-        """Return for each row its nearest labelled row, its gap, and its plain distance.
-
-        If X `is_own`, the labelled rows themselves, then each is compared only with the others.
-        """
+    def nearest(self, X: Matrix) -> tuple[Indices, Array, Array]:
+        """Return for each row its nearest labelled row, its gap, and its plain distance."""
         places, least = np.empty(X.shape[0], np.intp), np.empty(X.shape[0])
-        parts = list(slices(X.shape[0], BLOCK_VALUES // self.rows.shape[0]))
-        for part in parts:
-            if len(parts) == 1 and not is_own:
-                squared = shared(squared_distances)(X, self.rows)
-            else:
-                squared = squared_distances(X[part], self.rows)
-            if is_own:
-                np.fill_diagonal(squared[:, part], np.inf)
-            places[part] = squared.argmin(axis=1)
-            least[part] = squared[np.arange(len(squared)), places[part]]
-        distances = gaps = np.sqrt(least)
-        if self.by_angle:
-            own, other = squared_norms(X.astype(np.float64, copy=False)), squared_norms(self.rows)[places]
-            cosines = (own + other - least) / (2 * np.maximum(own, other) + 1e-300)
-            gaps = distances / np.maximum(cosines, _LEAST_COSINE)
-        return places, gaps, distances
+        for part in (parts := list(slices(X.shape[0], BLOCK_VALUES // self.rows.shape[0]))):
+            squared = shared(squared_distances)(X[part] if len(parts) > 1 else X, self.rows)
+            places[part], least[part] = squared.argmin(axis=1), squared.min(axis=1)
+        return places, self._gaps(X, places, least), np.sqrt(least)
+
+    def _own_gaps(self) -> Array:
+        places, least = np.zeros(self.rows.shape[0], np.intp), np.full(self.rows.shape[0], np.inf)
+        for part, *pair in strips(self.rows):
+            squared = shared(squared_distances)(*pair).copy()
+            np.fill_diagonal(squared[:, part], np.inf)
+            for start, first, block in ((part.start, 0, squared), (0, part.start, squared.T)):
+                closer = np.flatnonzero(block.min(axis=1) < least[start : part.stop])
+                places[start + closer] = first + block[closer].argmin(axis=1)
+                least[start + closer] = block[closer].min(axis=1)
+        return self._gaps(self.rows, places, least)
+
+    def _gaps(self, X: Matrix, places: Indices, squared: Array) -> Array:
+        if not self.by_angle:
+            return np.sqrt(squared)
+        own, other = squared_norms(X.astype(np.float64, copy=False)), squared_norms(self.rows)[places]
+        cosines = (own + other - squared) / (2 * np.maximum(own, other) + 1e-300)
+        return np.asarray(np.sqrt(squared) / np.maximum(cosines, _LEAST_COSINE))
 
     def is_copy(self, distances: Array) -> Array:
         """Mark the rows that are labelled ones but for rounding, given their distances to the nearest."""

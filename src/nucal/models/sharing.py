@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from nucal.arrays import Matrix, slices
+
 Step = TypeVar("Step", bound=Callable[..., Any])
 _MOST_BYTES = 2**29  # Beyond this, the results that were used longest ago are forgotten.
 
@@ -45,6 +47,12 @@ def shared(step: Step) -> Step:
         return call[0]
 
     return cast(Step, remembering)
+
+
+@shared
+def strips(X: Matrix) -> list[tuple[slice, Matrix, Matrix]]:
+    """Cut half of all pairs of rows into strips, the same objects for every step: places, rows, columns."""
+    return [(part, X[part], X[: part.stop]) for part in slices(X.shape[0], 256)]
 
 
 def _size(result: Any) -> int:

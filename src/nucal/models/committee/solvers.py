@@ -6,16 +6,17 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 
-from nucal.arrays import Array, Matrix, slices, squared_norms
+from nucal.arrays import Array, Matrix, squared_norms
 from nucal.kernels.base import Gaussian, Kernel, Matern, gram
 from nucal.kernels.distances import squared_distances
 from nucal.kernels.factors import pivoted_cholesky
 from nucal.models.committee.survey import k_means
-from nucal.models.sharing import shared
+from nucal.models.sharing import shared, strips
 from nucal.pools import sample_rows
 
 Operator = Callable[[Array], Array]
 _LANDMARKS, _CELL_ROWS, _PROBES = 384, 400, 2
+_WORST_ROWS, _WORST_STEPS = 64, 4
 _TOLERANCE = 0.03  # What conjugate gradients may leave of the left-out errors.
 _COARSE_NOISE = 0.003  # It drowns the rounding of single precision.
 
@@ -33,30 +34,39 @@ def similarities(kernel: Kernel, X: Matrix, Y: Matrix) -> Array:
 def solve_many(kernel: Kernel, X: Matrix, features: Array, noise: float, Y: Array) -> tuple[Array, Array]:
     """Return C⁻¹Y and about the diagonal of C⁻¹, for C = k(X) + features featuresᵀ + noise I, in O(n²) time.
 
-    A simpler process guides conjugate gradients. Its diagonal is scaled to the mean that random probes find.
+    A simpler process guides conjugate gradients. Its diagonal is scaled to the mean that random probes find,
+    and solved for at the rows with the largest left-out errors, which count most in any score.
     """
     guide, diagonal = _in_cells(kernel, X, features, noise)
     kind = np.float32 if noise >= _COARSE_NOISE else np.float64
-    strips = [(part, similarities(kernel, *pair).astype(kind, copy=False)) for part, *pair in _strips(X)]
+    half = [(part, similarities(kernel, *pair).astype(kind, copy=False)) for part, *pair in strips(X)]
 
     def covariance(values: Array) -> Array:
         found, values = features @ (features.T @ values) + noise * values, values.astype(kind)
-        for part, strip in strips:
+        for part, strip in half:
             found[part] += strip @ values[: part.stop]
             found[: part.start] += (values[part].T @ strip[:, : part.start]).T
         return np.asarray(found)
 
-    def flat(operator: Operator) -> LinearOperator:
-        return LinearOperator((sides.size,) * 2, lambda x: operator(x.reshape(sides.shape)), dtype=float)
+    def solved(sides: Array, tolerance: float, steps: int) -> Array:
+        matrix, inverse = (_flattened(operator, sides.shape) for operator in (covariance, guide))
+        found, _ = cg(matrix, sides.ravel(), rtol=1e-9, atol=tolerance, maxiter=steps, M=inverse)
+        return np.asarray(found.reshape(sides.shape))
 
     # Each side is in units of its left-out errors.
     unit = np.abs(guide(Y) / diagonal[:, None]).mean() or 1.0
     probes = np.random.default_rng(0).choice([-1, 1], (len(Y), _PROBES)) / np.sqrt(diagonal)[:, None]
     sides = np.hstack([Y / unit, probes := probes / np.abs(probes).mean()])
-    tolerance = _TOLERANCE * np.sqrt(sides.size)
-    found, _ = cg(flat(covariance), sides.ravel(), rtol=1e-9, atol=tolerance, maxiter=200, M=flat(guide))
-    dual, probed = np.hsplit(found.reshape(sides.shape), [Y.shape[1]])
-    return unit * dual, diagonal * np.vdot(probes, probed) / np.vdot(probes, guide(probes))
+    dual, probed = np.hsplit(solved(sides, _TOLERANCE * np.sqrt(sides.size), 200), [Y.shape[1]])
+    scaled = diagonal * np.vdot(probes, probed) / np.vdot(probes, guide(probes))
+    worst = np.argsort(-np.linalg.norm(dual, axis=1) / diagonal)[:_WORST_ROWS]
+    columns = solved((np.arange(len(Y))[:, None] == worst) / np.sqrt(diagonal[worst]), 0, _WORST_STEPS)
+    scaled[worst] = np.maximum(columns[worst].diagonal() * np.sqrt(diagonal[worst]), diagonal[worst])
+    return unit * dual, scaled
+
+
+def _flattened(operator: Operator, shape: tuple[int, ...]) -> LinearOperator:
+    return LinearOperator((np.prod(shape),) * 2, lambda x: operator(x.reshape(shape)), dtype=float)
 
 
 def _in_cells(kernel: Kernel, X: Matrix, features: Array, noise: float) -> tuple[Operator, Array]:
@@ -87,12 +97,6 @@ def _in_cells(kernel: Kernel, X: Matrix, features: Array, noise: float) -> tuple
         return np.asarray(found)
 
     return precision, diagonal - squared_norms(shed)
-
-
-@shared
-def _strips(X: Matrix) -> list[tuple[slice, Matrix, Matrix]]:
-    """Cut the lower half of a kernel's matrix into strips: their places, their rows and their columns."""
-    return [(part, X[part], X[: part.stop]) for part in slices(X.shape[0], 256)]
 
 
 def woodbury(weighted: Array, inner: Array) -> Array:

@@ -21,7 +21,7 @@ _RANKED_ROWS = 2000
 
 _NEIGHBOURS = 12
 _LARGE_POOL = 50_000  # With more rows, the time to answer for them all counts in the design.
-_CELLS, _NEARBY = 128, 256
+_CELLS, _NEARBY = 256, 256
 _GROUPS = 96
 _MODES = 192
 # Added to the Laplacian. In few dimensions a cluster is many links across, so labels must spread farther.

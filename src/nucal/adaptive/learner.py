@@ -4,6 +4,7 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,16 +16,7 @@ from nucal.kernels.binding import require_square
 from nucal.labels.labels import Labels
 from nucal.labels.record import contradiction, listed
 from nucal.messages import InputError
-from nucal.models.fitting import (
-    blaming,
-    fit_to_classes,
-    fresh_copy,
-    is_pairwise,
-    kernel_for,
-    leads,
-    names_for_fitting,
-    narrowed,
-)
+from nucal.models.fitting import fresh_copy, is_pairwise, kernel_for, leads, scorer
 from nucal.models.svm import SVM
 from nucal.models.targets import is_blank, label_list, read_targets
 from nucal.prediction.rounds import run_round
@@ -148,11 +140,10 @@ class Uncertainty(Strategy):
             pool, model = request.pool, SVM(request.kernel, C=10.0)
         else:
             pool, model = request.features, fresh_copy(self.model, request.seed)
-        rows, labels = request.labelled[targets.known], names_for_fitting(targets.classes)[targets.values]
+        rows = request.labelled[targets.known]
         columns = rows if is_pairwise(model) else None
-        with blaming(type(model).__name__, len(rows), "Label more rows first, or change the model"):
-            fit_to_classes(model, narrowed(pool.take(rows), columns), labels)
-            gaps = np.concatenate(list(pool.map(lambda X, _: leads(model, narrowed(X, columns)))))[free]
+        lead = scorer(model, partial(leads, model), pool.take(rows), targets, columns)
+        gaps = np.concatenate(list(pool.map(lambda X, _: lead(X))))[free]
         return free[np.argsort(gaps.round(10), kind="stable")[: request.budget]]  # Ties go to the lowest row.
 
 

@@ -24,6 +24,7 @@ from nucal.models.estimator import require_fit_memory
 from nucal.models.ridge import KernelRidge, KernelRidgeClassifier, is_open
 from nucal.models.scores import Score, accuracy, rmse
 from nucal.models.svm import SVM, vote, winners
+from nucal.models.targets import Targets
 from nucal.progress import track
 
 # A model with no formula for leave-one-out is refitted: once for each of a few rows, else for each fold.
@@ -99,6 +100,22 @@ def names_for_fitting(classes: Array) -> Array:
     plain = classes.dtype.kind in "biu" or all(isinstance(name, str) for name in classes)
     whole = classes.dtype.kind == "f" and all(name.is_integer() for name in classes.tolist())
     return classes if plain or whole else np.arange(len(classes))
+
+
+def scorer(
+    model: Any, score: Callable[[Matrix], Any], X: Matrix, labels: Targets, columns: Indices | None = None
+) -> Callable[[Matrix], Array]:
+    """Fit a user's classifier to guide a round, and return `score`, ready for any rows of the pool."""
+    assert labels.classes is not None
+    blame = partial(blaming, type(model).__name__, X.shape[0], "Label more rows first, or change the model")
+    with blame():
+        fit_to_classes(model, narrowed(X, columns), names_for_fitting(labels.classes)[labels.values])
+
+    def scores(rows: Matrix) -> Array:
+        with blame():
+            return np.asarray(score(narrowed(rows, columns)))
+
+    return scores
 
 
 def by_class(scores: Array) -> Array:

@@ -23,15 +23,7 @@ from nucal.models.committee.blend import Committee
 from nucal.models.committee.members import Expansion
 from nucal.models.committee.survey import Seen, Survey, column_variances
 from nucal.models.confidence import sharpness, softmax
-from nucal.models.fitting import (
-    blaming,
-    by_class,
-    fit_auto,
-    fit_to_classes,
-    fresh_copy,
-    names_for_fitting,
-    narrowed,
-)
+from nucal.models.fitting import by_class, fit_auto, fresh_copy, scorer
 from nucal.models.ridge import KernelRidgeClassifier
 from nucal.models.targets import Targets, can_fit, is_blank, read_targets
 from nucal.prediction.fit import fit_default
@@ -59,7 +51,9 @@ def run_round(request: Request, model: Any = None) -> Selection:
     if not can_fit(X, targets.values):
         return run_auto(request)  # Such labels say nothing about where to look.
     if model is not None:
-        doubt = partial(_chance_of_error, _model_chances(X, targets, fresh_copy(model, request.seed)))
+        own = fresh_copy(model, request.seed)
+        chances = scorer(own, lambda rows: np.asarray(own.predict_proba(rows), np.float64), X, targets)
+        doubt = partial(_chance_of_error, chances)
     elif request.given_kernel is not None:
         if targets.classes is None:
             return run_auto(request)  # Under a settled kernel, a variance does not depend on the labels.
@@ -83,19 +77,6 @@ def _closeness(model: Callable[[Matrix], Answers], rows: Matrix, focus: int = 1)
 def _chance_of_error(chances: Callable[[Matrix], Array], rows: Matrix) -> Array:
     sure = np.concatenate([chances(rows[part]).max(axis=1) for part in slices(rows.shape[0], 4096)])
     return np.asarray(1 + 1e-6 - sure)
-
-
-def _model_chances(X: Matrix, targets: Targets, model: Any) -> Callable[[Matrix], Array]:
-    assert targets.classes is not None
-    blame = partial(blaming, type(model).__name__, X.shape[0], "Label more rows first, or change the model")
-    with blame():
-        fit_to_classes(model, narrowed(X), names_for_fitting(targets.classes)[targets.values])
-
-    def chances(rows: Matrix) -> Array:
-        with blame():
-            return np.asarray(model.predict_proba(narrowed(rows)), np.float64)
-
-    return chances
 
 
 def _ridge_chances(X: Matrix, targets: Targets, kernel: Kernel) -> Callable[[Matrix], Array]:

@@ -37,7 +37,8 @@ def test_you_can_stop_only_while_that_is_true(open_tab, run):
 def test_progress_keeps_its_last_figures_while_new_ones_are_worked_out(shared, open_tab):
     tab = open_tab(shared)
     tab.click("Progress", "link")
-    tab.page.wait_for_function("!document.querySelector('.panel[aria-busy=true], #view-progress .waiting')")
+    tab.page.locator("#part-map[aria-busy=false]").wait_for()
+    tab.page.locator(".panel[aria-busy=true]").first.wait_for(state="detached")
     before, release = tab.page.inner_text(".panels"), tab.hold("progress")
     shared.answer_next(shared.truth)
     tab.page.locator("#part-map[aria-busy=true]").wait_for()

@@ -12,9 +12,11 @@ from page_tools import Server
 from routes_tools import Page
 
 import nucal
+from nucal.campaign.setup import open_campaign
 from nucal.messages import InputError
 from nucal.web.labels_file import locked
 from nucal.web.lineup import Picking
+from nucal.web.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::nucal.messages.TableWarning")
 
@@ -313,6 +315,12 @@ def test_classes_guesses_and_confidences_outlast_a_restart_unless_they_are_repla
         assert Page().written().values == values
     Path("labels.csv").unlink()
     assert Page().store.setup.priors is None
+
+
+def test_a_search_that_is_started_again_offers_the_last_classes():
+    Page(classes=CLASSES).label(CLASSES[0])
+    store = Store(*open_campaign("pool.csv"), Path("labels.csv"), [CLASSES[-1], "other"])
+    assert list(store.form.classes) == [CLASSES[-1], *CLASSES[:-1]]
 
 
 @pytest.mark.slow

@@ -51,8 +51,8 @@ def label(job: Job, pool: Path, labellers: Several | None, overlap: float | None
         share = 0 if given["find"] or given["accuracy"] else HOLDOUT_SHARE
     picking = Picking(share, **{each.name: given[each.name] for each in PICKING if each.name in given})
     if output is None or (output.exists() and not output.is_file()) or is_same_file(output, pool):
-        cause = "is the pool" if output and is_same_file(output, pool) else "is none"
-        raise InputError(f"The page keeps its labels in a file of their own, and -o {cause}. Try labels.csv.")
+        cause = "is the pool" if output and output.is_file() else "names none"
+        raise InputError(f"The page keeps its labels in a file of their own, but -o {cause}. Try labels.csv.")
     check_format(output)
     check_outputs([output], [pool], force=True)
     if not 0 <= port < 2**16:

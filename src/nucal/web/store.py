@@ -68,6 +68,8 @@ class Store:
         self.setup = self.file.open(record)
         self._priors = priors = self.setup.priors  # Before any class was renamed here.
         self.record = replace(record, task=priors.task) if priors else record
+        if self.setup.known["classes"] != setup.known["classes"]:  # They were recalled, so offer them too.
+            classes = [*list(classes)[:1], *self.file.journal.settings["classes"]]
         decimal = DECIMAL_MARKS.get(setup.reading.options.decimal or "")
         self.form = Form.resumed(self.file.journal.settings, classes, decimal)
         self._carry_on()

@@ -8,7 +8,7 @@ pytestmark = in_each_browser
 
 
 def test_you_can_stop_only_while_that_is_true(open_tab, run):
-    rows, topics = messages(36)
+    rows, topics = messages(66)  # Enough that rows are left at the stop, whatever the pace.
     truth = [topic if topic == "login" else "other" for topic in topics]
     write("pool.csv", rows)
     with Server("pool.csv -o labels.csv --find login --describe password") as server:

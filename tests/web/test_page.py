@@ -76,6 +76,7 @@ def test_search_review_rename_and_hostile_text(shared, open_tab):
     tab.give(FORMULA)
     tab.shows(FORMULA, "#view-search")
     assert tab.page.locator(".row:focus").get_attribute("data-row") == "7"
+    tab.saved()
     assert saved(shared.labels)[7] == f"'{FORMULA}"
     assert nucal.Campaign(shared.pool, shared.labels).labels.values[7] == FORMULA
 
@@ -84,9 +85,11 @@ def test_search_review_rename_and_hostile_text(shared, open_tab):
     tab.click("Rename or merge")
     tab.enter("Login")
     tab.page.locator("#groups [aria-pressed=true]", has_text="login").wait_for()
+    tab.saved()
     assert saved(shared.labels)[7] == "login"
     tab.press("Control+z")
     tab.shows(FORMULA, "#groups")
+    tab.saved()
     assert saved(shared.labels)[7] == f"'{FORMULA}"
     shared.post("rename", old=FORMULA, new="login")
 

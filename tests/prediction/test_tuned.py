@@ -73,15 +73,6 @@ def test_tuning_helps_and_its_saved_model_needs_no_other_file(pool, model, tmp_p
     np.testing.assert_allclose(again.probabilities, tuned.probabilities, atol=1e-5)
 
 
-def test_copies_are_averaged_weight_by_weight(model):
-    from safetensors.numpy import load, save
-
-    from nucal.features.tuning import averaged
-
-    copies = [save({"a": np.float16([1, x]), "b": np.float16([[-x]])}) for x in (1, 2, 6)]
-    assert {name: own.tolist() for name, own in load(averaged(copies)).items()} == {"a": [1, 3], "b": [[-3]]}
-
-
 def test_labels_that_can_only_be_learned_by_heart_show_that_tuning_does_not_help(pool, model):
     campaign = campaign_of(pool[0], np.random.default_rng(1).choice(["a", "b"], LABELLED), model)
     tuned = campaign.predict(model="tuned")

@@ -77,12 +77,6 @@ def tuned(module: Any, texts: Tokens, codes: Indices, classes: int, seed: int, t
     return classifier
 
 
-def averaged(copies: list[bytes]) -> bytes:
-    """Return the mean of tuned copies' `weights`. Such a "model soup" errs less than one copy does."""
-    tensors = list(map(load, copies))
-    return bytes(save({name: torch.stack([own[name] for own in tensors]).mean(dim=0) for name in tensors[0]}))
-
-
 def _batches(lengths: Array, rng: np.random.Generator) -> Iterator[Indices]:
     """Yield texts of about one length together, as padding costs as much as text. Many get fewer epochs."""
     count = -(-len(lengths) // _BATCH)

@@ -100,7 +100,7 @@ def fit_tuned(
     network: Network, encoded: Encoded, rows: Indices, targets: Targets, frozen: Fitted, seed: int
 ) -> tuple[Fitted, Tuned]:
     """Return the fit of both models together, or the `frozen` one's if tuning does not help."""
-    from nucal.features.tuning import averaged, tuned
+    from nucal.features.tuning import tuned
 
     assert isinstance(encoded.table, ColumnTable)
     assert targets.classes is not None
@@ -108,12 +108,11 @@ def fit_tuned(
     texts = _texts(columns, encoded.table, rows)
     columns[0].check_alike(network, texts[0])
     tokens, folds = columns[0].tokens(network, texts), _folds(texts, codes, seed)
-    scores, copies = np.zeros((len(rows), size)), []
+    scores = np.zeros((len(rows), size))
     for fold in np.unique(folds):
         is_held, title = folds == fold, f"Trying out tuning, {fold + 1} of {_FOLDS}"
         trial = tuned(network.module, list(compress(tokens, ~is_held)), codes[~is_held], size, seed, title)
         scores[is_held] = trial.scores(list(compress(tokens, is_held)))
-        copies.append(trial.weights())
     evidence = _evidence(np.asarray(frozen.chances), scores)
     (shares, loss), (_, loss_alone) = _weighed(evidence, codes), _weighed(evidence[..., :1], codes)
     chances = softmax(evidence @ shares, axis=1)
@@ -123,10 +122,10 @@ def fit_tuned(
     kept = Tuned(networks.contents(network.folder, network.digest), "", folder=str(network.folder))
     if loss > loss_alone - _LEAST_GAIN or wrong >= _MOST_ERRORS * wrong_before:
         return frozen, replace(kept, note=f"Tuning did not clearly help, so it is not used: {errors}.")
-    copies.append(tuned(network.module, tokens, codes, size, seed, "Tuning on all labels").weights())
+    weights = tuned(network.module, tokens, codes, size, seed, "Tuning on all labels").weights()
     fitted = Fitted.of_chances(frozen.model, frozen.answer, chances, codes, f"{_FOLDS}-fold cross-validation")
     note = f"Tuning the text model helped: {errors}."
-    return fitted, replace(kept, note=note, weights=averaged(copies), shares=tuple(shares.tolist()))
+    return fitted, replace(kept, note=note, weights=weights, shares=tuple(shares.tolist()))
 
 
 def _sentences(plan: Plan | None) -> list[Sentence]:

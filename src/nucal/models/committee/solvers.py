@@ -15,7 +15,8 @@ from nucal.models.sharing import shared, strips
 from nucal.pools import sample_rows
 
 Operator = Callable[[Array], Array]
-_LANDMARKS, _CELL_ROWS, _PROBES = 384, 400, 2
+_COARSE, _FINE = (384, 400), (512, 600)  # A guide's landmarks, and the rows in each of its cells.
+_PROBES, _PROBE_SIZE = 2, 0.25
 _WORST_ROWS, _WORST_STEPS = 64, 4
 _TOLERANCE = 0.03  # What conjugate gradients may leave of the left-out errors.
 _COARSE_NOISE = 0.003  # It drowns the rounding of single precision.
@@ -53,10 +54,10 @@ def solve_many(kernel: Kernel, X: Matrix, features: Array, noise: float, Y: Arra
         found, _ = cg(matrix, sides.ravel(), rtol=1e-9, atol=tolerance, maxiter=steps, M=inverse)
         return np.asarray(found.reshape(sides.shape))
 
-    # Each side is in units of its left-out errors.
-    unit = np.abs(guide(Y) / diagonal[:, None]).mean() or 1.0
+    # Each side is in units of its left-out errors. The probes need less precision, so they are smaller.
+    unit = np.std(guide(Y) / diagonal[:, None]) or 1.0
     probes = np.random.default_rng(0).choice([-1, 1], (len(Y), _PROBES)) / np.sqrt(diagonal)[:, None]
-    sides = np.hstack([Y / unit, probes := probes / np.abs(probes).mean()])
+    sides = np.hstack([Y / unit, probes := probes * _PROBE_SIZE / probes.std()])
     dual, probed = np.hsplit(solved(sides, _TOLERANCE * np.sqrt(sides.size), 200), [Y.shape[1]])
     scaled = diagonal * np.vdot(probes, probed) / np.vdot(probes, guide(probes))
     worst = np.argsort(-np.linalg.norm(dual, axis=1) / diagonal)[:_WORST_ROWS]
@@ -76,14 +77,15 @@ def _in_cells(kernel: Kernel, X: Matrix, features: Array, noise: float) -> tuple
     explain (Snelson and Ghahramani's PIC).
     """
     count, rng = len(features), np.random.default_rng(0)
-    landmarks = X[sample_rows(count, _LANDMARKS, rng)]
+    most, size = _COARSE if noise >= _COARSE_NOISE else _FINE  # Little noise needs a better guide.
+    landmarks = X[sample_rows(count, most, rng)]
     factor, pivots = pivoted_cholesky(gram(kernel, landmarks), 1e-10)
     explained = solve_triangular(factor[pivots], gram(kernel, X, landmarks[pivots]).T, lower=True).T
     common = np.hstack([explained, features])
-    cells, clusters = [], k_means(X, count // _CELL_ROWS, rng)[0]
+    cells, clusters = [], k_means(X, count // size, rng)[0]
     weighted, diagonal = np.empty_like(common), np.empty(count)
     for rows in (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters)):
-        for cell in np.array_split(rows, len(rows) // (2 * _CELL_ROWS) + 1):
+        for cell in np.array_split(rows, len(rows) // (2 * size) + 1):
             own = explained[cell]
             whitening = inverse_factor(gram(kernel, X[cell]) - own @ own.T + noise * np.eye(len(cell)))
             cells.append((cell, inverse := whitening.T @ whitening))

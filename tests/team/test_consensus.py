@@ -6,7 +6,7 @@ from team_tools import NAMES, answers_to, blobs, told
 
 import nucal
 from nucal.models.answers import Opinions
-from nucal.models.consensus import ClassConsensus
+from nucal.models.sources import ClassConsensus
 
 X, Y = blobs(150)
 ANSWERS = answers_to(Y, np.random.default_rng(1))

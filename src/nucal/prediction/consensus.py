@@ -16,8 +16,8 @@ from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.messages import InputError, plural
 from nucal.models.answers import Opinions
-from nucal.models.consensus import ClassConsensus, ValueConsensus
 from nucal.models.scores import ClassScores, accuracy, rmse
+from nucal.models.sources import ClassConsensus, ValueConsensus
 from nucal.models.targets import Targets, number_classes, read_targets
 from nucal.prediction.fit import Fit, Predictor, check_enough, check_model, fit_default, fit_rows, task_of
 

@@ -14,7 +14,7 @@ from nucal.features.encoded import Encoded
 from nucal.labels.labels import Labels
 from nucal.labels.picks import CONFIDENCE, CONSENSUS, LABEL, STD, WHO, as_cell
 from nucal.messages import InputError, first_few, listing, plural, worded
-from nucal.models.consensus import ValueConsensus
+from nucal.models.sources import ValueConsensus
 from nucal.prediction.consensus import tabled, weigh
 from nucal.prediction.several import ByName, for_each
 from nucal.report.page import Origin, Section, listed_rows, page

@@ -9,8 +9,7 @@ from scipy import sparse
 
 from nucal.arrays import Array, Indices, Matrix, squared_norms
 from nucal.kernels.base import Gaussian, Kernel, Laplacian, Matern, resolve
-from nucal.models.committee.process import Process, learn_metric, tuning_rows, weigh_parts
-from nucal.models.committee.solvers import similarities
+from nucal.models.committee.process import Process, learn_metric, similarities, tuning_rows, weigh_parts
 from nucal.models.committee.survey import Graph, Mixtures, Seen, Survey
 from nucal.models.ridge import Grid
 from nucal.models.sharing import shared

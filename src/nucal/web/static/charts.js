@@ -13,7 +13,7 @@ function ticks(values, leastStep) {
   const [low, high] = [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
   const rough = Math.max((high - low || Math.abs(high) || 1) / 5, leastStep);
   const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
-  const first = Math.floor(low / step + 1e-9);
+  const first = Math.floor(low / step + 1e-9) - (low === high && low > 0); // A flat line at 100% stays on top.
   return Array.from({ length: Math.max(Math.ceil(high / step - 1e-9) - first, 1) + 1 }, (_, place) => (first + place) * step);
 }
 

@@ -1,6 +1,7 @@
 """A search from end to end, as its user meets it."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,21 @@ def test_a_campaign_stops_early_with_its_recall_and_says_the_same_from_its_file(
     )
     assert shuffled.summary() == search.summary()
     assert (unordered.can_stop, unordered.found) == (False, search.found)
+
+
+@pytest.mark.parametrize(("typed", "is_doubted"), [("inlcude", True), ("Yes", True), ("duplicate", False)])
+def test_a_mistyped_find_is_no_reason_to_stop(typed, is_doubted, tmp_path):
+    campaign, truth = nucal.Campaign(X), np.where(Y == "rare", "include", "exclude")
+    while not campaign.assess(find="include", recall=0.9).can_stop:
+        rows = campaign.select(20, find="include").indices
+        campaign.tell(rows, truth[rows])
+    with warnings.catch_warnings(action="ignore"):
+        campaign.tell(campaign.select(1, find="include").indices, [typed])
+        search = campaign.assess(find="include", recall=0.9)
+    assert search.can_stop != is_doubted
+    assert (f"{typed!r} is the label of 1 row, and may mean 'include'" in search.summary()[1]) == is_doubted
+    campaign.save(path := tmp_path / "picks.csv")
+    assert nucal.Campaign(X, path, rename={typed: "other"}).assess(find="include", recall=0.9).can_stop
 
 
 @pytest.mark.parametrize(

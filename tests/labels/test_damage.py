@@ -1,10 +1,12 @@
 """Whatever a spreadsheet does to a labels file is undone or named."""
 
 import shutil
+import warnings
 from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xlsxwriter
 from cli_tools import fill, positions, read, shuffled, write
@@ -257,3 +259,20 @@ def test_edits_are_followed_by_id_but_another_pool_is_not(cases, run, gather):
     write("pool.csv", [{**row, "note": f"other {n}", "date": "2020-01-01"} for n, row in enumerate(edited)])
     with pytest.raises(InputError, match="the pool replaced"):
         gather("picks.csv", id="uid")
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_lost"), [(["返金", "配送状況"], True), (["是", "否"], True), (["refund", "?"], False)]
+)
+def test_labels_that_an_encoding_turned_into_question_marks_are_refused(labels, is_lost, tmp_path):
+    pool, path = pd.DataFrame({"text": [f"確認して {row}" for row in range(9)]}), tmp_path / "picks.csv"
+    campaign = Campaign(pool)
+    campaign.tell(range(4), labels * 2)
+    campaign.save(path)
+    path.write_bytes(path.read_text("utf-8-sig").encode("cp1252", errors="replace"))
+    with warnings.catch_warnings(action="ignore"):
+        if is_lost:
+            with pytest.raises(InputError, match="Save it again as CSV UTF-8"):
+                Campaign(pool, path)
+        else:
+            assert Campaign(pool, path).labels.values == {0: "refund", 2: "refund"}

@@ -266,7 +266,8 @@ def find_model(model: str) -> tuple[str, Path]:
             if lacking := _lacking(folder):
                 raise InputError(f"The model {name!r} lacks {lacking}. {_CURE}")
             return pinned(name, folder), folder
-    raise InputError(f"Hugging Face has no model {model!r} that is open to you. {_CURE}")
+    cure = "Check its name, and the commit after the @." if "@" in model else _CURE
+    raise InputError(f"Hugging Face has no model {model!r} that is open to you. {cure}")
 
 
 def _from_hub(name: str) -> Path | None:

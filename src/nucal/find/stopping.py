@@ -12,6 +12,7 @@ from nucal.arrays import Array, Indices
 from nucal.find.aim import Aim, class_key, read_aim
 from nucal.find.rule import RISK, forecast, is_too_early, misses_needed
 from nucal.labels.labels import Labels, Population, Round
+from nucal.labels.slips import likely_meant_as
 from nucal.messages import as_typed, listing, plural
 from nucal.report.figures import COLOURS, GREY, WIDE, chart, draw_steps, new_axes
 from nucal.report.page import Origin, Picture, Section, as_cells, listed_rows, page
@@ -114,11 +115,9 @@ def assess_search(
     # A miss of unknown order may have been read after the run, so it counts as unread during it.
     undated = late + int((~aim.values[: len(unordered)]).sum())
     needed = min(int(misses_needed(found, unread + undated + run, recall)), unread + run)
-    # Labels that were made elsewhere may have been misread, and then no row seems to be unread.
-    doubted = {word: count for word, count in doubted.items() if class_key(word) != class_key(find)}
-    doubted = doubted if sum(doubted.values()) > unread + len(hits) else {}
+    doubt = _misreading(labels, find, doubted, unread + len(hits))
     is_reached = (run >= needed and not skipped) if unread else bool(found or len(hits))
-    search = replace(search, found=found, can_stop=is_reached and not doubted)
+    search = replace(search, found=found, can_stop=is_reached and not doubt)
     if not unread:
         search = replace(search, remaining=0, more_reading=0)
     elif len(hits):
@@ -142,22 +141,35 @@ def assess_search(
         f"The recall leaves out {plural(size - searched, 'row')} outside the candidates.": size - searched,
     }
     remarks = (sentence for sentence, applies in asides.items() if applies)
-    return replace(search, _sentences=(*_verdict(search, run, needed, doubted), *remarks))
+    return replace(search, _sentences=(*_verdict(search, run, needed, doubt), *remarks))
 
 
-def _verdict(search: SearchAssessment, run: int, needed: int, doubted: Mapping[str, int]) -> Iterator[str]:
+def _misreading(labels: Labels, find: Any, doubted: Mapping[str, int], accounted: int) -> str:
+    """Return why some labels that count as misses may be none, if there is a reason."""
+    uses = Counter(label for label in labels.values.values() if class_key(label) != class_key(find))
+    # Labels that were made elsewhere may have been misread, and then no row seems to be unread.
+    doubted = {word: count for word, count in doubted.items() if class_key(word) != class_key(find)}
+    if sum(doubted.values()) > accounted:
+        word = max(doubted, key=doubted.__getitem__)
+        count, meaning, cure = doubted[word], "unread", {"unlabelled": word}
+    elif word := next(iter(likely_meant_as(str(find), uses)), ""):
+        count, meaning, cure = uses[word], repr(find), {"rename": f"{word}={find}"}
+    else:
+        return ""
+    return (
+        f"{word!r} is the label of {plural(count, 'row')}, and may mean {meaning}. "
+        f"If it does, add {as_typed(cure)}. If not, add {as_typed({'rename': f'{word}=other'})}."
+    )
+
+
+def _verdict(search: SearchAssessment, run: int, needed: int, doubt: str) -> Iterator[str]:
     level, confidence = f"{100 * search.recall:g}% recall", f"{1 - RISK:.0%} confidence"
     yield (
         f"Found {plural(search.found or 0, 'row')} of the class {search.find!r} in {len(search.rows):,} "
         f"read; {search.unread:,} are unread."
     )
-    if doubted:
-        word = max(doubted, key=doubted.__getitem__)
-        blank, kept = as_typed({"unlabelled": word}), as_typed({"rename": f"{word}=other"})
-        yield (
-            f"Do not stop yet: {word!r} is the label of {plural(doubted[word], 'row')}, and may mean unread. "
-            f"If it does, add {blank}. If not, add {kept}."
-        )
+    if doubt:
+        yield f"Do not stop yet: {doubt}"
     elif search.can_stop and not search.unread:
         yield "You can stop: every row is read."
     elif not search.found:

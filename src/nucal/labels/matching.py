@@ -63,6 +63,7 @@ class Matcher:
             self._unkeyed.add(column)
             self._notes.append(f"Column {column!r} has changed, so {file.name} was matched without it.")
         self._check_keys(file, found)
+        self._check_characters(file, found)
         self._notes += _moves(file, found)
         try:
             found = found | self._by_id(file, [e for e in file.entries if e.id and e not in found])
@@ -162,6 +163,19 @@ class Matcher:
             if is_whole and 0 < len(rivals) <= 1 + _RARE * len(self._pool):
                 raise _parted(file, f"{entry.place} has row {rows[entry]}'s key but row {rivals[0]}'s cells")
         self._note(f"Matched by {KEY}, though their cells in {file.name} are not the pool's", unlike)
+
+    def _check_characters(self, file: LabelFile, rows: Matches) -> None:
+        """A CSV file that is not Unicode has a ? for each character that it cannot hold, in labels too."""
+        texts = [label.text for entry in rows for label in entry.labels.values()]
+        if not (any("??" in text for text in texts) or texts.count(CANNOT_LABEL) == len(texts) > 2):
+            return
+        for entry, row in rows.items():
+            for name, own in self._cells.get(row, {}).items():
+                if not own.isascii() and entry.shown.get(name, "").count("?") > own.count("?"):
+                    raise InputError(
+                        f"{file.name} was saved in an encoding that has turned its characters into ?, as in "
+                        f"{entry.place}, and its labels with them. Save it again as CSV UTF-8 or as xlsx."
+                    )
 
     def _checked(self, file: LabelFile, rows: Matches, guesses: Collection[Entry]) -> Matches:
         """A row that differs from what was labelled was edited, unless another fits or nothing is alike."""

@@ -142,6 +142,17 @@ def like_blanks(answers: list[Answer], labels: Labels) -> Counter[str]:
     return Counter({answer.row: answer.label.text for answer in found}.values())
 
 
+def likely_meant_as(name: str, uses: Counter[object]) -> list[str]:
+    """Return the labels that may stand for this class: one slip of the hand away, or a stray "yes"."""
+    meant = _plain(name)
+    others = {label: _plain(label) for label in uses if isinstance(label, str) and _plain(label) != meant}
+    return [
+        label
+        for label, typed in others.items()
+        if _is_slip(typed, meant) or (typed in ("yes", "y") and uses[label] <= 2)
+    ]
+
+
 def _cells(answers: list[Answer]) -> str:
     return first_few(f"{answer.label.text[:40]!r} at {answer.where}" for answer in answers)
 

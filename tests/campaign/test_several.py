@@ -138,3 +138,9 @@ def test_the_page_of_estimates_has_a_table_for_each_property():
     assert f"<td>up</td><td>{found['side'].value['up']:.1%}" in page
     assert "mean of size" in page
     assert page.count("<table>") == 4
+
+
+def test_a_tag_that_no_row_has_is_named_as_such():
+    campaign = nucal.Campaign(X, tags=True, classes=["left", "never"])
+    campaign.tell(range(20), [{"left"} if x < 0 else set() for x, _ in X[:20]])
+    assert "Nothing for 'never': no labelled row has this tag." in " ".join(campaign.predict().summary())

@@ -66,7 +66,8 @@ class Figure(NamedTuple):
     @property
     def amounts(self) -> str:
         total, space, ends = self.ranged_total.partition(" ")
-        return f"{self.ranged}, {f'or {total} rows' if self.is_share else f'total {total}'}{space}{ends}"
+        amount = f"or {total} row{'s' * (total != '1')}" if self.is_share else f"total {total}"
+        return f"{self.ranged}, {amount}{space}{ends}"
 
 
 @dataclass(frozen=True, eq=False)

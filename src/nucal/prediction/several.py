@@ -36,7 +36,9 @@ def for_each(labels: Labels, work: Callable[[Labels], Result]) -> tuple[dict[str
             try:
                 results[name] = work(part)
             except InputError as error:
-                notes.append(f"Nothing for {name!r}: {error}")
+                is_unseen = labels.has_tags and set(part.values.values()) == {False}
+                why = "no labelled row has this tag. Label one that has it." if is_unseen else error
+                notes.append(f"Nothing for {name!r}: {why}")
     if not results:
         raise InputError(notes[0] if notes else "No row has a tag yet. Label more rows.")
     return results, tuple(notes)

@@ -20,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 Map = Callable[..., Iterator[Any]]
 
+_FEW_LABELS = 1000
 _MOST_TASKS = 4  # Each holds matrices of its own; further threads go to BLAS.
 
 
@@ -66,6 +67,11 @@ def _blas() -> ThreadpoolController:
     """Find NumPy's BLAS and SciPy's. The search takes milliseconds, which is too long for each pick."""
     import_module("scipy.linalg")
     return ThreadpoolController().select(user_api="blas")
+
+
+def small_fits(count: int, labels: int) -> Any:
+    """Limit BLAS to one thread for several small fits, in which NumPy's threads and SciPy's only fight."""
+    return _blas().limit(limits=1) if count > 1 and labels <= _FEW_LABELS else nullcontext()
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from nucal.pools import sample_rows
 from nucal.prediction.fit import Predictor, fit_default, taken
 from nucal.prediction.guesses import against_labels, counted
 from nucal.progress import track
+from nucal.resources import small_fits
 from nucal.validation import check_positive
 
 _FOLDS = 5
@@ -163,10 +164,11 @@ def _totals(
     folds[rows] = rng.permutation(len(rows)) % _FOLDS
     taught = [np.flatnonzero(folds[rows] != fold) for fold in range(_FOLDS) if sizes.any()]
     taught = [others[sample_rows(len(others), _MOST_FITTED, rng)] for others in taught]
-    fits = {
-        own.tag or "": _cross_fit(encoded.about(own.tag), own, folds[rows], taught, seed)
-        for own in track(labels.split().values(), "Fitting")
-    }
+    with small_fits(len(labels.split()), len(rows)):
+        fits = {
+            own.tag or "": _cross_fit(encoded.about(own.tag), own, folds[rows], taught, seed)
+            for own in track(labels.split().values(), "Fitting")
+        }
     sums = [np.outer(sizes, (1 - fit.trust) * fit.mean) for fit in fits.values()]
     if wanted := max(fit.wanted for fit in fits.values()):
         rates = np.append(np.maximum(wanted / sizes.sum(), _FEWEST_OF_PART / sizes.clip(1)), 0)

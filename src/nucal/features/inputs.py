@@ -10,9 +10,11 @@ from scipy import sparse
 
 from nucal.arrays import Array, Indices
 from nucal.features.encoded import Encoded, encode_alike
+from nucal.features.plan import Plan
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import Bound, bind
 from nucal.messages import InputError, announce, listing, plural
+from nucal.models.sharing import shared
 from nucal.models.targets import is_blank, label_list
 from nucal.pools import BLOCK_VALUES, Pool, sample_rows
 from nucal.selection.request import Limits, Request, as_written
@@ -158,25 +160,14 @@ def leaks(encoded: Encoded, rows: Indices, labels: Sequence[Any] | Array) -> lis
 
     Each of `rows` has a label. At most 2,000 rows of features are fetched, and the table is not read.
     """
-    pool, rng, rows = encoded.pool, np.random.default_rng(0), np.asarray(rows, np.intp)
+    pool, plan, rows = encoded.pool, encoded.plan, np.asarray(rows, np.intp)
     if len(rows) < _FEWEST_ROWS or (encoded.kernel is not None and is_precomputed(encoded.kernel)):
         return []
-    is_sparse = encoded.plan.is_sparse if encoded.plan else sparse.issparse(pool.take(rows[:1]))
-    if is_sparse and not encoded.plan:  # Its columns are words or bits, which a search for rows may favour.
+    names, widths, _ = _columns(pool, plan)
+    # A sparse array's columns are words or bits, which a search for rows may favour.
+    if len(names) < 2 or (not plan and sparse.issparse(pool.take(rows[:1]))):
         return []
-    size = _MOST_ROWS if is_sparse else min(_MOST_ROWS, max(BLOCK_VALUES // pool.shape[1], 50))
-    kept = sample_rows(len(rows), size, rng)
-    others = np.setdiff1d(sample_rows(len(pool), size + len(rows), rng), rows)
-    others = others[sample_rows(len(others), size, rng)]
-    names, widths, zero_is_blank = _columns(encoded)
-    if len(names) < 2:
-        return []
-    # A random line turns each column's features into one number.
-    places = np.arange(pool.shape[1]), np.repeat(np.arange(len(names)), widths)
-    line = sparse.csr_array((rng.uniform(1, 2, pool.shape[1]), places))
-    values = (sparse.csr_array(pool.take(np.append(rows[kept], others))) @ line).toarray()
-    values[zero_is_blank & (values == 0)] = np.nan
-    known, rest = values[: len(kept)], values[len(kept) :]
+    kept, known, rest = _as_numbers(pool, plan, rows)
     only_labelled = _filled_only_if_labelled(known, rest)
     copies = _repeat_the_labels(known, rest, np.asarray(labels)[kept], widths == 1) & ~only_labelled
     cure = "leave it out with --ignore" if encoded.plan else "remove it from the array"
@@ -191,17 +182,34 @@ def leaks(encoded: Encoded, rows: Indices, labels: Sequence[Any] | Array) -> lis
     ]
 
 
-def _columns(encoded: Encoded) -> Iterable[Array]:
+@shared
+def _as_numbers(pool: Pool, plan: Plan | None, rows: Indices) -> tuple[Indices, Array, Array]:
+    """Return some places among `rows`, and one number for each column: in those rows, and in some others."""
+    rng, (names, widths, zero_is_blank) = np.random.default_rng(0), _columns(pool, plan)
+    size = _MOST_ROWS if plan and plan.is_sparse else min(_MOST_ROWS, max(BLOCK_VALUES // pool.shape[1], 50))
+    kept = sample_rows(len(rows), size, rng)
+    others = np.setdiff1d(sample_rows(len(pool), size + len(rows), rng), rows)
+    others = others[sample_rows(len(others), size, rng)]
+    # A random line turns each column's features into one number.
+    places = np.arange(pool.shape[1]), np.repeat(np.arange(len(names)), widths)
+    line = sparse.csr_array((rng.uniform(1, 2, pool.shape[1]), places))
+    values = (sparse.csr_array(pool.take(np.append(rows[kept], others))) @ line).toarray()
+    values[zero_is_blank & (values == 0)] = np.nan
+    return kept, values[: len(kept)], values[len(kept) :]
+
+
+def _columns(pool: Pool, plan: Plan | None) -> Iterable[Array]:
     """Return each column's name, its number of features, and whether zeros there stand for a blank."""
-    if not encoded.plan:
-        width = encoded.pool.shape[1]
+    if not plan:
+        width = pool.shape[1]
         return np.arange(width), np.ones(width, np.intp), np.zeros(width, bool)
     # A blank gets the mean, which is 0 once standardised, or else no category or word.
-    spans = encoded.plan.spans.items()
+    spans = plan.spans.items()
     facts = [(t.name, len(span), t.is_sparse or getattr(t, "scale", False)) for t, span in spans]
     return map(np.array, zip(*facts, strict=True))
 
 
+@shared
 def _filled_only_if_labelled(known: Array, rest: Array) -> Array:
     """The other rows are blank, or hold one stand-in such as 0, -1 or "to do"."""
     if len(rest) < _FEWEST_ROWS:

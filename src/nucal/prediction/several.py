@@ -16,6 +16,7 @@ from nucal.prediction.consensus import fit_team
 from nucal.prediction.fit import Fit
 from nucal.prediction.learned import Learned, score_lines
 from nucal.progress import track
+from nucal.resources import small_fits
 from nucal.results import short_repr
 
 Result = TypeVar("Result")
@@ -89,7 +90,8 @@ def fit_each(
 ) -> Models[Fit]:
     """Fit a model to each column of labels, whether that is one label, properties or tags."""
     work = partial(fit_team, encoded, model=model, seed=seed, use_holdout=use_holdout)
-    return Models(*for_each(labels, work), labels.has_tags)
+    with small_fits(len(labels.tags), len(labels.known)):
+        return Models(*for_each(labels, work), labels.has_tags)
 
 
 def findings(part: Learned, is_tag: bool) -> list[str]:

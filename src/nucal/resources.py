@@ -2,11 +2,12 @@
 
 import numbers
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -75,19 +76,30 @@ def small_fits(count: int, labels: int) -> Any:
 
 
 @contextmanager
-def sharing_threads(pays: bool = True, most: int = _MOST_TASKS) -> Iterator[Map]:
-    """Yield a `map` that, if it `pays`, runs up to `most` tasks at once on BLAS's threads."""
-    if pays:
-        blas = _blas()
-        threads = max((library["num_threads"] for library in blas.info()), default=1)
-        if (workers := min(threads, most, _MOST_TASKS)) > 1:
-            with blas.limit(limits=threads // workers), ThreadPoolExecutor(workers) as executor:
-                yield executor.map
-            return
-    yield map
+def _workers(most: int) -> Iterator[int]:
+    """Share out BLAS's threads among up to `most` workers, and yield their number."""
+    threads = max((library["num_threads"] for library in _blas().info()), default=1) if most > 1 else 1
+    workers = max(min(threads, most, _MOST_TASKS), 1)
+    with _blas().limit(limits=threads // workers) if workers > 1 else nullcontext():
+        yield workers
 
 
 def in_threads(work: Callable[[T], R], tasks: Sequence[T], pays: bool = True) -> Iterator[R]:
     """Yield work(task) in order, sharing out the threads if that `pays`."""
-    with sharing_threads(pays, len(tasks)) as each:
-        yield from each(work, tasks)
+    with _workers(len(tasks) if pays else 1) as workers, ThreadPoolExecutor(workers) as executor:
+        yield from executor.map(work, tasks) if workers > 1 else map(work, tasks)
+
+
+@contextmanager
+def sharing_threads(pays: bool) -> Iterator[Map]:
+    """Yield a `map` for calls that are too short to hand over singly. Each thread takes its share at once."""
+    with _workers(_MOST_TASKS if pays else 1) as workers, ThreadPoolExecutor(workers) as executor:
+
+        def each(work: Callable[..., R], *arguments: Iterable[Any]) -> Iterator[R]:
+            calls = list(zip(*arguments, strict=True))
+            own, *others = (starmap(work, calls[first::workers]) for first in range(workers))
+            running = executor.map(list[R], others)
+            shares = [list(own), *running]
+            return (shares[place % workers][place // workers] for place in range(len(calls)))
+
+        yield each if workers > 1 else map

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import lgamma, log
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from nucal.arrays import Array, Indices
 from nucal.features.encoded import Encoded, encode_alike
-from nucal.features.plan import Plan
 from nucal.kernels.base import is_precomputed
 from nucal.kernels.binding import Bound, bind
 from nucal.messages import InputError, announce, listing, plural
@@ -20,6 +19,9 @@ from nucal.pools import BLOCK_VALUES, Pool, sample_rows
 from nucal.selection.request import Limits, Request, as_written
 from nucal.tables.table import Table
 from nucal.validation import check_count, check_positive, check_rows
+
+if TYPE_CHECKING:  # It brings in Arrow, which plain arrays do not need.
+    from nucal.features.plan import Plan
 
 _MOST_ROWS = 1000  # Of the labelled, and of the rest.
 _FEWEST_ROWS = 8
@@ -183,7 +185,7 @@ def leaks(encoded: Encoded, rows: Indices, labels: Sequence[Any] | Array) -> lis
 
 
 @shared
-def _as_numbers(pool: Pool, plan: Plan | None, rows: Indices) -> tuple[Indices, Array, Array]:
+def _as_numbers(pool: Pool, plan: "Plan | None", rows: Indices) -> tuple[Indices, Array, Array]:
     """Return some places among `rows`, and one number for each column: in those rows, and in some others."""
     rng, (names, widths, zero_is_blank) = np.random.default_rng(0), _columns(pool, plan)
     size = _MOST_ROWS if plan and plan.is_sparse else min(_MOST_ROWS, max(BLOCK_VALUES // pool.shape[1], 50))
@@ -198,7 +200,7 @@ def _as_numbers(pool: Pool, plan: Plan | None, rows: Indices) -> tuple[Indices, 
     return kept, values[: len(kept)], values[len(kept) :]
 
 
-def _columns(pool: Pool, plan: Plan | None) -> Iterable[Array]:
+def _columns(pool: Pool, plan: "Plan | None") -> Iterable[Array]:
     """Return each column's name, its number of features, and whether zeros there stand for a blank."""
     if not plan:
         width = pool.shape[1]

@@ -205,3 +205,15 @@ def test_the_last_neighbour_s_distance_is_that_of_a_full_sort(width, values):
     squared[:5].sort()
     squared[5:10] = squared[:5, ::-1]
     assert np.array_equal(_ranked(squared, 11), np.sort(squared)[:, 11])
+
+
+@pytest.mark.parametrize("large_pool", [50_000, 500])
+def test_class_names_need_no_label_on_any_size_of_graph(large_pool, monkeypatch):
+    monkeypatch.setattr(survey, "_LARGE_POOL", large_pool)
+    rng = np.random.default_rng(0)
+    words = {"animals": ["dog", "horse", "sheep", "goat", "wolf"], "vehicles": ["car", "bus", "van", "taxi"]}
+    truth = rng.choice(list(words), 900)
+    texts = [f"there were {' and '.join(rng.choice(words[name], 6))}" for name in truth]
+    campaign = nucal.Campaign(texts, classes=list(words), encoder=nucal.Encoder(text="text"))
+    assert np.mean(campaign.predict().final == truth) > 0.95
+    assert len(campaign.select(5).indices) == 5

@@ -205,7 +205,7 @@ def _ranked(squared: Array, rank: int) -> Array:
     if width < 8 * _GROUPS:
         return np.partition(squared, rank)[:, rank]
     # The least entries of some groups of columns bound it from above, and leave few entries to sort.
-    least = squared[:, : width - width % _GROUPS].reshape(count, -1, _GROUPS).min(axis=1)
+    least = squared[:, : width - width % _GROUPS].reshape(count, width // _GROUPS, _GROUPS).min(axis=1)
     i, j = np.divmod(np.flatnonzero(squared <= _ranked(least, rank)[:, None]), width)
     return np.asarray(squared[i, j][np.lexsort((squared[i, j], i))][i.searchsorted(np.arange(count)) + rank])
 

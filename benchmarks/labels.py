@@ -61,10 +61,8 @@ def by_set(results):
 
 def draw(results, path):
     figure = Figure(figsize=(13, 5.2), layout="constrained")
-    for axes, (name, result) in zip(
-        figure.subplots(2, -(-len(results) // 2)).flat, results.items(), strict=False
-    ):
-        errors = errors_by_name(result)
+    for place, (name, result) in enumerate(results.items(), 1):
+        axes, errors = figure.add_subplot(2, -(-len(results) // 2), place), errors_by_name(result)
         for strategy in result.strategies[1:]:
             style = {"color": "0.75", "linewidth": 1, "label": "each peer"}
             if strategy in OURS:

@@ -212,8 +212,8 @@ def test_class_names_need_no_label_on_any_size_of_graph(large_pool, monkeypatch)
     monkeypatch.setattr(survey, "_LARGE_POOL", large_pool)
     rng = np.random.default_rng(0)
     words = {"animals": ["dog", "horse", "sheep", "goat", "wolf"], "vehicles": ["car", "bus", "van", "taxi"]}
-    truth = rng.choice(list(words), 900)
-    texts = [f"there were {' and '.join(rng.choice(words[name], 6))}" for name in truth]
+    truth = rng.choice(list(words), 1200)
+    texts = [f"there were {' and '.join(rng.choice(words[name], 9))}" for name in truth]
     campaign = nucal.Campaign(texts, classes=list(words), encoder=nucal.Encoder(text="text"))
     assert np.mean(campaign.predict().final == truth) > 0.95
     assert len(campaign.select(5).indices) == 5

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -144,3 +145,11 @@ nucal.select(["where is my card", "close the account"], 1)
 assert "tokenizers" in sys.modules and not {"wordllama", "huggingface_hub", "requests"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_any_object_with_an_encoders_parameters_serves_as_one():
+    pool, alike = pd.DataFrame({"a": WORDS}), SimpleNamespace(**Encoder(text="a").get_params())
+    picks = [Campaign(pool, encoder=own).select(3).indices.tolist() for own in (alike, Encoder(text="a"))]
+    assert picks[0] == picks[1]
+    with pytest.raises(InputError, match=r"Pass a nucal\.Encoder"):
+        Campaign(pool, encoder=SimpleNamespace(text="a"))

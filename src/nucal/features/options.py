@@ -32,7 +32,7 @@ class EncodeOptions(Parameters):
     @classmethod
     def of(cls, encoder: Any) -> "EncodeOptions":
         """Return the parameters of an `Encoder`, or the defaults for None."""
-        if not isinstance(encoder, Parameters | None):
+        if encoder is not None and not all(hasattr(encoder, field.name) for field in fields(cls)):
             raise InputError(f"`encoder` is of type {type(encoder).__name__}. Pass a nucal.Encoder, or None.")
         return cls(**{field.name: getattr(encoder or cls, field.name) for field in fields(cls)})
 

@@ -20,6 +20,7 @@ _MOST_CLASSES = 12
 _MOST_COLUMNS = 5
 _PREDICTIONS = "The predictions: .csv, .tsv, .xlsx, .parquet, or - for standard output."
 _WITH_LOAD = {"pool", "output", "probabilities", "load", "seed", "scheduler", "force"}  # The rest are to fit.
+_WITH_LOAD |= {"id", "embed", "device", "skip_bad_rows", *(each.name for each in flags.READING)}
 
 _WIDTH = "Say how many more labels an interval this wide would take, such as 0.05 for 5 points of a share."
 _RULINGS = "Write the rows with their consensus, the disputed first. A label filled in there is a ruling."
@@ -72,9 +73,6 @@ def _summary(picks: "nucal.Selection") -> list[str]:
     if holdout and not count:
         lines = [f"Drew {plural(holdout, 'row')} at random as a holdout."]
     return lines if picks.spent is None else [*lines, f"These rows cost {picks.spent:,.12g} in all."]
-
-
-_WITH_LOAD |= {"id", "embed", "device", "skip_bad_rows", *(each.name for each in flags.READING)}
 
 
 @runs_job(

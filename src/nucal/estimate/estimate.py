@@ -164,7 +164,7 @@ def _totals(
     folds[rows] = rng.permutation(len(rows)) % _FOLDS
     taught = [np.flatnonzero(folds[rows] != fold) for fold in range(_FOLDS) if sizes.any()]
     taught = [others[sample_rows(len(others), _MOST_FITTED, rng)] for others in taught]
-    with small_fits(len(labels.split()), len(rows)):
+    with small_fits(len(labels.tags), len(rows)):
         fits = {
             own.tag or "": _cross_fit(encoded.about(own.tag), own, folds[rows], taught, seed)
             for own in track(labels.split().values(), "Fitting")

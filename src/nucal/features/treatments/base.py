@@ -12,7 +12,7 @@ from nucal.tables.cells import Column
 from nucal.tables.columnar import ColumnTable
 from nucal.tables.notation import read_turns
 
-# The sorts of odd cell, which `drift` describes. Saved profiles hold these names.
+# The sorts of odd cell, which `features/plan.py` describes. Saved profiles hold these names.
 Sort = Literal["unread", "blank", "percent", "new", "same", "outside", "far", "tiny"]
 Oddities = dict[Sort, Array]
 
